@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-integration bench constraints
+
+demo: .venv/run
+	@$(BIN)/retinue demo
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-integration: .venv/dev
+	$(BIN)/pytest -q -m integration
+
+bench: .venv/run
+	sh benchmarks/install.sh .cache/bench
+	.cache/bench/retinue/bin/python benchmarks/main.py $(BENCH)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .cache/pins
+	.cache/pins/bin/pip install -q ".[dev]"
+	.cache/pins/bin/pip freeze --exclude retinue > constraints.txt
+
+.venv/run: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e .
+	@touch $@
+
+.venv/dev: .venv/run
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	@touch $@

@@ -1,0 +1,85 @@
+"""Measuring whole processes, and printing the comparison."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.testing import ScriptedModel
+
+HERE = Path(__file__).resolve().parent
+INSTALLED = Path(sys.prefix).parent
+RETINUE = str(Path(sys.prefix, "bin/retinue"))
+QUIET = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1", "DO_NOT_TRACK": "1"}
+
+
+@dataclass
+class Cost:
+    cpu: float
+    peak_mb: float
+    wall: float
+
+
+@dataclass
+class Lab:
+    """A scripted model, a private home, and a folder to work in."""
+
+    model: ScriptedModel
+    home: Path
+    work: Path
+    env: dict[str, str]
+
+    def measure(self, argv: Sequence[str], meanwhile: Callable[[], None] = lambda: None) -> Cost:
+        """The cost of a command and of every process that it waited for."""
+        # A process starts with its parent's peak memory on record, so a small one stands between.
+        reporter = [sys.executable, "-IS", str(HERE / "rusage.py")]
+        with tempfile.TemporaryFile() as complaints:
+            process = subprocess.Popen(
+                [*reporter, *argv], cwd=self.work, env=self.env, stdout=subprocess.PIPE, stderr=complaints
+            )
+            while process.poll() is None:
+                meanwhile()
+                time.sleep(0.02)
+            status, cpu, peak_mb, wall = map(float, process.communicate()[0].split())
+            if status:
+                complaints.seek(0)
+                raise RuntimeError(f"{argv[:3]} failed: {complaints.read()[-2000:].decode()}")
+        return Cost(cpu, peak_mb, wall)
+
+
+@contextmanager
+def lab(api: str = "chat", config: str = "") -> Iterator[Lab]:
+    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
+        home, work = Path(folder, "home"), Path(folder, "work")
+        home.mkdir()
+        work.mkdir()
+        provider = f'api = "{api}"\nbase_url = "{model.provider(api)["base_url"]}"\napi_key_env = "LAB_KEY"'
+        (home / "config.toml").write_text(f'model = "lab/scripted"\n{config}\n[providers.lab]\n{provider}\n')
+        env = QUIET | {"HOME": str(home), "RETINUE_HOME": str(home), "LAB_KEY": "dummy", "PATH": os.defpath}
+        yield Lab(model, home, work, env)
+
+
+def compare(title: str, rounds: int, entrants: dict[str, Callable[[], Cost]]) -> None:
+    """Print medians, and their ratios to the first entrant's. The entrants take turns, so that drift hits all."""
+    costs: dict[str, list[Cost]] = {name: [] for name in entrants}
+    for _ in range(rounds):
+        for name, measure in entrants.items():
+            costs[name].append(measure())
+    medians = {
+        name: Cost(*(statistics.median(getattr(cost, field) for cost in each) for field in ("cpu", "peak_mb", "wall")))
+        for name, each in costs.items()
+    }
+    base = next(iter(medians.values()))
+    print(f"\n{title} (median of {rounds})")
+    for name, cost in medians.items():
+        print(
+            f"  {name:34} {cost.cpu:6.2f} s CPU ({cost.cpu / base.cpu:.2f})"
+            f" {cost.peak_mb:5.0f} MB ({cost.peak_mb / base.peak_mb:.2f}) {cost.wall:6.2f} s wall",
+            flush=True,
+        )

@@ -1,0 +1,12 @@
+"""Runs the named benchmarks, or all of them. `make bench BENCH="fleet cold"` installs what they need first."""
+
+import sys
+
+import fleet
+
+BENCHMARKS = {each.__name__: each for each in (fleet.fleet, fleet.cold, fleet.peers, fleet.shapes)}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"no benchmark named {unknown.pop()}; use any of: {' '.join(BENCHMARKS)}")
+for name in sys.argv[1:] or BENCHMARKS:
+    BENCHMARKS[name]()

@@ -1,0 +1,40 @@
+"""Hand work to many coding agents.
+
+async with retinue.open() as engine:
+    result = await engine.run(retinue.Task("Map the auth flow", agent="explore"))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from retinue.errors import RetinueError, RunFailed, StoreError
+    from retinue.library.api import Retinue, open
+    from retinue.library.handles import Batch, TaskHandle
+    from retinue.types import Event, Limits, RunResult, State, Task, TaskResult, Usage
+
+__all__ = [
+    "Batch",
+    "Event",
+    "Limits",
+    "Retinue",
+    "RetinueError",
+    "RunFailed",
+    "RunResult",
+    "State",
+    "StoreError",
+    "Task",
+    "TaskHandle",
+    "TaskResult",
+    "Usage",
+    "open",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that each command pays only for what it needs.
+    if name in __all__:
+        for module in "errors", "types", "library.handles", "library.api":
+            if hasattr(loaded := import_module(f"retinue.{module}"), name):
+                return getattr(loaded, name)
+    raise AttributeError(f"module 'retinue' has no attribute {name!r}")

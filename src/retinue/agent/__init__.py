@@ -1,0 +1,1 @@
+"""One agent at work. Start with `loop.py`."""

@@ -1,0 +1,31 @@
+"""The time that an agent has worked. It does not run while the agent waits for someone else."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+# The last turn starts when time is already up.
+LAST_TURN_SECONDS = 60.0
+
+
+class Clock:
+    def __init__(self, limit: float | None) -> None:
+        self._limit = limit
+        self.seconds = 0.0
+
+    @asynccontextmanager
+    async def running(self, *, last_turn: bool) -> AsyncIterator[None]:
+        """Counts the time within, and raises `TimeoutError` when the limit is reached."""
+        if self._limit is None:
+            yield
+            return
+        now = asyncio.get_running_loop().time
+        started, left = now(), self._limit - self.seconds
+        try:
+            async with asyncio.timeout(max(left, LAST_TURN_SECONDS) if last_turn else left):
+                yield
+        except TimeoutError:
+            started = min(started, now() - left)  # a timer may fire a moment early
+            raise
+        finally:
+            self.seconds += now() - started + 1e-9

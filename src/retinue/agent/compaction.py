@@ -1,0 +1,87 @@
+"""Making room in a full context: old turns become notes, and the task and the latest turns stay as they are."""
+
+from collections.abc import Iterator, Sequence
+
+from retinue.agent.history import CHARS_PER_TOKEN, History, estimate
+from retinue.agent.protocol import prompts
+from retinue.messages import Reply, Summary, ToolResult, UserMessage, Visible
+from retinue.models.protocol import Emit, Fault, Model, ModelError, Request
+from retinue.texts import clip
+from retinue.types import Usage
+
+FULL_AT = 0.8
+# Shares of the room that the system prompt and the task leave.
+_KEPT = 0.3
+_NOTES = 0.15
+_MOST_NOTE_TOKENS = 4000
+_SHRINKINGS = 4
+
+
+def is_full(history: History, window: int | None) -> bool:
+    return window is not None and history.tokens > window * FULL_AT and can_shrink(history)
+
+
+def can_shrink(history: History) -> bool:
+    return any(isinstance(message, Reply) for message in history.messages)
+
+
+async def summarize(history: History, window: int, model: Model, stall_seconds: float | None, emit: Emit) -> Summary:
+    emit("request", "compacting")
+    room = max(window - history.preamble_tokens - estimate([history.task] if history.task else []), window // 8)
+    start = _start_of_kept(history.messages, int(room * _KEPT))
+    past, kept = history.messages[:start], len(history.messages) - start
+    note_chars = min(int(room * _NOTES), _MOST_NOTE_TOKENS) * CHARS_PER_TOKEN
+    system, usage, text = prompts("summarizer", words=note_chars // 8), Usage(), ""
+    for shrinking in range(_SHRINKINGS):
+        material = UserMessage(_retold(past, window * CHARS_PER_TOKEN // 2 >> shrinking))
+        try:
+            reply = await model.complete(Request(system, [material], stall_seconds=stall_seconds), _notes_only(emit))
+        except ModelError as error:
+            if error.fault is not Fault.OVERFLOW:
+                raise
+        else:
+            usage, text = reply.usage, reply.text.strip()
+            break
+    # With no notes from the model, a list of what happened still lets the task go on.
+    retold = [message for message in past if message is not history.task]
+    return Summary(clip(text, note_chars) or _retold(retold, note_chars), kept, usage)
+
+
+def _start_of_kept(messages: Sequence[Visible], tokens: int) -> int:
+    """Where the kept messages begin: never between a call and its result, and after at least one reply."""
+    first_reply = next(n for n, message in enumerate(messages) if isinstance(message, Reply))
+    start = len(messages)
+    unanswered = True
+    for position in range(len(messages) - 1, first_reply, -1):
+        message = messages[position]
+        # What the model has been told and has not yet answered stays, whatever its size.
+        unanswered = unanswered and isinstance(message, UserMessage)
+        if (tokens := tokens - estimate([message])) < 0 and not unanswered:
+            break
+        if not isinstance(message, ToolResult):
+            start = position
+    return start
+
+
+def _retold(messages: Sequence[Visible], chars: int) -> str:
+    """The messages as plain text of about `chars`. The longest are cut first."""
+    entries = list(_entries(messages))
+    share, left = chars, chars
+    for done, size in enumerate(sorted(map(len, entries))):
+        if size > (share := left // (len(entries) - done)):
+            break
+        left -= size
+    return clip("\n\n".join(clip(entry, max(share, 200)) for entry in entries), chars)
+
+
+def _entries(messages: Sequence[Visible]) -> Iterator[str]:
+    for message in messages:
+        if isinstance(message, Reply):
+            yield from [f"[agent] {message.text}"] * bool(message.text)
+            yield from (f"[call] {call.name} {call.arguments}" for call in message.calls)
+        else:
+            yield f"[{'result' if isinstance(message, ToolResult) else 'user'}] {message.text}"
+
+
+def _notes_only(emit: Emit) -> Emit:
+    return lambda kind, text: None if kind == "text" else emit(kind, text)

@@ -1,0 +1,23 @@
+"""The executor that runs the loop in this process."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from retinue.agent.loop import Loop
+from retinue.agent.protocol import Launch, Link
+from retinue.messages import Message
+from retinue.models.client import Models
+from retinue.tools.site import Bench, Secrets, Site
+from retinue.tools.toolbox import Toolbox
+from retinue.types import Outcome
+
+
+class LocalExecutor:
+    def __init__(self, models: Models, secrets: Secrets) -> None:
+        self._models = models
+        self._secrets = secrets
+
+    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
+        async with aclosing(Bench(site, self._secrets)) as bench:
+            toolbox = Toolbox(bench, launch.tools, launch.granted, link.call)
+            return await Loop(launch, self._models.open(launch.models), toolbox, link).run(transcript)

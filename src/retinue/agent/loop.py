@@ -1,0 +1,116 @@
+"""The agent loop: ask the model, run its calls, and repeat until the task ends.
+
+Each reply is recorded before its calls run, and each result as it arrives. What to do next follows from that
+record alone, so starting and resuming are the same thing.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+
+from retinue.agent import compaction
+from retinue.agent.clock import Clock
+from retinue.agent.course import Course
+from retinue.agent.history import CHARS_PER_TOKEN, History, closings
+from retinue.agent.protocol import Launch, Link
+from retinue.messages import Message, Reply, ToolCall, ToolResult
+from retinue.models.protocol import Fault, Model, ModelError, Request
+from retinue.texts import one_line
+from retinue.tools.toolbox import Toolbox
+from retinue.types import Outcome, State
+
+_MOST_CALLS_AT_ONCE = 16
+_SUBJECTS = ("command", "pattern", "args", "path", "question")
+
+
+class Loop:
+    def __init__(self, launch: Launch, model: Model, toolbox: Toolbox, link: Link) -> None:
+        self._launch = launch
+        self._model = model
+        self._toolbox = toolbox
+        self._link = link
+        preamble = msgspec.json.encode([launch.system, toolbox.specs])
+        self._prefix = hashlib.sha256(preamble).hexdigest()[:32]
+        self._history = History(len(preamble) // CHARS_PER_TOKEN)
+        self._course = Course(launch)
+        self._clock = Clock(launch.limits.timeout_seconds)
+        self._overflowed_at: int | None = None
+
+    async def run(self, transcript: Sequence[Message]) -> Outcome:
+        for message in transcript:
+            self._remember(message)
+        while not (outcome := self._course.outcome()):
+            directive = await self._link.checkpoint()
+            for message in directive.mail:
+                self._remember(message)
+            if directive.stop:
+                return Outcome(State.PARTIAL, directive.stop, self._course.said)
+            if notice := self._course.notice(self._clock.seconds):
+                await self._record(notice)
+            try:
+                async with self._clock.running(last_turn=self._course.on_last_turn):
+                    reply = await self._ask()
+                    await self._record(reply)
+                    await self._run_calls(reply)
+            except ModelError as error:
+                return Outcome(State.FAILED, str(error), self._course.said)
+            except TimeoutError:
+                for result in closings(self._history.messages):
+                    await self._record(result)
+                if self._course.on_last_turn:
+                    return Outcome(State.PARTIAL, "reached its limit on time (timeout_seconds)", self._course.said)
+        return outcome
+
+    async def _ask(self) -> Reply:
+        launch, history, emit = self._launch, self._history, self._link.emit
+        stall, overflowed = launch.limits.stall_seconds, False
+        while True:
+            window = self._overflowed_at or self._model.context_window
+            if window and (overflowed or compaction.is_full(history, window)):
+                await self._record(await compaction.summarize(history, window, self._model, stall, emit))
+            emit("request", "thinking")
+            tools, may_call = self._toolbox.specs, self._course.may_call
+            request = Request(launch.system, history.messages, tools, may_call, launch.thinking, stall, self._prefix)
+            try:
+                return await self._model.complete(request, emit)
+            except ModelError as error:
+                if error.fault is not Fault.OVERFLOW or not compaction.can_shrink(history):
+                    raise
+                # The real window is smaller than was thought. From now on, compact before reaching this size.
+                self._overflowed_at, overflowed = min(history.tokens, window or history.tokens), True
+
+    async def _run_calls(self, reply: Reply) -> None:
+        """Neighbouring calls that only read run together. Any other call runs alone, in its place."""
+        for only_read, group in groupby(reply.calls, self._toolbox.only_reads):
+            calls = list(group)
+            pending = iter(calls)
+            if only_read and len(calls) > 1:
+                async with asyncio.TaskGroup() as together:
+                    for _ in calls[:_MOST_CALLS_AT_ONCE]:
+                        together.create_task(self._work_through(reply, pending))
+            else:
+                await self._work_through(reply, pending)
+
+    async def _work_through(self, reply: Reply, calls: Iterator[ToolCall]) -> None:
+        for call in calls:
+            if refusal := self._course.refusal(reply, call):
+                await self._record(ToolResult(refusal, call.id, error=True))
+            else:
+                self._link.emit("tool", describe(call))
+                await self._record(await self._toolbox.call(call))
+
+    async def _record(self, message: Message) -> None:
+        await self._link.record(message)
+        self._remember(message)
+
+    def _remember(self, message: Message) -> None:
+        self._history.add(message)
+        self._course.add(message)
+
+
+def describe(call: ToolCall) -> str:
+    subject = next((call.arguments[key] for key in _SUBJECTS if key in call.arguments), "")
+    return one_line(f"{call.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}", 200)

@@ -1,0 +1,56 @@
+"""All that passes between the engine and whatever runs an agent."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from retinue.messages import Message, ToolCall, ToolResult, ToolSpec, UserMessage
+from retinue.texts import Texts
+from retinue.tools.site import Site
+from retinue.types import EventKind, Limits, Outcome, Thinking
+
+prompts = Texts("agent/prompts.md")
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """Plain data, so that it can be stored or sent to another machine."""
+
+    system: str
+    # The model, then its fallbacks.
+    models: tuple[str, ...]
+    thinking: Thinking | None = None
+    tools: tuple[str, ...] = ()
+    # Tools that live with the engine, and are reached through `Link.call`.
+    granted: tuple[ToolSpec, ...] = ()
+    # The granted tool that the agent must call to finish, if any.
+    deliver_with: str | None = None
+    limits: Limits = Limits()
+
+
+class Directive(Struct, frozen=True):
+    """What an agent learns between turns."""
+
+    # Already in the stored transcript.
+    mail: tuple[UserMessage, ...] = ()
+    # Why no more requests may be made.
+    stop: str | None = None
+
+
+class Link(Protocol):
+    def emit(self, kind: EventKind, text: str) -> None:
+        """Show progress."""
+
+    async def record(self, message: Message) -> None:
+        """Append to the transcript, durably."""
+
+    async def checkpoint(self) -> Directive:
+        """Called before each request."""
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        """Run a granted tool."""
+
+
+class Executor(Protocol):
+    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
+        """Take a transcript with no open call to its end. A failure is an outcome; only cancellation is raised."""

@@ -1,0 +1,1 @@
+"""The command line. It translates arguments into library calls, and results into text."""

@@ -1,0 +1,113 @@
+"""Live progress on a terminal: a row for each task, with what it is doing and what it has spent."""
+
+import asyncio
+from collections import Counter
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from retinue.cli import views
+from retinue.cli.terminal import inert
+from retinue.library.handles import Batch
+from retinue.texts import one_line
+from retinue.types import Event, RunResult, State, Usage
+
+_FRAME_SECONDS = 0.1
+# In the order in which rows are kept when the screen cannot hold them all.
+_STYLES = {
+    State.WAITING: "magenta",
+    State.RUNNING: "cyan",
+    State.FAILED: "red",
+    State.PARTIAL: "yellow",
+    State.INTERRUPTED: "yellow",
+    State.QUEUED: "dim",
+    State.CANCELLED: "dim",
+    State.SKIPPED: "dim",
+    State.COMPLETED: "green",
+}
+
+
+@dataclass
+class _Row:
+    name: str
+    title: str
+    state: State = State.QUEUED
+    doing: str = ""
+    writing: bool = False
+
+
+class Board:
+    def __init__(self, start: RunResult) -> None:
+        self._id = start.id
+        self._rows = {task.run: _Row(task.id, task.title, task.state) for task in start.tasks}
+        self._by_name = {row.name: row for row in self._rows.values()}
+        self._usage = {task.id: task.usage for task in start.tasks}
+
+    def take(self, event: Event) -> None:
+        if (row := self._by_name.get(event.task or "")) is None:
+            return
+        if event.run in self._rows:
+            row.state, self._usage[row.name] = event.state, event.usage
+        if event.kind == "text":
+            row.doing = ((row.doing if row.writing else "") + event.text)[-400:]
+        elif event.kind not in ("turn", "note"):
+            row.doing = event.text
+        row.writing = event.kind == "text"
+
+    def render(self, height: int) -> Table:
+        table = Table.grid(padding=(0, 2), expand=True)
+        for justify, ratio in (
+            ("left", None),
+            ("left", None),
+            ("left", 2),
+            ("left", 3),
+            ("right", None),
+            ("right", None),
+        ):
+            table.add_column(justify=justify, ratio=ratio, no_wrap=True, overflow="ellipsis")  # type: ignore[arg-type]
+        rows, order = list(self._rows.values()), list(_STYLES)
+        shown = {row.name for row in sorted(rows, key=lambda row: order.index(row.state))[: max(height - 3, 1)]}
+        for row in (row for row in rows if row.name in shown):
+            doing = row.doing.strip().rpartition("\n")[2] if row.writing else row.doing
+            usage = self._usage[row.name]
+            table.add_row(
+                _cell(one_line(row.name, 24), "bold"),
+                _cell(row.state, _STYLES[row.state]),
+                _cell(row.title),
+                _cell(doing, "dim"),
+                _cell(views.tokens(usage)),
+                _cell(views.cost(usage) or ""),
+            )
+        counts = Counter(row.state for row in rows)
+        tally = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
+        table.caption = _cell(f"{self._id}: {tally}; {views.spending(sum(self._usage.values(), Usage()))}", "dim")
+        table.caption_justify = "left"
+        return table
+
+
+def _cell(text: str, style: str = "") -> Text:
+    return Text(inert(one_line(text, 200)), style)
+
+
+async def show_board(batch: Batch, start: RunResult) -> None:
+    board, console = Board(start), Console(stderr=True)
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
+
+    async def redraw() -> None:
+        while True:
+            live.update(board.render(console.height), refresh=True)
+            await asyncio.sleep(_FRAME_SECONDS)
+
+    with suppress(OSError), live:  # the terminal may have hung up
+        drawing = asyncio.create_task(redraw())
+        try:
+            async with aclosing(batch.events()) as events:
+                async for event in events:
+                    board.take(event)
+        finally:
+            drawing.cancel()
+            await asyncio.gather(drawing, return_exceptions=True)

@@ -1,0 +1,44 @@
+"""`retinue ls` and `retinue show`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from retinue.cli import views
+from retinue.cli.common import json_option, with_engine
+from retinue.cli.terminal import say, say_json, tell
+
+if TYPE_CHECKING:
+    from retinue.library.api import Retinue
+
+
+@click.command()
+@click.option("-n", "--limit", type=click.IntRange(1, 2**53), default=50, show_default=True, help="How many to list.")
+@json_option
+@with_engine
+async def ls(engine: Retinue, limit: int, as_json: bool) -> None:
+    """List runs, newest first."""
+    import msgspec
+
+    results = engine.runs(limit)
+    if as_json:
+        say_json([{k: v for k, v in msgspec.structs.asdict(result).items() if k != "tasks"} for result in results])
+    elif results:
+        say(views.listing(results))
+    else:
+        tell("Nothing has been run yet.")
+
+
+@click.command()
+@click.argument("run")
+@json_option
+@with_engine
+async def show(engine: Retinue, run: str, as_json: bool) -> None:
+    """Show a run's state and results."""
+    result = engine.get(run).result()
+    if as_json:
+        say_json(result)
+    else:
+        say(views.whole(result))

@@ -1,0 +1,84 @@
+"""`retinue run`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from retinue.cli.common import json_option, with_engine
+from retinue.errors import RetinueError
+
+if TYPE_CHECKING:
+    from retinue.library.api import Retinue
+
+COUNT = click.IntRange(min=1)
+FILE = click.Path(path_type=Path)
+
+
+@click.command(short_help="Run one task for each prompt, or a plan.")
+@click.argument("prompts", metavar="PROMPT...", nargs=-1)
+@click.option("--plan", type=FILE, help="A YAML or JSON file of tasks, in place of prompts.")
+@click.option("--agent", metavar="NAME", help="The profile to use; see `retinue agents`.")
+@click.option("--model", metavar="PROVIDER/ID", help="The model, or an alias.")
+@click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
+@click.option("--brief", metavar="TEXT", help="Context that every task gets first.")
+@click.option("--schema", type=FILE, help="A JSON Schema that each result must fit.")
+@click.option("--continue", "resume_from", metavar="RUN", help="Go on with an earlier agent's conversation.")
+@click.option("--max-concurrent", type=COUNT, metavar="N", help="Agents at work at once.")
+@click.option("--max-turns", type=COUNT, metavar="N", help="Turns for each task.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Working time for each task.")
+@click.option("--max-tokens", type=COUNT, metavar="N", help="Tokens for the whole run.")
+@click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@json_option
+@with_engine
+async def run(
+    engine: Retinue,
+    prompts: tuple[str, ...],
+    plan: Path | None,
+    brief: str | None,
+    schema: Path | None,
+    max_turns: int | None,
+    timeout: float | None,
+    max_tokens: int | None,
+    max_cost: float | None,
+    as_json: bool,
+    **defaults: Any,
+) -> int:
+    """Run one task for each PROMPT, in parallel. `-` reads a prompt from stdin.
+
+    With --plan, the other options fill in what a task does not set.
+    """
+    from msgspec.structs import replace
+
+    from retinue.cli.waiting import wait_and_show
+    from retinue.programs.plan import Plan, PlannedTask, read_plan, read_schema
+    from retinue.types import Limits
+
+    if bool(plan) == bool(prompts):
+        raise RetinueError('give either prompts, as in `retinue run "Explain this project"`, or --plan FILE')
+    planned = read_plan(plan) if plan else Plan([PlannedTask(prompt) for prompt in _with_stdin(prompts)])
+    defaults["schema"] = read_schema(schema) if schema else None
+    limits = Limits(max_turns=max_turns, timeout_seconds=timeout)
+    tasks = [
+        replace(
+            task, limits=task.limits.over(limits), **{k: v for k, v in defaults.items() if getattr(task, k) is None}
+        )
+        for task in (each.task(plan.parent if plan else Path()) for each in planned.tasks)
+    ]
+    batch = await engine.start(
+        tasks, brief=brief or planned.brief, token_budget=planned.token_budget, max_tokens=max_tokens, max_cost=max_cost
+    )
+    return await wait_and_show(batch, as_json)
+
+
+def _with_stdin(prompts: tuple[str, ...]) -> list[str]:
+    from retinue.documents import MAX_BYTES
+    from retinue.texts import well_formed
+
+    if prompts.count("-") > 1:
+        raise RetinueError("stdin can give only one prompt; use `-` once, or write a plan")
+    piped = sys.stdin.buffer.read(MAX_BYTES).decode("utf-8-sig", "replace") if "-" in prompts else ""
+    return [piped.replace("\r\n", "\n").strip() if prompt == "-" else well_formed(prompt) for prompt in prompts]

@@ -1,0 +1,38 @@
+"""All that the commands print passes through here, so that no text can drive the terminal."""
+
+import re
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+import msgspec
+
+# Controls other than tab and newline, and the marks that reorder the text around them.
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def inert(text: str) -> str:
+    """`text` with its control characters spelt out."""
+    return re.sub(_UNSAFE, lambda control: repr(control[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    """A result, on stdout."""
+    _write(sys.stdout, text)
+
+
+def tell(text: str) -> None:
+    """Progress or a complaint, on stderr. Losing the terminal must not stop the work."""
+    with suppress(OSError):
+        _write(sys.stderr, text)
+
+
+def say_json(value: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    sys.stdout.buffer.write(re.sub(_UNSAFE, lambda control: f"\\u{ord(control[0]):04x}", text).encode() + b"\n")
+    sys.stdout.flush()
+
+
+def _write(stream: TextIO, text: str) -> None:
+    stream.buffer.write(inert(text).encode(stream.encoding, "backslashreplace") + b"\n")
+    stream.flush()

@@ -1,0 +1,57 @@
+"""From the names that people use for models to the model that will run."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from retinue.config.settings import Alias, Config
+from retinue.errors import RetinueError, unknown
+from retinue.types import Thinking
+
+# Names for a kind of model. Each works as an alias, and stands for the default model until it is configured.
+CLASSES = ("fast", "balanced", "frontier", "fav", "haiku", "sonnet", "opus", "fable")
+_DEFAULT = ("inherit", "default")
+
+
+class Route(Struct, frozen=True):
+    model: str
+    thinking: Thinking | None = None
+    note: str | None = None
+
+
+def choose(wanted: Sequence[str], config: Config, check: Callable[[str], object]) -> Route:
+    """The first of `wanted` that passes `check`, or the default if none is wanted."""
+    errors = []
+    for name in wanted or ["default"]:
+        try:
+            route = _route(name, config, ())
+            check(route.model)
+        except RetinueError as error:
+            errors.append(error)
+        else:
+            return route
+    raise errors[0]
+
+
+def _route(name: str, config: Config, through: tuple[str, ...]) -> Route:
+    if name in through:
+        raise RetinueError(f"the model names {' -> '.join((*through, name))} never reach a PROVIDER/ID; fix [aliases]")
+    through = (*through, name)
+    if alias := config.aliases.get(name) or config.aliases.get(name.lower()):
+        alias = Alias(alias) if isinstance(alias, str) else alias
+        route = _route(alias.model, config, through)
+        return Route(route.model, alias.thinking or route.thinking, route.note)
+    if "/" in name:
+        return Route(name)
+    if name.lower() not in (*CLASSES, *_DEFAULT):
+        raise RetinueError(f"{unknown('model', name, [*config.aliases, *CLASSES])}; or give it as PROVIDER/ID")
+    if not config.model:
+        raise RetinueError(
+            "no model is chosen; pass --model PROVIDER/ID, set RETINUE_MODEL, or set `model` in config.toml"
+        )
+    route = _route(config.model, config, through)
+    if name.lower() in _DEFAULT:
+        return route
+    return Route(
+        route.model, route.thinking, f'"{name}" is not set under [aliases], so the default model {route.model} is used'
+    )

@@ -1,0 +1,108 @@
+"""The configuration: defaults, then the user's file, a trusted project's, the environment and the caller."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from retinue.config.places import Places
+from retinue.config.trust import Trust
+from retinue.documents import blamed_on, convert, parse_toml, read_text
+from retinue.errors import RetinueError
+from retinue.models.client import Retry
+from retinue.models.prices import Price
+from retinue.models.protocol import Provider
+from retinue.models.providers import BUILT_IN, base_urls
+from retinue.types import Count, Json, Limits, Thinking
+
+# Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
+_PROJECT_MAY_SET = {"model", "thinking", "fallback_models", "max_concurrent", "surface", "limits", "aliases", "agents"}
+_PROJECT_MAY_SET |= {"concurrency", "retry", "mcp_servers"}
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Alias(Section, frozen=True):
+    model: str
+    thinking: Thinking | None = None
+
+
+class Pin(Section, frozen=True):
+    """The operator's word on one profile. It beats the call and the profile itself."""
+
+    enabled: bool = True
+    model: str | None = None
+    thinking: Thinking | None = None
+
+
+class Concurrency(Section, frozen=True):
+    default: Count | None = None
+    providers: dict[str, Count] = {}
+    models: dict[str, Count] = {}
+
+
+class Config(Section, frozen=True):
+    model: str | None = None
+    thinking: Thinking | None = None
+    fallback_models: tuple[str, ...] = ()
+    max_concurrent: Count = 8
+    profile_dirs: tuple[str, ...] = ()
+    skill_dirs: tuple[str, ...] = ()
+    allowed_dirs: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    retry: Retry = Retry()
+    concurrency: Concurrency = msgspec.field(default_factory=Concurrency)
+    aliases: dict[str, Alias | str] = {}
+    agents: dict[str, Pin] = {}
+    providers: dict[str, Provider] = {}
+    prices: dict[str, Price] = {}
+    # Reserved: accepted, and not yet read.
+    surface: Literal["compact", "full"] = "compact"
+    temporal: Json = {}
+    mcp_servers: dict[str, Json] = {}
+
+
+def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:
+    """The configuration, and a note for each file that was skipped."""
+    settings: Json = {"limits": {"max_turns": 200, "stall_seconds": 300}, "providers": msgspec.to_builtins(BUILT_IN)}
+    notes = []
+
+    def apply(source: object, layer: Json) -> Config:
+        nonlocal settings
+        settings = _merged(settings, layer)
+        with blamed_on(source):
+            return convert(settings, Config)
+
+    # A vendor's variable moves only that vendor's default address, never one that the user wrote down.
+    apply("environment", {"providers": {name: {"base_url": url} for name, url in base_urls(env).items()}})
+    if places.config_file.exists():
+        text = read_text(places.config_file)
+        with blamed_on(places.config_file):
+            layer = parse_toml(text)
+        apply(places.config_file, layer)
+    for path in reversed(places.project_configs):
+        if (trusted := Trust(places.state).read(path)) is None:
+            notes.append(f"skipped {path}, which is new or changed; read it, then run `retinue trust`")
+            continue
+        with blamed_on(path):
+            layer = project_settings(trusted)
+        apply(path, layer)
+    chosen = {"model": env["RETINUE_MODEL"]} if env.get("RETINUE_MODEL") else {}
+    return apply("options", chosen | overrides), notes
+
+
+def project_settings(text: str) -> Json:
+    settings = parse_toml(text)
+    if barred := sorted(settings.keys() & {*Config.__struct_fields__} - _PROJECT_MAY_SET):
+        raise RetinueError(f"a project cannot set {', '.join(barred)}; move that to your own config.toml")
+    convert(settings, Config)
+    return settings
+
+
+def _merged(base: Any, layer: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(layer, dict)):
+        return layer
+    return base | {key: _merged(base.get(key), value) for key, value in layer.items()}

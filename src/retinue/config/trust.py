@@ -1,0 +1,48 @@
+"""Which of a project's files the user has approved. Approval is of content, so any change needs it again."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from retinue.documents import read_text
+from retinue.errors import RetinueError
+
+
+class Trust:
+    """One empty file for each approval, named by a digest, so that processes never write the same thing."""
+
+    def __init__(self, state: Path) -> None:
+        self._state = state
+
+    def read(self, path: Path) -> str | None:
+        """The text of a file, if that very text is approved."""
+        try:
+            text = read_text(path) if path.is_file() else None
+        except RetinueError:
+            return None
+        return text if text is not None and self._approval(path, text).exists() else None
+
+    def approve(self, texts: dict[Path, str]) -> None:
+        self.revoke(texts)
+        self._state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(exist_ok=True)
+        for path, text in texts.items():
+            self._approval(path, text).touch()
+
+    def revoke(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            for approval in self._folder.glob(f"{_digest(os.fsencode(path))}-*"):
+                approval.unlink(missing_ok=True)
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._state / "trusted"
+
+    def _approval(self, path: Path, text: str) -> Path:
+        return self._folder / f"{_digest(os.fsencode(path))}-{_digest(text.encode())}"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

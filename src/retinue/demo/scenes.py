@@ -1,0 +1,75 @@
+"""Each scene scripts the model and starts a batch. Its docstring is its heading."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from retinue.library.api import Retinue
+from retinue.library.handles import Batch
+from retinue.testing import ScriptedModel, call
+from retinue.texts import Texts
+from retinue.types import Json, Task
+
+_sample = Texts("demo/sample.md")
+_TEST = f"{shlex.quote(sys.executable)} -B -m unittest -q"
+
+
+@asynccontextmanager
+async def stage() -> AsyncIterator[tuple[Retinue, ScriptedModel, Path]]:
+    with tempfile.TemporaryDirectory(prefix="retinue-demo-") as folder, ScriptedModel() as model:
+        project = Path(folder)
+        for name in "auth", "prices", "test_prices":
+            (project / f"{name}.py").write_text(_sample(name) + "\n")
+        async with model.open(project, prices={"lab/scripted": {"input": 3, "output": 15}}) as engine:
+            for command in "init -q", "add .", "-c user.name=Demo -c user.email=demo@example.com commit -qm Start":
+                subprocess.run(["git", *command.split()], cwd=project, env=engine.core.env, check=True)
+            yield engine, model, project
+
+
+def _scripted(model: ScriptedModel, prompt: str, *steps: Json) -> str:
+    # Slow enough to watch.
+    pace = {"delay": 0.5, "pace": 0.03} if sys.stderr.isatty() else {}
+    model.on(prompt, *(step | pace for step in steps))
+    return prompt
+
+
+async def read_in_parallel(engine: Retinue, model: ScriptedModel, project: Path) -> Batch:
+    """Two read-only agents answer two questions at once."""
+    auth = _scripted(
+        model,
+        "Map the auth flow",
+        call("grep", pattern="def log_in"),
+        call("read", path="auth.py"),
+        {"text": "log_in (auth.py:6) checks the password, and sign (auth.py:10) makes the token."},
+    )
+    environment = _scripted(
+        model, "List every place that reads the environment", call("grep", pattern=r"os\.environ"), {"echo": True}
+    )
+    return await engine.start([Task(auth, agent="explore"), Task(environment, agent="explore")])
+
+
+async def fix_then_review(engine: Retinue, model: ScriptedModel, project: Path) -> Batch:
+    """One agent fixes a failing test. A second depends on it, reviews the diff, and answers in a schema."""
+    fix = _scripted(
+        model,
+        "Fix the failing test",
+        call("bash", command=_TEST),
+        call("edit", path="prices.py", edits=[{"oldText": "prices[1:]", "newText": "prices"}]),
+        call("bash", command=f"{_TEST} 2>&1 | tail -n 3"),
+        {"text": "total() skipped the first price. After the fix, the tests print:\n", "echo": True},
+    )
+    review = _scripted(
+        model, "Review the fix", call("git", args=["diff"]), call("structured_output", approved=True, findings=[])
+    )
+    fields = {"approved": {"type": "boolean"}, "findings": {"type": "array", "items": {"type": "string"}}}
+    verdict = {"type": "object", "properties": fields, "required": list(fields)}
+    return await engine.start(
+        [Task(fix, id="fix"), Task(review, id="review", agent="reviewer", depends_on=["fix"], schema=verdict)]
+    )
+
+
+SCENES = [read_in_parallel, fix_then_review]

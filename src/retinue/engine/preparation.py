@@ -1,0 +1,212 @@
+"""From a task to a job: profile, model, tools and prompt are resolved, and mistakes found, before any request."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.agent.protocol import Launch, prompts
+from retinue.config import routing
+from retinue.config.places import Project
+from retinue.config.settings import Pin
+from retinue.documents import convert
+from retinue.engine.specs import Draft, Job
+from retinue.errors import RetinueError, unknown
+from retinue.profiles.catalog import DEFAULT_PROFILE, Skill
+from retinue.profiles.instructions import project_instructions
+from retinue.profiles.profile import Profile
+from retinue.texts import one_line, well_formed
+from retinue.tools import structured
+from retinue.tools.tool import Tool, from_function
+from retinue.tools.toolbox import CODING_TOOLS, canonical
+from retinue.types import Json, Limits, Task, Thinking
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
+MAX_PROMPT_CHARS = 4_000_000
+
+
+class _Plain(Struct):
+    """The fields of a `Task` that are plain data. Python does not check a caller's types, so this does."""
+
+    prompt: str
+    id: str | None
+    description: str | None
+    agent: str | None
+    model: str | None
+    thinking: Thinking | None
+    system_prompt: str | None
+    depends_on: tuple[str, ...]
+    limits: Limits
+    resume_from: str | None
+
+
+class Preparation:
+    """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._config = engine.config
+        self._catalog = engine.catalog()
+        self._notes = list(engine.config_notes)
+        self._done: dict[tuple[Any, ...], Any] = {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._notes + self._catalog.notes))
+
+    def draft(self, task: Task, name: str) -> Draft:
+        _check(task)
+        task, agent = self._continuing(task)
+        profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
+        project = self._once(self._project, task.cwd)
+        tools, functions = self._tools(task, profile)
+        granted = [tool.spec for tool in functions.values()]
+        schema = None
+        if task.schema is not None:
+            schema = self._once(structured.checked_schema, task.schema, key=repr(task.schema))
+            granted.append(structured.output_tool(schema).spec)
+        system, readable = self._once(self._system, profile, task.system_prompt, project, "read" in tools)
+        models, thinking = self._once(self._models, task.model, task.thinking, profile)
+        launch = Launch(
+            system=system if schema is None else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
+            models=models,
+            thinking=thinking,
+            tools=tools,
+            granted=tuple(granted),
+            deliver_with=None if schema is None else structured.NAME,
+            limits=task.limits.over(profile.limits).over(self._config.limits),
+        )
+        job = Job(
+            prompt=well_formed(task.prompt),
+            launch=launch,
+            profile=profile.name,
+            cwd=str(project.cwd),
+            root=str(project.root),
+            readable=readable,
+            system_prompt=task.system_prompt,
+            schema=schema,
+            depends_on=tuple(dict.fromkeys(task.depends_on)),
+        )
+        title = one_line(well_formed(task.description or task.prompt), 200)
+        output_type = None if isinstance(task.schema, dict) else task.schema
+        return Draft(
+            kind="agent",
+            name=name,
+            title=title,
+            cwd=job.cwd,
+            spec=job,
+            agent=agent,
+            functions=functions,
+            output_type=output_type,
+        )
+
+    def _once(self, work: Callable[..., Any], *arguments: Any, key: object = None) -> Any:
+        if (key := (work, key or arguments)) not in self._done:
+            self._done[key] = work(*arguments)
+        return self._done[key]
+
+    def _continuing(self, task: Task) -> tuple[Task, str | None]:
+        """A follow-up is done by the same kind of agent in the same place, unless it says otherwise."""
+        if task.resume_from is None:
+            return task, None
+        record = self._engine.find_agent_run(task.resume_from)
+        earlier = msgspec.json.decode(self._engine.store.runs.spec(record.id), type=Job)
+        task = replace(task, cwd=task.cwd or earlier.cwd)
+        if task.agent in (None, earlier.profile):
+            task = replace(
+                task,
+                agent=earlier.profile,
+                model=task.model or earlier.launch.models[0],
+                thinking=task.thinking or (None if task.model else earlier.launch.thinking),
+                system_prompt=task.system_prompt or earlier.system_prompt,
+                tools=earlier.launch.tools if task.tools is None else task.tools,
+            )
+        return task, record.agent
+
+    def _profile(self, name: str) -> Profile:
+        profile = self._catalog.get(name)
+        if not self._config.agents.get(name, Pin()).enabled:
+            raise RetinueError(f'the agent "{name}" is switched off; set agents.{name}.enabled = true in config.toml')
+        if profile.extensions:
+            raise RetinueError(f"{profile.source} names Pi extensions, which cannot load here; remove `extensions`")
+        self._notes += filter(None, [profile.warning])
+        return profile
+
+    def _project(self, cwd: Any) -> Project:
+        here = self._engine.places.project
+        project = here if cwd is None else Project.at(here.cwd / Path(cwd).expanduser())
+        if well_formed(str(project.cwd)) != str(project.cwd):
+            raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
+        return project
+
+    def _tools(self, task: Task, profile: Profile) -> tuple[tuple[str, ...], dict[str, Tool]]:
+        if task.tools is None:
+            return profile.tools, {}
+        named, functions = set(), dict[str, Tool]()
+        for each in task.tools:
+            if not isinstance(each, str):
+                tool = self._once(from_function, each, key=id(each))
+                if tool.spec.name in (*functions, *CODING_TOOLS, structured.NAME):
+                    raise RetinueError(f'a tool named "{tool.spec.name}" already exists; rename the function')
+                functions[tool.spec.name] = tool
+            elif not (name := canonical(each)):
+                raise unknown("tool", each, CODING_TOOLS)
+            elif not profile.allows(name):
+                raise RetinueError(
+                    f'"{name}" is above the {profile.ceiling} ceiling of "{profile.name}"; use another agent'
+                )
+            else:
+                named.add(name)
+        return tuple(name for name in CODING_TOOLS if name in named), functions
+
+    def _models(self, asked: str | None, thinking: Thinking | None, profile: Profile) -> tuple[Any, Thinking | None]:
+        config, check = self._config, self._engine.models.endpoint
+        pin = config.agents.get(profile.name, Pin())
+        if pin.model and asked:
+            self._notes.append(f'"{profile.name}" is pinned to {pin.model} in config.toml, so {asked} is not used')
+        route = routing.choose([chosen] if (chosen := pin.model or asked) else profile.models, config, check)
+        self._notes += filter(None, [route.note])
+        fallbacks = (routing.choose([name], config, check).model for name in config.fallback_models)
+        level = pin.thinking or thinking or (chosen and route.thinking) or profile.thinking or route.thinking
+        return tuple(dict.fromkeys([route.model, *fallbacks])), level or config.thinking
+
+    def _system(
+        self, profile: Profile, own: str | None, project: Project, can_read: bool
+    ) -> tuple[str, tuple[str, ...]]:
+        """The system prompt, with what the most agents share first, and the folders of its skills."""
+        listed = self._skills(profile.skills if can_read else ())
+        loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
+        parts = [prompts("identity"), profile.prompt if own is None else own]
+        parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
+        if listed:
+            parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))
+        try:
+            for path, data in project_instructions(project.folders[::-1], project.root):
+                text = self._engine.secrets.mask(data).decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+                parts.append(prompts("project_instructions", name=path.relative_to(project.root), text=text))
+        except OSError as error:
+            raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
+        parts.append(prompts("working_directory", cwd=project.cwd))
+        folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
+        return well_formed("\n\n".join(filter(None, parts))), folders
+
+    def _skills(self, names: Sequence[str]) -> list[Skill]:
+        return [skill for name in dict.fromkeys(names) if (skill := self._catalog.skill(name))]
+
+
+def _check(task: Task) -> None:
+    fields: Json = msgspec.structs.asdict(task)
+    if isinstance(task.limits, Limits):
+        fields["limits"] = msgspec.structs.asdict(task.limits)
+    convert(fields, _Plain)
+    if isinstance(task.tools, str):
+        raise RetinueError(f'tools must be a list; write ["{task.tools}"]')
+    if not task.prompt.strip():
+        raise RetinueError("the prompt is empty; say what the agent should do")
+    if len(task.prompt) > MAX_PROMPT_CHARS:
+        raise RetinueError(f"the prompt is longer than {MAX_PROMPT_CHARS:,} characters; put the material in a file")

@@ -1,0 +1,170 @@
+"""A live run: a node in the tree, with the one function that changes its state."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from retinue.engine.specs import Budget, Draft, Program
+from retinue.errors import RetinueError
+from retinue.processes.pipes import uninterrupted
+from retinue.store.runs import Record, Report
+from retinue.texts import well_formed
+from retinue.types import Event, EventKind, Outcome, State, Usage
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
+Body = Callable[["Run"], Awaitable[Outcome]]
+Listener = Callable[[Event], None]
+
+
+class Run:
+    def __init__(self, engine: "Engine", record: Record, draft: Draft, parent: "Run | None", report: Report) -> None:
+        self.engine = engine
+        self.id = record.id
+        self.name = record.name
+        self.agent = record.agent
+        self.draft = draft
+        self.parent = parent
+        self.children: list[Run] = []
+        # This run, then its ancestors.
+        self.lineage: list[Run] = [self, *(parent.lineage if parent else ())]
+        self.state = record.state
+        self.reason = record.reason
+        self.usage = record.usage
+        self.report = report
+        # Set if the store refused to record how the run ended.
+        self.fault: RetinueError | None = None
+        self._listeners: dict[EventKind, list[Listener]] = parent._listeners if parent else {}
+        self._settled = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._in_body = False
+        self._stop: Outcome | None = None
+        if record.state.settled:
+            self._settled.set()
+
+    def start(self, body: Body) -> None:
+        """Run `body`, unless this run has already started or settled."""
+        if self._task is None and not self.state.settled:
+            self._task = asyncio.create_task(self._live(body), name=self.id)
+
+    async def wait(self) -> None:
+        await self._settled.wait()
+
+    def stop(self, state: State, reason: str) -> None:
+        """Cancel or interrupt this run and all below it. They settle once they have cleaned up."""
+        if self._stop or self.state.settled:
+            return
+        self._stop = Outcome(state, reason)
+        for child in self.children:
+            child.stop(state, reason)
+        if self._task and self._in_body:
+            self._task.cancel()
+
+    def enter(self, state: State, reason: str | None = None) -> None:
+        assert not self.state.settled, f"{self.id} has already settled"
+        if (state, reason) == (self.state, self.reason):
+            return
+        store = self.engine.store
+        with store.transaction:
+            store.runs.set_state(self.id, state, reason)
+            if state.settled:
+                store.runs.set_report(self.id, self.report)
+        self.state, self.reason = state, reason
+        self.emit("state", reason or "")
+
+    def update(self, **changes: Any) -> None:
+        self.report = replace(self.report, **changes)
+        self.engine.store.runs.set_report(self.id, self.report)
+
+    def note(self, text: str) -> None:
+        """Add something that whoever reads the result should know."""
+        if (text := well_formed(text)) not in self.report.notes:
+            self.update(notes=(*self.report.notes, text))
+            self.emit("note", text)
+
+    def charge(self, usage: Usage) -> None:
+        self.engine.store.runs.charge([run.id for run in self.lineage], usage)
+        for run in self.lineage:
+            run.usage += usage
+
+    def over_budget(self, test: Callable[[Budget, Usage], str | None]) -> str | None:
+        for run in self.lineage:
+            if isinstance(spec := run.draft.spec, Program) and (reason := test(spec.budget, run.usage)):
+                return reason
+        return None
+
+    def emit(self, kind: EventKind, text: str) -> None:
+        for listener in self._listeners.get(kind, ()):
+            listener(self.event(kind, text))
+
+    def event(self, kind: EventKind, text: str) -> Event:
+        task = self.lineage[-2].name if self.parent else None
+        return Event(kind, self.id, task, self.state, self.usage, text)
+
+    @contextmanager
+    def heard_by(self, listener: Listener, kinds: Collection[EventKind]) -> Iterator[None]:
+        """Pass on the events of the whole tree. An event that nobody listens for costs nothing."""
+        for kind in kinds:
+            self._listeners.setdefault(kind, []).append(listener)
+        try:
+            yield
+        finally:
+            for kind in kinds:
+                self._listeners[kind].remove(listener)
+
+    def walk(self) -> Iterator["Run"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    async def _live(self, body: Body) -> None:
+        outcome = await self._outcome_of(body)
+        try:
+            if unsettled := [child for child in self.children if not child.state.settled]:
+                await uninterrupted(self._end(unsettled))
+        finally:
+            self._settle(outcome)
+
+    async def _outcome_of(self, body: Body) -> Outcome:
+        try:
+            self._in_body = True
+            return self._stop or await body(self)
+        except asyncio.CancelledError:
+            self._stop = self._stop or Outcome(State.INTERRUPTED, "its event loop was shut down")
+            return self._stop
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            return Outcome(State.FAILED, str(error) if isinstance(error, RetinueError) else repr(error))
+        finally:
+            self._in_body = False
+
+    async def _end(self, children: list["Run"]) -> None:
+        stop = self._stop or Outcome(State.CANCELLED, "its parent ended")
+        for child in children:
+            child.stop(stop.state, stop.reason or "")
+            child.start(_never)
+        for child in children:
+            await child.wait()
+
+    def _settle(self, outcome: Outcome) -> None:
+        if outcome.output or outcome.data is not None:
+            self.report = replace(self.report, output=outcome.output, data=outcome.data)
+        try:
+            self.enter(outcome.state, outcome.reason and well_formed(outcome.reason))
+        except RetinueError as error:
+            self.lineage[-1].fault = error
+            self.state, self.reason = State.FAILED, str(error)
+            self.emit("state", self.reason)
+        finally:
+            self._settled.set()
+            if self.parent is None:
+                self.engine.forget(self)
+
+
+async def _never(run: Run) -> Outcome:
+    raise AssertionError("a stopped run has no body")

@@ -1,0 +1,92 @@
+"""The engine's side of an agent at work: its slot, its site, and the link that records what it does."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from msgspec.structs import replace
+
+from retinue.agent.history import closings
+from retinue.agent.protocol import Directive
+from retinue.engine.run import Run
+from retinue.engine.specs import Budget, Job
+from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
+from retinue.tools import structured
+from retinue.tools.site import Access, Site
+from retinue.types import EventKind, Outcome, State
+
+_OUTPUT_BYTES = 50_000
+
+
+class Session:
+    def __init__(self, run: Run) -> None:
+        assert isinstance(run.draft.spec, Job) and run.agent
+        self.run = run
+        self.job = run.draft.spec
+        self._agent = run.agent
+        self._engine = run.engine
+        self._store = run.engine.store
+        self._model = self.job.launch.models[0]
+        self._lane = run.engine.scheduler.lane(self._model)
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        await self._engine.scheduler.acquire(self._lane)
+        try:
+            yield
+        finally:
+            self._engine.scheduler.release(self._lane)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._store.transcripts.has_begun(self._agent, self.run.id)
+
+    async def converse(self, opening: UserMessage | None) -> Outcome:
+        """Let the agent work until its task ends. Call this while holding the slot."""
+        self.run.enter(State.RUNNING)
+        transcript = self._store.transcripts.of_agent(self._agent)
+        additions: list[Message] = [*closings(transcript), *([opening] if opening else [])]
+        for message in additions:
+            await self.record(message)
+            transcript.append(message)
+        return await self._engine.executor(self.job.launch, self._site(), transcript, self)
+
+    def _site(self) -> Site:
+        job, places = self.job, self._engine.places
+        folder = str(places.run_folder(self._agent))
+        access: dict[str, Access] = dict.fromkeys(job.readable, "read")
+        access |= {str(places.configured(path)): "write" for path in self._engine.config.allowed_dirs}
+        access |= {str(places.home): "none", str(places.state): "none", job.root: "write", folder: "write"}
+        # One result must leave room for the others in a small context.
+        window = self._engine.models.endpoint(self._model).provider.context_window or _OUTPUT_BYTES
+        return Site(job.cwd, folder, access, max(min(_OUTPUT_BYTES, window), 2000), job.launch.limits.stall_seconds)
+
+    def emit(self, kind: EventKind, text: str) -> None:
+        if kind == "note":
+            self.run.note(text)
+        else:
+            self.run.emit(kind, text)
+
+    async def record(self, message: Message) -> None:
+        run = self.run
+        with self._store.transaction:
+            self._store.transcripts.append(self._agent, run.id, message)
+            if isinstance(message, Reply | Summary):
+                run.charge(message.usage)
+            if isinstance(message, Reply) and message.model != self._model:
+                self._model = message.model
+                self._store.runs.set_model(run.id, message.model)
+            if isinstance(message, ToolResult) and message.wrote:
+                run.update(files=tuple(sorted({*run.report.files, os.path.relpath(message.wrote, self.job.root)})))
+        if isinstance(message, Reply):
+            if message.text.strip():  # what a run that is stopped has to show
+                run.report = replace(run.report, output=message.text)
+            run.emit("turn", message.text)
+
+    async def checkpoint(self) -> Directive:
+        return Directive(stop=self.run.over_budget(Budget.stops_running))
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        if call.name == structured.NAME and self.job.schema is not None:
+            return await structured.output_tool(self.job.schema, self.run.draft.output_type).run(call.arguments)
+        return await self.run.draft.functions[call.name].run(call.arguments)

@@ -1,0 +1,28 @@
+"""What Retinue raises. Each message names the cause and what to do next."""
+
+from collections.abc import Iterable
+
+_MOST_LISTED = 20
+
+
+class RetinueError(Exception):
+    """Bad input, or something that Retinue needs and cannot use."""
+
+
+class StoreError(RetinueError):
+    """The store is locked, full, corrupt or from a newer version."""
+
+
+class RunFailed(RetinueError):
+    """Raised by `check()` on a result that is not a success."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> RetinueError:
+    """The error for a name that matches nothing, with the nearest name or the choices."""
+    from difflib import get_close_matches
+
+    names = {candidate.lower(): candidate for candidate in sorted(known)}
+    listed = ", ".join(list(names.values())[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+    if close := get_close_matches(name.lower()[:100], names, n=1):
+        return RetinueError(f'no {kind} named "{name}"; did you mean "{names[close[0]]}"? (known: {listed})')
+    return RetinueError(f'no {kind} named "{name}"; ' + (f"use one of: {listed}" if names else "there are none"))

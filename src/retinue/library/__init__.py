@@ -1,0 +1,1 @@
+"""The Python face. The command line is built on it too."""

@@ -1,0 +1,77 @@
+"""The entries of a transcript, in no provider's format."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from retinue.types import Json, Usage
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: Json
+    read_only: bool = False
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str
+    arguments: Json
+    # Why the model's arguments could not be read. They are then empty, so that providers accept the history.
+    fault: str | None = None
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, tag_field="role"):
+    pass
+
+
+class UserMessage(Entry, frozen=True, tag="user"):
+    """A `task` or a `renewal` opens a fresh allowance of turns. The other kinds arrive within one."""
+
+    text: str
+    kind: Literal["task", "renewal", "mail", "correction", "warning", "last_turn"] = "task"
+    limits: tuple[str, ...] = ()
+
+
+class Reply(Entry, frozen=True, tag="assistant"):
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["end", "length", "refusal"] = "end"
+    usage: Usage = Usage()
+    model: str = ""
+    # Thinking and signatures in the provider's own shape. They hold only for the model and prefix named by `origin`.
+    native: Any = None
+    origin: str = ""
+
+
+class ToolResult(Entry, frozen=True, tag="tool"):
+    text: str
+    call_id: str = ""
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    wrote: str | None = None
+    # A result that is `final` ends the task, and `data` is then the task's structured output.
+    final: bool = False
+    data: Any = None
+
+
+class Summary(Entry, frozen=True, tag="summary"):
+    """From here on, the model sees `text` in place of all but the last `kept` entries."""
+
+    text: str
+    kept: int
+    usage: Usage = Usage()
+
+
+Visible = UserMessage | Reply | ToolResult
+Message = Visible | Summary

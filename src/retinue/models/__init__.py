@@ -1,0 +1,1 @@
+"""Model providers: three wire formats behind one protocol, with retries, pacing and prices."""

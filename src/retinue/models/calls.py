@@ -1,0 +1,62 @@
+"""Tool calls as they arrive in pieces, and as they go back to a model that did not make them."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from retinue.messages import Reply, ToolCall, ToolResult, Visible
+from retinue.texts import one_line
+
+
+class DraftCall:
+    def __init__(self, call_id: str | None = None, name: str | None = None) -> None:
+        self.id = call_id or ""
+        self.name = name or ""
+        self.pieces: list[str] = []
+
+    def add(self, arguments: Any) -> int:
+        """Take a piece of JSON text, or the whole object as some servers send it. Returns the progress made."""
+        if arguments is None:
+            return 0
+        self.pieces.append(arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode())
+        return len(self.pieces[-1].strip())
+
+    def finish(self) -> ToolCall:
+        name, text = self.name or "unnamed", "".join(self.pieces).strip() or "{}"
+        try:
+            return ToolCall(self.id, name, msgspec.json.decode(text, type=dict[str, Any]))
+        except (msgspec.DecodeError, RecursionError) as error:
+            return ToolCall(self.id, name, {}, fault=f"{error}, in: {one_line(text, 200)}")
+
+
+def finish_calls(drafts: Iterable[DraftCall]) -> tuple[ToolCall, ...]:
+    """Each call with an id of its own, whatever the server gave."""
+    calls: dict[str, ToolCall] = {}
+    for draft in drafts:
+        if not draft.id or draft.id in calls:
+            draft.id = f"call_{os.urandom(8).hex()}"
+        calls[draft.id] = draft.finish()
+    return tuple(calls.values())
+
+
+def portable(messages: Sequence[Visible], origin: str) -> Iterator[Visible]:
+    """The history for one model: others' signatures are dropped, and their call ids become ones that all accept."""
+    renamed: dict[str, str] = {}
+    for position, message in enumerate(messages):
+        if isinstance(message, Reply):
+            renamed = {}
+            if message.origin != origin:
+                renamed = {call.id: f"c{position:05}{n:03}" for n, call in enumerate(message.calls)}
+                calls = tuple(replace(call, id=renamed[call.id]) for call in message.calls)
+                message = replace(message, native=None, calls=calls)
+        elif renamed and isinstance(message, ToolResult):
+            message = replace(message, call_id=renamed[message.call_id])
+        yield message
+
+
+def spoken(reply: Reply) -> str:
+    """A reply's text. Providers refuse an assistant message that holds nothing at all."""
+    return reply.text if reply.text.strip() else "" if reply.calls else "(no reply)"

@@ -1,0 +1,245 @@
+"""OpenAI's Chat Completions, with the extensions of the providers that speak it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from retinue.messages import Image, Reply, ToolResult, UserMessage
+from retinue.models import faults
+from retinue.models.calls import DraftCall, finish_calls, spoken
+from retinue.models.protocol import Provider, Request, as_count
+from retinue.types import Json, Usage
+
+PATH = "/chat/completions"
+# Gemini refuses a call without a signature, and documents this value for calls that it did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def headers(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def body(provider: Provider, model: str, request: Request) -> Json:
+    sent: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
+    sent |= _thinking(provider, request)
+    if provider.max_output_tokens:
+        sent["max_completion_tokens" if provider.dialect == "openai" else "max_tokens"] = provider.max_output_tokens
+    if provider.dialect in ("openai", "openrouter") and request.prefix:
+        sent["prompt_cache_key"] = request.prefix
+    if provider.dialect == "openrouter" and model.startswith("anthropic/"):
+        sent["cache_control"] = {"type": "ephemeral"}
+    if request.tools:
+        sent["tools"] = [
+            {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
+            for t in request.tools
+        ]
+    sent["messages"] = [{"role": "system", "content": request.system}, *_messages(provider, request)]
+    if request.tools and not request.may_call:
+        sent["tool_choice"] = "none"
+    return sent
+
+
+def _thinking(provider: Provider, request: Request) -> Json:
+    effort = "none" if request.thinking == "off" else request.thinking
+    match provider.dialect, effort:
+        case _, None:
+            return {}
+        case "openrouter", _:
+            return {"reasoning": {"effort": effort}}
+        case "deepseek", "none":
+            return {"thinking": {"type": "disabled"}}
+        case "gemini", "xhigh" | "max":
+            return {"reasoning_effort": "high"}
+    return {"reasoning_effort": effort}
+
+
+def _messages(provider: Provider, request: Request) -> Iterator[Json]:
+    # A tool message cannot hold an image, so images follow the turn's results as a user message.
+    images: list[Image] = []
+    for message in request.messages:
+        if isinstance(message, ToolResult):
+            images += message.images
+            yield {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+            continue
+        if images:
+            yield _shown(images)
+            images = []
+        if isinstance(message, UserMessage):
+            yield {"role": "user", "content": message.text}
+        else:
+            yield _assistant(provider, message)
+    if images:
+        yield _shown(images)
+
+
+def _shown(images: list[Image]) -> Json:
+    return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": image.url}} for image in images]}
+
+
+def _assistant(provider: Provider, reply: Reply) -> Json:
+    native = dict(reply.native or ())
+    signatures = native.pop("calls", {})
+    if provider.dialect == "gemini" and reply.calls and not signatures:
+        signatures = {reply.calls[0].id: _UNSIGNED}
+    if provider.dialect == "deepseek":
+        native.setdefault("reasoning_content", "")
+    sent: Json = {"role": "assistant", "content": spoken(reply), **native}
+    for call in reply.calls:
+        function = {"name": call.name, "arguments": msgspec.json.encode(call.arguments).decode()}
+        signature = {"extra_content": signatures[call.id]} if call.id in signatures else {}
+        sent.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function, **signature})
+    return sent
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _CallDelta(Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None
+
+
+class _Delta(Struct, gc=False):
+    content: str | list[Json] | None = None
+    refusal: str | None = None
+    tool_calls: list[_CallDelta] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    reasoning_details: list[Json] | None = None
+    extra_content: Any = None
+
+
+class _Choice(Struct, gc=False):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Chunk(Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: Json | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(_Chunk, strict=False).decode
+
+
+class _Assembler:
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.progress = 0
+        self._calls: list[DraftCall] = []
+        self._by_index: dict[int | None, DraftCall] = {}
+        self._signatures: dict[DraftCall, Any] = {}
+        self._thoughts: dict[str, list[str]] = {}
+        self._native: Json = {}
+        self._usage: Json = {}
+        self._finish: str | None = None
+        self._refused = False
+
+    def feed(self, event: bytes) -> None:
+        if event == b"[DONE]":
+            self._finish = self._finish or "stop"
+            return
+        chunk = _decode(event)
+        if chunk.error:
+            raise faults.from_stream(chunk.error)
+        if chunk.usage:
+            self._usage = chunk.usage
+        for choice in chunk.choices or ():
+            if choice.finish_reason:
+                self._finish = choice.finish_reason
+            if choice.delta:
+                self._take(choice.delta)
+
+    def _take(self, delta: _Delta) -> None:
+        if text := delta.content or delta.refusal:
+            if not isinstance(text, str):
+                text = "".join(part.get("text", "") for part in text)
+            self.text.append(text)
+            self.progress += len(text.strip())
+            if delta.refusal:
+                self._refused = True
+        if thought := delta.reasoning_content or delta.reasoning:
+            field = "reasoning_content" if delta.reasoning_content else "reasoning"
+            self._thoughts.setdefault(field, []).append(thought)
+            self.progress += len(thought.strip())
+        if delta.reasoning_details:
+            self._add_details(delta.reasoning_details)
+        if delta.extra_content:
+            self._native["extra_content"] = delta.extra_content
+        for piece in delta.tool_calls or ():
+            self._add_to_call(piece)
+
+    def _add_details(self, pieces: list[Json]) -> None:
+        """OpenRouter streams a block's text in pieces, and wants the block back whole."""
+        blocks = self._native.setdefault("reasoning_details", [])
+        for piece in pieces:
+            field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+            last = blocks[-1] if blocks else {}
+            same_block = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+            if field and same_block and not last.get("signature"):
+                text = (last.get(field) or "") + (piece.get(field) or "")
+                last.update({key: value for key, value in piece.items() if value}, **{field: text})
+            else:
+                blocks.append(piece)
+            self.progress += len((piece.get(field or "data") or "").strip())
+
+    def _add_to_call(self, piece: _CallDelta) -> None:
+        # Servers omit `index`, repeat it for different calls, or change it within one, so other signs count too.
+        function = piece.function or _Function()
+        call = self._by_index.get(piece.index)
+        if piece.id and (call is None or call.id not in ("", piece.id)):
+            call = next((c for c in self._calls if c.id == piece.id and not function.name), None)
+        elif call is None and not function.name and self._calls:
+            call = self._calls[-1]
+        if call and function.name and call.name and _starts_another(call, function):
+            call = None
+        if call is None:
+            if not function.name and not piece.id:
+                return
+            self._calls.append(call := DraftCall())
+            self.progress += 1
+        self._by_index[piece.index] = call
+        call.id = call.id or piece.id or ""
+        call.name = call.name or function.name or ""
+        self.progress += call.add(function.arguments)
+        if piece.extra_content:
+            self._signatures[call] = piece.extra_content
+
+    def finish(self) -> Reply:
+        if self._finish in (None, "error", "insufficient_system_resource"):
+            raise faults.cut_short()
+        calls = finish_calls(self._calls)
+        native = self._native | {field: "".join(pieces) for field, pieces in self._thoughts.items()}
+        if self._signatures:
+            native["calls"] = {call.id: signature for call, signature in self._signatures.items()}
+        refused = self._refused or self._finish == "content_filter"
+        stop: Any = "refusal" if refused else "length" if self._finish == "length" else "end"
+        return Reply("".join(self.text), calls, stop, _usage(self._usage), native=native or None)
+
+
+def _starts_another(call: DraftCall, function: _Function) -> bool:
+    """Some servers repeat the name in every piece, so a name alone does not start a new call."""
+    if function.name != call.name:
+        return True
+    return bool(function.arguments) and "".join(call.pieces[-1:]).rstrip().endswith("}") and not call.finish().fault
+
+
+def _usage(counted: Json) -> Usage:
+    details = counted.get("prompt_tokens_details") or {}
+    prompt = as_count(counted.get("prompt_tokens"))
+    # Gemini bills thinking as output, but counts it only in the total.
+    output = max(as_count(counted.get("completion_tokens")), as_count(counted.get("total_tokens")) - prompt)
+    cached = as_count(details.get("cached_tokens") or counted.get("prompt_cache_hit_tokens"))
+    cost = counted.get("cost")
+    billed = float(cost) if isinstance(cost, int | float) and not counted.get("is_byok") else None
+    return Usage(prompt, output, cached, as_count(details.get("cache_write_tokens")), billed)
+
+
+assembler = _Assembler

@@ -1,0 +1,161 @@
+"""Models over HTTP: retries, shared pacing, fallbacks and cost."""
+
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.messages import Reply, ToolResult
+from retinue.models import prices
+from retinue.models.calls import portable
+from retinue.models.pacing import Pacer
+from retinue.models.protocol import Emit, Fault, Model, ModelError, Provider, Request, Wire
+from retinue.models.providers import Endpoint, find_endpoint
+from retinue.types import Amount, Count, Usage
+
+if TYPE_CHECKING:
+    from retinue.models.stream import Http
+
+_RETRIED = (Fault.TRANSIENT, Fault.STALLED, Fault.THROTTLED)
+_MOST_STALLS = 3
+
+
+class Retry(Struct, frozen=True, forbid_unknown_fields=True):
+    attempts: Count = 6
+    base_seconds: Amount = 0.5
+    # The longest wait. A provider that asks for more counts as unavailable.
+    max_seconds: Amount = 120.0
+
+    def pause(self, failures: int) -> float:
+        return random.uniform(0.5, 1) * min(self.max_seconds, self.base_seconds * 2.0 ** min(failures - 1, 30))
+
+
+class Models:
+    """The connections and rate limits that all of an engine's agents share."""
+
+    def __init__(
+        self, providers: Mapping[str, Provider], rates: Mapping[str, prices.Price], retry: Retry, env: Mapping[str, str]
+    ) -> None:
+        self._providers = providers
+        self._rates = rates
+        self._retry = retry
+        self._env = env
+        self._pacers: defaultdict[str, Pacer] = defaultdict(Pacer)
+        self._published_windows: dict[str, int | None] = {}
+
+    def endpoint(self, name: str) -> Endpoint:
+        return find_endpoint(name, self._providers, self._env)
+
+    def open(self, names: Sequence[str]) -> Model:
+        """The first of `names`, with the rest as its fallbacks."""
+        return _Fallbacks(self, [self.endpoint(name) for name in names])
+
+    def has_price(self, name: str) -> bool:
+        return name in self._rates or prices.published_cost(name, Usage()) is not None
+
+    def window(self, endpoint: Endpoint) -> int | None:
+        return endpoint.provider.context_window or self._published_windows.get(endpoint.name)
+
+    async def close(self) -> None:
+        if "_http" in vars(self):
+            await self._http.close()
+
+    @cached_property
+    def _http(self) -> "Http":
+        from retinue.models.stream import Http
+
+        return Http(self._env)
+
+    async def complete(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
+        provider, pacer = endpoint.provider, self._pacers[endpoint.name]
+        wire: Wire = import_module(f"retinue.models.{provider.api}")
+        origin = f"{endpoint.name} {request.prefix}"
+        request = replace(request, messages=list(portable(request.messages, origin)))
+        body = msgspec.json.encode(wire.body(provider, endpoint.model, request))
+        url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
+        failures, seen = 0, pacer.successes
+        while True:
+            async with pacer.turn():
+                try:
+                    reply = await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
+                    pacer.succeeded()
+                    break
+                except ModelError as error:
+                    # Being crowded out while siblings get through is no sign of an outage.
+                    crowded_out = error.fault is Fault.THROTTLED and pacer.successes > seen
+                    failures, seen = 1 if crowded_out else failures + 1, pacer.successes
+                    problem = endpoint.without_key(str(error))
+                    pause = self._pause_after(error, failures, f"{endpoint.name}: {problem}")
+                    if error.fault is Fault.THROTTLED:
+                        pacer.throttled(pause)
+            emit("retry", f"retrying in {pause:.1f} s: {problem}")
+            await asyncio.sleep(pause)
+        return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint.name, reply.usage))
+
+    def _pause_after(self, error: ModelError, failures: int, problem: str) -> float:
+        """How long to wait before the next attempt. Raises if there is to be none."""
+        retry, asked = self._retry, error.retry_after
+        if error.fault not in _RETRIED:
+            raise ModelError(error.fault, problem) from None
+        if asked and asked > retry.max_seconds:
+            raise ModelError(Fault.UNAVAILABLE, f"{problem} (asked to wait {asked:.0f} s)") from None
+        if failures >= (min(retry.attempts, _MOST_STALLS) if error.fault is Fault.STALLED else retry.attempts):
+            raise ModelError(Fault.UNAVAILABLE, f"{problem} (tried {failures} times)") from None
+        return retry.pause(failures) if asked is None else asked + retry.pause(1) / 2
+
+    async def _priced(self, name: str, usage: Usage) -> Usage:
+        if name not in self._published_windows and prices.may_be_published(name):
+            self._published_windows[name] = await asyncio.to_thread(prices.published_window, name)
+        if rate := self._rates.get(name):
+            return replace(usage, cost=rate.of(usage))
+        return usage if usage.cost is not None else replace(usage, cost=prices.published_cost(name, usage))
+
+
+class _Fallbacks:
+    """One agent's model. Once a fallback has taken over it stays, which keeps its cache and signatures valid."""
+
+    def __init__(self, models: Models, endpoints: list[Endpoint]) -> None:
+        self._models = models
+        self._endpoints = endpoints
+        self._sees_images = True
+
+    @property
+    def context_window(self) -> int | None:
+        return self._models.window(self._endpoints[0])
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        while True:
+            try:
+                sent = request if self._sees_images else _without_images(request)
+                return await self._models.complete(self._endpoints[0], sent, emit)
+            except ModelError as error:
+                if error.fault is Fault.UNAVAILABLE and len(self._endpoints) > 1:
+                    del self._endpoints[0]
+                    emit("note", f"fell back to {self._endpoints[0].name}, after {error}")
+                elif _refuses_images(error) and sent != _without_images(sent):
+                    self._sees_images = False
+                    emit("note", f"images were left out, after {error}")
+                else:
+                    raise
+
+
+def _refuses_images(error: ModelError) -> bool:
+    # No list says which models can see, and llama.cpp refuses with a 500.
+    return error.fault is Fault.REJECTED or (error.fault is Fault.UNAVAILABLE and "image" in str(error))
+
+
+def _without_images(request: Request) -> Request:
+    messages = [
+        replace(m, images=(), text=f"{m.text} This model cannot view it.")
+        if isinstance(m, ToolResult) and m.images
+        else m
+        for m in request.messages
+    ]
+    return replace(request, messages=messages)

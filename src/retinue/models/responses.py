@@ -1,0 +1,152 @@
+"""OpenAI's Responses, used without state on the server."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from retinue.messages import Reply, ToolCall, ToolResult, UserMessage, Visible
+from retinue.models import chat, faults
+from retinue.models.calls import DraftCall, finish_calls, spoken
+from retinue.models.protocol import Provider, Request, as_count
+from retinue.types import Json, Usage
+
+PATH = "/responses"
+headers = chat.headers
+
+
+def body(provider: Provider, model: str, request: Request) -> Json:
+    sent: Json = {"model": model, "stream": True, "store": False}
+    if request.thinking == "off":
+        sent["reasoning"] = {"effort": "none"}
+    elif request.thinking:
+        # Summaries show the stall watchdog that a long thought is alive.
+        sent["reasoning"] = {"effort": request.thinking, "summary": "auto"}
+    sent["include"] = ["reasoning.encrypted_content"]
+    if provider.max_output_tokens:
+        sent["max_output_tokens"] = provider.max_output_tokens
+    if request.prefix:
+        sent["prompt_cache_key"] = request.prefix
+    if request.tools:
+        sent["tools"] = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.parameters,
+                "strict": False,
+            }
+            for t in request.tools
+        ]
+    sent["instructions"] = request.system
+    sent["input"] = [item for message in request.messages for item in _items(message)]
+    if request.tools and not request.may_call:
+        sent["tool_choice"] = "none"
+    return sent
+
+
+def _items(message: Visible) -> Iterator[Json]:
+    match message:
+        case UserMessage():
+            yield {"role": "user", "content": message.text}
+        case ToolResult():
+            images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
+            output = [{"type": "input_text", "text": message.text}, *images] if images else message.text
+            yield {"type": "function_call_output", "call_id": message.call_id, "output": output}
+        case Reply(native=None):
+            if said := spoken(message):
+                yield {"type": "message", "role": "assistant", "content": said}
+            yield from map(_call_item, message.calls)
+        case Reply():
+            yield from message.native
+
+
+def _call_item(call: ToolCall) -> Json:
+    arguments = msgspec.json.encode(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+class _Event(Struct, gc=False):
+    type: str = ""
+    delta: Any = None
+    item: Json | None = None
+    response: Json | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class _Assembler:
+    """Deltas only show progress. Finished items are whole, and need no index, which some servers leave out."""
+
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.progress = 0
+        self._items: list[Json] = []
+        self._response: Json | None = None
+
+    def feed(self, event: bytes) -> None:
+        if event == b"[DONE]":
+            return
+        parsed = _decode(event)
+        if isinstance(parsed.delta, str):
+            self.progress += len(parsed.delta.strip())
+            if parsed.type == "response.output_text.delta":
+                self.text.append(parsed.delta)
+            return
+        match parsed.type:
+            case "response.output_item.done" if parsed.item:
+                self._items.append(parsed.item)
+                self.progress += 1
+            case "response.completed" | "response.incomplete":
+                self._response = {"status": parsed.type.removeprefix("response.")} | (parsed.response or {})
+            case "response.failed":
+                raise faults.from_stream((parsed.response or {}).get("error"))
+            case "error":
+                error = msgspec.json.decode(event)
+                raise faults.from_stream(error.get("error") or error)
+
+    def finish(self) -> Reply:
+        if self._response is None:
+            raise faults.cut_short()
+        items = max(self._items, self._response.get("output") or [], key=len)
+        drafts = []
+        for item in items:
+            if item.get("type") == "function_call":
+                drafts.append(draft := DraftCall(item.get("call_id"), item.get("name")))
+                draft.add(item.get("arguments"))
+        calls = finish_calls(drafts)
+        parts = [part for item in items if item.get("type") == "message" for part in item.get("content") or ()]
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts) or "".join(self.text)
+
+        cause = (self._response.get("incomplete_details") or {}).get("reason")
+        refused = cause == "content_filter" or any(part.get("type") == "refusal" for part in parts)
+        stop: Any = "refusal" if refused else "length" if self._response["status"] == "incomplete" else "end"
+        return Reply(text, calls, stop, _usage(self._response.get("usage") or {}), native=_replayed(items, calls))
+
+
+def _replayed(items: list[Json], calls: tuple[ToolCall, ...]) -> list[Json] | None:
+    """The items to send back, if they hold reasoning or a phase, which text and calls alone would lose."""
+    remaining = iter(calls)
+    kept = []
+    for item in items:
+        match item.get("type"):
+            case "function_call":
+                kept.append(({"id": item["id"]} if item.get("id") else {}) | _call_item(next(remaining)))
+            case "message":
+                kept.append(item)
+            case "reasoning" if item.get("encrypted_content") or item.get("content"):
+                kept.append({name: value for name, value in item.items() if name != "status"})
+    needed = any(item["type"] == "reasoning" or item.get("phase") for item in kept)
+    # Reasoning that nothing follows is refused.
+    return kept if needed and kept[-1]["type"] != "reasoning" else None
+
+
+def _usage(counted: Json) -> Usage:
+    details = counted.get("input_tokens_details") or {}
+    cached, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
+    return Usage(as_count(counted.get("input_tokens")), as_count(counted.get("output_tokens")), cached, written, None)
+
+
+assembler = _Assembler

@@ -1,0 +1,136 @@
+"""One streamed request: HTTP, server-sent events and the stall watchdog."""
+
+import asyncio
+from collections.abc import Mapping
+
+import aiohttp
+import msgspec
+
+from retinue.messages import Reply
+from retinue.models import faults
+from retinue.models.protocol import Assembler, Emit, Fault, ModelError
+
+MAX_STREAM_BYTES = 256 * 2**20
+MAX_EVENT_BYTES = 16 * 2**20
+# Moving a timer for every delta is costly, so the watchdog is given this much slack and moved when it is used up.
+_SLACK = 0.05
+
+
+class Events:
+    """Splits a byte stream into the data of its server-sent events."""
+
+    def __init__(self) -> None:
+        self._rest = b""
+        self._data: bytes | None = None
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        lines = (self._rest + chunk).split(b"\n")
+        self._rest = lines.pop()
+        events = []
+        data = self._data
+        for line in lines:
+            if line[:5] == b"data:":
+                data = line[5:] if data is None else data + b"\n" + line[5:]
+            elif data is not None and (not line or line == b"\r"):
+                if data := data.strip():
+                    events.append(data)
+                data = None
+        self._data = data
+        if len(self._rest) + len(data or b"") > MAX_EVENT_BYTES:
+            raise ModelError(Fault.REJECTED, f"an event is larger than {MAX_EVENT_BYTES // 2**20} MB")
+        return events
+
+
+class Http:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._proxies: dict[str, str | None] = {}
+        # No timeouts here: the watchdog covers connecting, and the scheduler bounds the connections.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Content-Type": "application/json", "Accept": "text/event-stream", "User-Agent": "retinue"},
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def stream(
+        self, url: str, headers: dict[str, str], body: bytes, assembler: Assembler, stall: float | None, emit: Emit
+    ) -> Reply:
+        try:
+            async with (
+                asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
+                # A redirect would carry the key to a host that the user did not name.
+                self._session.post(
+                    url, data=aiohttp.BytesPayload(body), headers=headers, proxy=self._proxy(url), allow_redirects=False
+                ) as response,
+            ):
+                if response.status != 200:
+                    raise faults.from_response(response.status, response.headers, await _start_of(response))
+                if response.content_type in ("text/html", "application/json"):
+                    said = faults.from_response(500, {}, await _start_of(response))
+                    problem = str(said).removeprefix("HTTP 500: ")
+                    raise ModelError(said.fault, f"expected an event stream, got {response.content_type}: {problem}")
+                await _read(response, assembler, watchdog, stall, emit)
+                return assembler.finish()
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise ModelError(Fault.UNAVAILABLE, f"{error}; set SSL_CERT_FILE to trust a private authority") from None
+        except aiohttp.ClientResponseError as error:  # its text would show the proxy's password
+            raise ModelError(Fault.TRANSIENT, f"connection failed: {error.status} {error.message}") from None
+        except aiohttp.ClientError as error:
+            raise ModelError(Fault.TRANSIENT, f"connection failed: {error or type(error).__name__}") from None
+        except TimeoutError:
+            raise ModelError(Fault.STALLED, f"stalled: no content for {stall:g} s (limits.stall_seconds)") from None
+        except (msgspec.DecodeError, UnicodeError, AttributeError, LookupError, TypeError) as error:
+            raise ModelError(Fault.TRANSIENT, f"malformed stream: {error}") from None
+
+    def _proxy(self, url: str) -> str | None:
+        if url not in self._proxies:
+            self._proxies[url] = proxy_for(url, self._env)
+        return self._proxies[url]
+
+
+def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    """Resolved once for each URL: aiohttp's own `trust_env` does it on a thread for every request."""
+    from urllib.parse import urlsplit
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    def setting(name: str) -> str:
+        return env.get(name) or env.get(name.upper(), "")
+
+    parts = urlsplit(url)
+    proxy = setting(f"{parts.scheme}_proxy") or setting("all_proxy")
+    if not proxy or proxy_bypass_environment(parts.netloc, {"no": setting("no_proxy")}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _start_of(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.content.readexactly(2**16)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+
+
+async def _read(
+    response: aiohttp.ClientResponse, assembler: Assembler, watchdog: asyncio.Timeout, stall: float | None, emit: Emit
+) -> None:
+    clock = asyncio.get_running_loop().time
+    events, text = Events(), assembler.text
+    shown = progress = 0
+    while chunk := await response.content.readany():
+        for event in events.feed(chunk):
+            assembler.feed(event)
+        if len(text) > shown:
+            emit("text", "".join(text[shown:]))
+            shown = len(text)
+        if stall and assembler.progress > progress:
+            progress = assembler.progress
+            if (watchdog.when() or 0) < clock() + stall and not watchdog.expired():
+                watchdog.reschedule(clock() + stall * (1 + _SLACK))
+        if response.content.total_bytes > MAX_STREAM_BYTES:
+            raise ModelError(Fault.REJECTED, f"the reply is larger than {MAX_STREAM_BYTES // 2**20} MB")
+    for event in events.feed(b"\n\n"):
+        assembler.feed(event)

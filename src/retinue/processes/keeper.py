@@ -1,0 +1,129 @@
+"""A small process that starts one agent's commands, and ends all that descend from them when the engine hangs up.
+
+It runs as a script on the standard library alone, with a socket as stdin. Because it is a subreaper, `nohup` and
+`setsid` do not escape it, and because it watches the socket, it acts even when the engine was killed.
+"""
+
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+_PR_SET_CHILD_SUBREAPER = 36
+# Time for Git and its like to remove their lock files before SIGKILL.
+_GRACE_SECONDS = 0.1
+# An agent's `pkill python` must not end the keeper.
+_IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class Keeper:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._command: int | None = None
+        self._groups: set[int] = set()
+
+    def serve(self) -> None:
+        woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        while True:
+            if woken in select.select([self._channel.fileno(), woken], [], [])[0]:
+                os.read(woken, 4096)
+                self._reap()
+                continue
+            header, fds, _, _ = socket.recv_fds(self._channel, 4, 1)
+            if not header:
+                return
+            argv, cwd, env = marshal.loads(self._channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            self._start(argv, cwd, env, fds[0])
+
+    def end_everything(self) -> None:
+        self._command = None
+        deadline = time.monotonic() + _GRACE_SECONDS
+        self._signal_all(signal.SIGTERM)
+        while self._reap() and time.monotonic() < deadline:
+            time.sleep(0.005)
+        # A process may fork between a scan and its death, so go on until a scan finds nothing that can be killed.
+        while self._signal_all(signal.SIGKILL) and time.monotonic() < deadline + 5:
+            time.sleep(0.002)
+
+    def _start(self, argv: list[str], cwd: str, env: dict[str, str], output: int) -> None:
+        os.set_inheritable(output, False)
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, output, 1),
+            (os.POSIX_SPAWN_DUP2, output, 2),
+        ]
+        try:
+            os.chdir(cwd)
+            self._command = os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=_IGNORED)
+        except (OSError, ValueError) as error:
+            os.write(output, f"cannot start the command: {error}".encode(errors="replace"))
+            self._channel.sendall(b"exited 126\n")
+        else:
+            self._groups.add(self._command)
+            self._channel.sendall(b"started %d\n" % self._command)
+        finally:
+            os.close(output)
+
+    def _reap(self) -> bool:
+        """Collect the dead. Returns whether any child lives."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._command:
+                    self._command = None
+                    self._groups = {group for group in self._groups if _signal(-group, 0)}
+                    self._channel.sendall(b"exited %d\n" % os.waitstatus_to_exitcode(ended[1]))
+        except ChildProcessError:
+            return False
+        return True
+
+    def _signal_all(self, number: int) -> int:
+        any_child = self._reap()
+        if sys.platform != "linux":
+            return sum(_signal(-group, number) for group in self._groups)
+        return sum(_signal(pid, number) for pid in _descendants()) if any_child else 0
+
+
+def _signal(target: int, number: int) -> bool:
+    try:
+        os.kill(target, number)
+    except OSError:
+        return False
+    return True
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+        except (OSError, IndexError):
+            continue
+    found = [os.getpid()]
+    for pid in found:
+        found += children.get(pid, ())
+    return found[1:]
+
+
+def main() -> None:
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    keeper = Keeper(socket.socket(fileno=0))
+    try:
+        keeper.serve()
+    finally:
+        keeper.end_everything()
+
+
+if __name__ == "__main__":
+    main()

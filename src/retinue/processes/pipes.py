@@ -1,0 +1,80 @@
+"""Reading a process's output as it comes, and running a program that starts no others."""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import closing
+from typing import TypeVar
+
+T = TypeVar("T")
+# Takes a piece of output, and returns True when it has had enough.
+Sink = Callable[[bytes], bool | None]
+
+
+class Pipe:
+    """Passes what is written to `inlet` to a sink, or drops it once the sink is taken away."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.sink: Sink | None = sink
+        self.done = asyncio.Event()
+        self._outlet, inlet = os.pipe()
+        self.inlet = os.fdopen(inlet, "wb", buffering=0)
+        os.set_blocking(self._outlet, False)
+        asyncio.get_running_loop().add_reader(self._outlet, self._read)
+
+    def close(self) -> None:
+        self.inlet.close()
+        if not self.done.is_set():
+            self.done.set()
+            asyncio.get_running_loop().remove_reader(self._outlet)
+            os.close(self._outlet)
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self._outlet, 2**16)
+        except BlockingIOError:
+            return
+        if not data or (self.sink and self.sink(data)):
+            self.close()
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Await `work` to its end. A cancellation that comes meanwhile is raised afterwards."""
+    task = asyncio.ensure_future(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        if not task.cancelled():
+            task.exception()
+        raise cancelled
+    return task.result()
+
+
+async def run_program(argv: Sequence[str], cwd: str, env: Mapping[str, str], sink: Sink) -> tuple[int, str]:
+    """Run until the program ends or `sink` has had enough. Returns its status and the start of its stderr."""
+    complaints = bytearray()
+
+    def complain(data: bytes) -> None:
+        complaints.extend(data[: 2000 - len(complaints)])
+
+    with closing(Pipe(sink)) as out, closing(Pipe(complain)) as err:
+        with out.inlet, err.inlet:
+            # Popen, unlike the loop's own, starts a process without copying this one's memory map.
+            process = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out.inlet, stderr=err.inlet, process_group=0
+            )
+        try:
+            await out.done.wait()
+            await err.done.wait()  # a program whose reader has gone ends at its next write
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            if process.poll() is None:
+                await uninterrupted(asyncio.to_thread(process.wait))
+    return process.returncode, complaints.decode(errors="replace").strip()

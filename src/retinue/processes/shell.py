@@ -1,0 +1,141 @@
+"""An agent's shell: commands run under a keeper process, which is started on first use."""
+
+import asyncio
+import marshal
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from retinue.processes.pipes import Pipe, Sink, uninterrupted
+
+_PR_SET_DUMPABLE = 4
+# How long output may trail the command's exit. A background process can hold the pipe open for ever.
+_DRAIN_SECONDS = 0.1
+_GRACE_SECONDS = 0.5
+
+
+class Shell:
+    def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
+        self._cwd = cwd
+        self._env = dict(env)
+        self._keeper: _Keeper | None = None
+        self._pipes: list[Pipe] = []
+
+    async def run(self, command: str, sink: Sink, seconds: float | None) -> int | None:
+        """The command's exit status, or None if it ran out of time. What it left running lives until `close`."""
+        self._keeper = self._keeper or _Keeper()
+        bash = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
+        pipe = Pipe(sink)
+        self._pipes = [pipe, *(earlier for earlier in self._pipes if not earlier.done.is_set())]
+        try:
+            with pipe.inlet:
+                await self._keeper.start([bash, "-c", command], self._cwd, self._env, pipe.inlet.fileno())
+            status = await self._keeper.finish(seconds)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(pipe.done.wait(), _DRAIN_SECONDS)
+            return status
+        except BaseException:
+            await self.close()
+            raise
+        finally:
+            pipe.sink = None
+
+    async def close(self) -> None:
+        """End every process that this shell's commands started."""
+        keeper, self._keeper = self._keeper, None
+        try:
+            if keeper:
+                await uninterrupted(keeper.close())
+        finally:
+            while self._pipes:
+                self._pipes.pop().close()
+
+
+class _Keeper:
+    """The engine's end of `keeper.py`."""
+
+    def __init__(self) -> None:
+        _hide_environment()
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py")],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+        self._channel.setblocking(False)
+        self._unread = b""
+        self._group: int | None = None
+
+    async def start(self, argv: list[str], cwd: str, env: dict[str, str], output: int) -> None:
+        order = marshal.dumps((argv, cwd, env))
+        socket.send_fds(self._channel, [len(order).to_bytes(4)], [output])
+        await asyncio.get_running_loop().sock_sendall(self._channel, order)
+
+    async def finish(self, seconds: float | None) -> int | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._exit_status()
+        self._signal(signal.SIGTERM)
+        while True:
+            group = self._group
+            try:
+                async with asyncio.timeout(_GRACE_SECONDS):
+                    await self._exit_status()
+                return None
+            except TimeoutError:
+                continue
+            finally:
+                _signal_group(group, signal.SIGKILL)
+
+    async def close(self) -> None:
+        # Not `close`: a loop may put that off while it still counts the socket as in use.
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+        with suppress(OSError):
+            while await asyncio.get_running_loop().sock_recv(self._channel, 256):
+                pass
+        self._channel.close()
+        if await asyncio.to_thread(self._process.wait) < 0:
+            self._signal(signal.SIGKILL)
+
+    async def _exit_status(self) -> int:
+        while True:
+            while b"\n" not in self._unread:
+                if not (data := await asyncio.get_running_loop().sock_recv(self._channel, 256)):
+                    raise ConnectionError("the shell's supervisor was killed; the next command gets a new one")
+                self._unread += data
+            line, self._unread = self._unread.split(b"\n", 1)
+            what, number = line.split()
+            if what == b"exited":
+                self._group = None
+                return int(number)
+            self._group = int(number)
+
+    def _signal(self, number: int) -> None:
+        _signal_group(self._group, number)
+
+
+def _signal_group(group: int | None, number: int) -> None:
+    if group:
+        with suppress(OSError):
+            os.killpg(group, number)
+
+
+@cache
+def _hide_environment() -> None:
+    """Without this, a command could read the engine's keys from /proc."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

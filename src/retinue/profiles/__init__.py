@@ -1,0 +1,1 @@
+"""Profiles, skills and project instructions: the Markdown that shapes an agent."""

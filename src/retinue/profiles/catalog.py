@@ -1,0 +1,118 @@
+"""Finding profiles and skills by name. The first source that has a name wins."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.documents import read_text
+from retinue.errors import RetinueError, unknown
+from retinue.profiles.frontmatter import split
+from retinue.profiles.profile import Profile, parse_profile
+
+BUILT_IN = Path(__file__).with_name("builtin")
+DEFAULT_PROFILE = "task"
+_TO_TRUST = "after a look, run `retinue trust`"
+
+
+class Source(Struct, frozen=True):
+    folder: Path
+    # Gives None for a file that is not trusted.
+    read: Callable[[Path], str | None] = read_text
+
+
+class Skill(Struct, frozen=True):
+    name: str
+    description: str
+    path: Path
+    text: str
+
+
+class Catalog:
+    """Reads a source only when a name has not been found before it. Files that were skipped end up in `notes`."""
+
+    def __init__(self, profiles: Sequence[Source], skills: Sequence[Source]) -> None:
+        self.notes: list[str] = []
+        self._sources = profiles
+        self._skill_sources = skills
+        self._loaded: dict[Path, Profile | RetinueError | None] = {}
+
+    def get(self, name: str) -> Profile:
+        for source in self._sources:
+            # The built-in files are named after their profiles, so one is enough to read.
+            paths = [p for p in profile_files(source.folder) if source.folder != BUILT_IN or p.stem == name]
+            loaded = {path: self._load(path, source) for path in paths}
+            for profile in loaded.values():
+                if isinstance(profile, Profile) and profile.name == name:
+                    return profile
+            for path, fault in loaded.items():
+                # The profile that it would have shadowed may allow far more than its author meant to.
+                if path.stem == name and isinstance(fault, RetinueError):
+                    raise RetinueError(f'cannot use the agent "{name}": {path}: {fault}')
+        error = unknown("agent", name, (profile.name for profile in self.all()))
+        raise RetinueError("\n".join([str(error), *dict.fromkeys(self.notes)]))
+
+    def all(self) -> list[Profile]:
+        """The profile that each name stands for."""
+        found: dict[str, Profile] = {}
+        for source in self._sources:
+            for path in profile_files(source.folder):
+                if isinstance(profile := self._load(path, source), Profile):
+                    winner = found.get(profile.name)
+                    found[profile.name] = (
+                        replace(winner, shadows=(*winner.shadows, profile.source)) if winner else profile
+                    )
+        return list(found.values())
+
+    def skill(self, name: str) -> Skill | None:
+        for source in self._skill_sources:
+            for path in skill_files(source.folder):
+                try:
+                    skill = _read_skill(path, source)
+                except RetinueError as error:
+                    self.notes += [f"skipped {path}: {error}"] * (path.parent.name == name)
+                    continue
+                if name in (skill.name, path.parent.name):
+                    return skill
+        self.notes.append(f'no skill named "{name}" was found, so it is left out; add a folder {name}/ with a SKILL.md')
+        return None
+
+    def _load(self, path: Path, source: Source) -> Profile | RetinueError | None:
+        if path not in self._loaded:
+            try:
+                text = source.read(path)
+                self._loaded[path] = profile = None if text is None else parse_profile(text, path)
+            except RetinueError as error:
+                self._loaded[path] = error
+                self.notes.append(f"skipped {path}: {error}")
+            else:
+                if profile is None:
+                    self.notes.append(f"skipped profiles in {source.folder} that are new or changed; {_TO_TRUST}")
+                elif source.folder == BUILT_IN:
+                    self._loaded[path] = replace(profile, source="built-in")
+        return self._loaded[path]
+
+
+def _read_skill(path: Path, source: Source) -> Skill:
+    if (text := source.read(path)) is None:
+        raise RetinueError(f"it is new or changed; {_TO_TRUST}")
+    entries, body = split(text, ("name", "description")) if text.lstrip().startswith("---") else ({}, text)
+    return Skill(str(entries.get("name") or path.parent.name), str(entries.get("description") or ""), path, body)
+
+
+def profile_files(folder: Path) -> list[Path]:
+    return [path for path in _files(folder, "**/*.[mM][dD]") if path.stem.lower() not in ("readme", "skill")]
+
+
+def skill_files(folder: Path) -> list[Path]:
+    # The first pattern follows a skill's folder that is a link; `**` does not.
+    return list(
+        dict.fromkeys(
+            path for depth in ("*", "**") for path in _files(folder, f"{depth}/[sS][kK][iI][lL][lL].[mM][dD]")
+        )
+    )
+
+
+def _files(folder: Path, pattern: str) -> Iterator[Path]:
+    return (path for path in sorted(folder.glob(pattern)) if not path.name.startswith(".") and path.is_file())

@@ -1,0 +1,19 @@
+"""A project's instructions to agents."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+MAX_BYTES = 64 * 1024
+# Only the first that a folder has is read.
+_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "agents.md", "CLAUDE.md")
+
+
+def project_instructions(folders: Sequence[Path], root: Path) -> Iterator[tuple[Path, bytes]]:
+    for folder in folders:
+        # A link out of the project could send any of the user's files to the model.
+        found = (path for name in _NAMES if (path := folder / name).is_file() and path.resolve().is_relative_to(root))
+        for path in islice(found, 1):
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES)
+                yield path, data + b"\n[The file goes on; read it for the rest.]" * bool(file.read(1))

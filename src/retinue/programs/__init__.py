@@ -1,0 +1,1 @@
+"""Runs whose body starts other runs. Each is an async function over the engine."""

@@ -1,0 +1,23 @@
+"""The store's tables, over one connection."""
+
+from pathlib import Path
+
+from retinue.errors import StoreError
+from retinue.store.database import Database
+from retinue.store.runs import Runs
+from retinue.store.transcripts import Transcripts
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "retinue.db"
+        self.transaction = Database(self.path)
+        self.runs = Runs(self.transaction)
+        self.transcripts = Transcripts(self.transaction)
+
+    def check(self) -> None:
+        if (verdict := self.transaction.query("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise StoreError(f"the store {self.path} is damaged: {verdict}; move it aside to start a new one")
+
+    def close(self) -> None:
+        self.transaction.close()

@@ -1,0 +1,28 @@
+"""Agents' transcripts, which only grow."""
+
+import time
+
+import msgspec
+
+from retinue.messages import Message
+from retinue.store.database import Database
+from retinue.store.runs import encoded
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+class Transcripts:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def append(self, agent: str, run_id: str, message: Message) -> None:
+        sql = "INSERT INTO messages (agent, run, at, body) VALUES (?, ?, ?, ?)"
+        self._db.query(sql, agent, run_id, time.time(), encoded(message))
+
+    def of_agent(self, agent: str) -> list[Message]:
+        return [
+            _decode(body) for (body,) in self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq", agent)
+        ]
+
+    def has_begun(self, agent: str, run_id: str) -> bool:
+        return bool(self._db.query("SELECT 1 FROM messages WHERE agent = ? AND run = ? LIMIT 1", agent, run_id))

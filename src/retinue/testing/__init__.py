@@ -1,0 +1,5 @@
+"""A scripted model on loopback, for testing code that uses Retinue. See `docs/library.md`."""
+
+from retinue.testing.model import ScriptedModel, call
+
+__all__ = ["ScriptedModel", "call"]

@@ -1,0 +1,41 @@
+"""The Markdown that models read, and clipping text to size."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+
+
+class Texts:
+    """A Markdown file in the package, whose `# name` sections are templates."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __call__(self, section: str, /, **values: object) -> str:
+        return _sections(self._path)[section].format_map(values)
+
+
+@cache
+def _sections(path: str) -> dict[str, str]:
+    _, *parts = re.split(r"(?m)^# (\w+)\n", (_PACKAGE / path).read_text("utf-8"))
+    return {name: body.strip() for name, body in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def clip(text: str, limit: int) -> str:
+    """About `limit` characters of `text`, from both of its ends."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters left out ...]\n{text[-half:]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def well_formed(text: str) -> str:
+    """`text` without the lone surrogates that stand for a file name's or an argument's undecodable bytes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""The tools that a child works with."""

@@ -1,0 +1,46 @@
+"""Output of any length, in bounded memory: its two ends for the model, and a file for the rest."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from retinue.tools.site import Bench
+
+MAX_SAVED_BYTES = 32 * 2**20
+
+
+class Output:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._limit = bench.site.output_bytes
+        self._size = 0
+        self._head = b""
+        self._tail = b""
+        self._file: Path | None = None
+        self._saved = 0
+
+    def add(self, data: bytes) -> None:
+        if self._size + len(data) > self._limit:
+            self._save(data if self._size > self._limit else self._head + data)
+        self._head += data[: self._limit - len(self._head)]
+        self._tail = (self._tail + data)[-self._limit :]
+        self._size += len(data)
+
+    def text(self) -> str:
+        mask = self._bench.secrets.mask
+        if self._size <= self._limit:
+            return mask(self._head).decode(errors="replace")
+        # Errors and totals come last, so the end gets most of the room.
+        head, tail = mask(self._head)[: self._limit // 4], mask(self._tail)[-self._limit * 5 // 8 :]
+        saved = "The whole output is" if self._saved == self._size else f"The first {self._saved:,} bytes are"
+        where = f" {saved} in {self._file}" if self._saved else ""
+        gap = f"\n[{self._size - len(head) - len(tail):,} bytes left out.{where} ]\n"
+        return head.decode(errors="replace") + gap + tail.decode(errors="replace")
+
+    def _save(self, data: bytes) -> None:
+        if self._saved >= MAX_SAVED_BYTES or (self._file and self._saved < self._size):
+            return
+        with suppress(OSError):  # on a full disk, the two ends are still worth having
+            self._file = self._file or self._bench.own_folder("output") / f"{os.urandom(4).hex()}.txt"
+            with self._file.open("ab") as file:
+                self._saved += file.write(self._bench.secrets.mask(data))

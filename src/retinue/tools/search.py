@@ -1,0 +1,131 @@
+"""`grep` and `find`, on ripgrep where it is installed and on Git where it is not."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from retinue.processes.pipes import run_program
+from retinue.tools import globs
+from retinue.tools.files import Positive, listing
+from retinue.tools.git import QUIET_GIT
+from retinue.tools.site import Bench
+from retinue.tools.tool import ToolError
+
+MAX_MATCHES = 5000
+_LINE_BYTES = 400
+_LONGEST_RECORD = 8192
+_RIPGREP = ["--no-config", "--hidden", "--glob=!.git", "--null"]
+_MATCH = re.compile(rb"([^\0]*)\0(\d+)[:\0]([^\n]*)\n")
+Match = tuple[str, int, bytes]
+
+
+async def grep(
+    bench: Bench,
+    pattern: str,
+    path: str = ".",
+    glob: str = "",
+    ignoreCase: bool = False,
+    literal: bool = False,
+    context: Annotated[int, Meta(ge=0)] = 0,
+    limit: Positive = 100,
+) -> str:
+    target = bench.resolve(path)
+    target.stat()
+    folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
+    options = ["-n", "-H", *["-i"] * ignoreCase, *["-F"] * literal, "-e", pattern, "--", f"./{name}"]
+    if ripgrep := _ripgrep(bench):
+        argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options]
+    else:
+        scope = ["--exclude-standard"] if name == "." else []
+        argv = [*QUIET_GIT, "--literal-pathspecs", "grep", "--no-index", *scope, "-zIP", "--no-color", "--no-column"]
+        argv += ["--no-full-name", *options]
+    found = _Matches(_wanted(bench, folder, glob), min(limit, MAX_MATCHES))
+    status, complaint = await run_program(argv, str(folder), bench.secrets.clean_env, found.add)
+    if not found.matches:
+        if status > 1:
+            raise ToolError(complaint)
+        return "No matches."
+    shown = sorted(found.matches[: found.limit])
+    lines = await asyncio.to_thread(list, _lines(bench, folder, shown, min(context, 100)))
+    more = f"\n\n[Stopped at {found.limit} matches. Raise limit, or narrow the search.]"
+    return "\n".join(lines) + more * (len(found.matches) > found.limit)
+
+
+class _Matches:
+    def __init__(self, wanted: Callable[[str], bool], limit: int) -> None:
+        self.matches: list[Match] = []
+        self.limit = limit
+        self._wanted = wanted
+        self._rest = b""
+        self._last = b"", "", False
+
+    def add(self, data: bytes) -> bool:
+        data, end = self._rest + data, 0
+        while record := _MATCH.match(data, end):
+            end = record.end()
+            if record[1] != self._last[0]:
+                name = os.fsdecode(record[1]).removeprefix("./")
+                self._last = record[1], name, self._wanted(name)
+            if self._last[2]:
+                self.matches.append((self._last[1], int(record[2]), record[3][:_LONGEST_RECORD]))
+        self._rest = data[end : end + _LONGEST_RECORD]
+        return len(self.matches) > self.limit
+
+
+def _lines(bench: Bench, folder: Path, matches: list[Match], context: int) -> Iterator[str]:
+    for name, group in groupby(matches, key=lambda match: match[0]):
+        hits = {number: text for _, number, text in group}
+        lines = (_around(folder / name, set(hits), context) if context else {}) | hits
+        shown_name = os.path.relpath(folder / name, bench.site.cwd)
+        for number, text in sorted(lines.items()):
+            mark, text = ":" if number in hits else "-", bench.secrets.mask(text.rstrip(b"\r\n"))
+            more = " [...]" * (len(text) > _LINE_BYTES)
+            yield f"{shown_name}{mark}{number}{mark} {text[:_LINE_BYTES].decode('utf-8-sig', 'replace')}{more}"
+
+
+def _around(path: Path, numbers: set[int], context: int) -> dict[int, bytes]:
+    wanted = {near for number in numbers for near in range(number - context, number + context + 1)}
+    lines, number, last = {}, 1, max(wanted)
+    with path.open("rb") as file:
+        while number <= last and (piece := file.readline(_LONGEST_RECORD)):
+            if number in wanted and number not in lines:
+                lines[number] = piece
+            number += piece.endswith(b"\n")
+    return lines
+
+
+async def find(bench: Bench, pattern: str, path: str = ".", limit: Positive = 1000) -> str:
+    folder = bench.resolve(path)
+    if not folder.is_dir():
+        raise ToolError(f"{path} is not a folder.")
+    wanted = _wanted(bench, folder, pattern.removeprefix(str(folder)))
+    if ripgrep := _ripgrep(bench):
+        argv = [ripgrep, *_RIPGREP, "--files"]
+    else:  # the files that lack a pattern which nothing matches
+        argv = [*QUIET_GIT, "grep", "--no-index", "--exclude-standard", "--no-full-name", "-zLP", "-e", r"\A(?!)"]
+    output = bytearray()
+    await run_program(argv, str(folder), bench.secrets.clean_env, output.extend)
+
+    def matching() -> list[str]:
+        prefix = os.path.relpath(folder, bench.site.cwd)
+        names = filter(wanted, os.fsdecode(bytes(output)).split("\0")[:-1])
+        return sorted(os.path.normpath(os.path.join(prefix, name)) for name in names)
+
+    return listing(await asyncio.to_thread(matching), limit) or "No files match."
+
+
+def _ripgrep(bench: Bench) -> str | None:
+    return shutil.which("rg", path=bench.secrets.clean_env.get("PATH", os.defpath))
+
+
+def _wanted(bench: Bench, folder: Path, glob: str) -> Callable[[str], bool]:
+    # The glob is applied here because ripgrep's own would override .gitignore, and Git's has no braces.
+    fits = globs.matcher(glob or "*")
+    return lambda name: fits(name) and bench.site.access_to(os.path.join(folder, name)) != "none"

@@ -1,0 +1,90 @@
+"""Where an agent works, and what its tools may reach from there."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from retinue.processes.shell import Shell
+from retinue.tools.tool import ToolError
+
+Access = Literal["none", "read", "write"]
+MASK = b"[masked]"
+# Nobody can answer a pager, an editor or a password prompt.
+_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
+# Git exports these to its hooks. They would point a child's Git at the caller's repository and index.
+_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+class Site(Struct, frozen=True):
+    cwd: str
+    # The run's own files: long output, and temporary files.
+    folder: str
+    # Real paths of folders. The deepest one that holds a path decides.
+    access: dict[str, Access]
+    output_bytes: int = 50_000
+    command_seconds: float | None = None
+
+    def access_to(self, real_path: str) -> Access:
+        while real_path not in self.access and real_path != "/":
+            real_path = os.path.dirname(real_path)
+        return self.access.get(real_path, "none")
+
+
+class Secrets:
+    """Provider keys, which reach neither a child's shell nor its model."""
+
+    def __init__(self, env: Mapping[str, str], names: Iterable[str]) -> None:
+        hidden = {*names}
+        # A shorter value is a placeholder such as "none", and masking it would garble files.
+        self._values = sorted({v for n in hidden if len(v := os.fsencode(env.get(n, "").strip())) >= len(MASK)})[::-1]
+        hidden.update(_GIT_LOCATIONS)
+        self.clean_env = {
+            name: value for name, value in env.items() if name not in hidden and not self.within(os.fsencode(value))
+        } | _UNATTENDED
+
+    def within(self, data: bytes) -> bool:
+        return any(value in data for value in self._values)
+
+    def mask(self, data: bytes) -> bytes:
+        """The same length as `data`, so that offsets hold and text can be masked before it is cut."""
+        for value in self._values:
+            data = data.replace(value, MASK.ljust(len(value), b"*"))
+        return data
+
+
+class Bench:
+    """What a coding tool is handed: the site, and the things that live as long as the task."""
+
+    def __init__(self, site: Site, secrets: Secrets) -> None:
+        self.site = site
+        self.secrets = secrets
+
+    def resolve(self, path: str, need: Access = "read") -> Path:
+        if "\0" in path:
+            raise ToolError("A path cannot hold a NUL character.")
+        real = os.path.realpath(os.path.join(self.site.cwd, os.path.expanduser(path)))
+        granted = self.site.access_to(real)
+        if granted == "none":
+            raise ToolError(f"Refused: {path} is outside the folders that you may use. Work in {self.site.cwd}.")
+        if need == "write" and granted != "write":
+            raise ToolError(f"Refused: {path} is read-only for you. Use a path relative to your working directory.")
+        if need == "write" and ".git" in real.lower().split("/"):
+            raise ToolError(f"Refused: {path} is one of Git's own files.")
+        return Path(real)
+
+    def own_folder(self, name: str) -> Path:
+        Path(self.site.folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder := Path(self.site.folder, name)).mkdir(exist_ok=True)
+        return folder
+
+    @cached_property
+    def shell(self) -> Shell:
+        return Shell(self.site.cwd, self.secrets.clean_env | {"PWD": self.site.cwd})
+
+    async def aclose(self) -> None:
+        if "shell" in vars(self):
+            await self.shell.close()

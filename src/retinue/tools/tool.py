@@ -1,0 +1,68 @@
+"""A tool, and making one from a typed Python function."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from retinue.errors import RetinueError
+from retinue.messages import ToolResult, ToolSpec
+from retinue.texts import Texts
+from retinue.tools import shapes
+from retinue.types import Json
+
+manual = Texts("tools/manual.md")
+
+
+class ToolError(Exception):
+    """A refusal or a failure, worded for the model."""
+
+
+class Tool(Struct, frozen=True):
+    spec: ToolSpec
+    # Takes the model's arguments, then any leading ones that the tool was declared with.
+    run: Callable[..., Awaitable[ToolResult]]
+
+
+def from_function(
+    function: Callable[..., Any], *, description: str | None = None, read_only: bool = False, leading: int = 0
+) -> Tool:
+    """A tool that checks arguments against `function`'s annotations. A plain function runs on a thread."""
+    name = getattr(function, "__name__", "")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise RetinueError(f"{function!r} cannot be a tool; use a function whose name is ASCII letters, digits and _")
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[leading:]
+        if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
+            raise TypeError("every parameter needs a name that a caller can use")
+        hints = get_type_hints(function, include_extras=True)
+        fields: list[Any] = [
+            (p.name, hints.get(p.name, Any), *([] if p.default is p.empty else [p.default])) for p in parameters
+        ]
+        signature = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
+        schema = shapes.schema_of(signature)
+    except (TypeError, NameError, ValueError) as error:
+        raise RetinueError(f"{name} cannot be a tool: {error}") from None
+    optional = {p.name for p in parameters if p.default is not p.empty}
+    is_async = inspect.iscoroutinefunction(function)
+
+    async def run(arguments: Json, *first: Any) -> ToolResult:
+        # Models often send null for what they mean to leave out.
+        given = {key: value for key, value in arguments.items() if value is not None or key not in optional}
+        try:
+            checked = msgspec.structs.asdict(shapes.build(signature, given))
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments: {error}. {name} takes: {', '.join(schema['properties'])}.") from None
+        if is_async:
+            value = await function(*first, **checked)
+        else:
+            value = await asyncio.to_thread(function, *first, **checked)
+        if isinstance(value, ToolResult):
+            return value
+        return ToolResult(value if isinstance(value, str) else shapes.to_json(value))
+
+    return Tool(ToolSpec(name, description or inspect.getdoc(function) or name, schema, read_only), run)

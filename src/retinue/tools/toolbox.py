@@ -1,0 +1,102 @@
+"""The coding tools by name, and the one place where any tool is called."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+from importlib import import_module
+
+from msgspec.structs import replace
+
+from retinue.messages import ToolCall, ToolResult, ToolSpec
+from retinue.tools.output import Output
+from retinue.tools.site import Bench
+from retinue.tools.tool import Tool, ToolError, from_function, manual
+
+# The module of each tool, in the order in which they are offered.
+_MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git"}
+READERS = tuple(_MODULES)
+_MODULES |= {"edit": "edit", "write": "files", "bash": "bash"}
+CODING_TOOLS = tuple(_MODULES)
+# Other hosts' names, in lower case and without underscores.
+_ALIASES = {
+    "readfile": "read",
+    "readmanyfiles": "read",
+    "view": "read",
+    "writefile": "write",
+    "editfile": "edit",
+    "multiedit": "edit",
+    "replace": "edit",
+    "patch": "edit",
+    "applypatch": "edit",
+    "shell": "bash",
+    "runshellcommand": "bash",
+    "glob": "find",
+    "grepsearch": "grep",
+    "searchfilecontent": "grep",
+    "list": "ls",
+    "listdirectory": "ls",
+}
+# Room for the line that a tool adds to output that it has already cut to size.
+_NOTE_BYTES = 500
+
+
+def canonical(name: str) -> str | None:
+    folded = name.strip().lower().replace("_", "")
+    return folded if folded in _MODULES else _ALIASES.get(folded)
+
+
+@cache
+def coding_tool(name: str) -> Tool:
+    function = getattr(import_module(f"retinue.tools.{_MODULES[name]}"), name)
+    return from_function(function, description=manual(name), read_only=name in READERS, leading=1)
+
+
+class Toolbox:
+    """One agent's tools: coding tools, which run here, and granted ones, which run wherever `forward` takes them."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        coding: Sequence[str],
+        granted: Sequence[ToolSpec],
+        forward: Callable[[ToolCall], Awaitable[ToolResult]],
+    ) -> None:
+        self._bench = bench
+        self._coding = {name: coding_tool(name) for name in coding}
+        self._forward = forward
+        self.specs = (*(tool.spec for tool in self._coding.values()), *granted)
+        self._read_only = {spec.name: spec.read_only for spec in self.specs}
+
+    def only_reads(self, call: ToolCall) -> bool:
+        return self._read_only.get(call.name, False)
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        """Every failure is a result, and every result is masked and bounded."""
+        try:
+            result = await self._run(call)
+        except ToolError as error:
+            result = ToolResult(str(error), error=True)
+        except Exception as error:
+            result = ToolResult(f"{type(error).__name__}: {error}", error=True)
+        data = self._bench.secrets.mask(result.text.encode(errors="replace"))
+        if len(data.decode(errors="replace")) > self._bench.site.output_bytes + _NOTE_BYTES:
+            (output := Output(self._bench)).add(data)
+            data = output.text().encode()
+        return replace(result, text=data.decode() if data.strip() else "(no output)", call_id=call.id)
+
+    async def _run(self, call: ToolCall) -> ToolResult:
+        if call.name not in self._read_only:
+            raise ToolError(
+                f"Refused: {call.name} is not available. Your tools: {', '.join(self._read_only) or 'none'}."
+            )
+        if call.fault:
+            raise ToolError(f"Not run: the arguments are not a valid JSON object ({call.fault}). Call it again.")
+        if not (tool := self._coding.get(call.name)):
+            return await self._forward(call)
+        if not tool.spec.read_only:
+            return await tool.run(call.arguments, self._bench)
+        try:
+            async with asyncio.timeout(self._bench.site.command_seconds):
+                return await tool.run(call.arguments, self._bench)
+        except TimeoutError:
+            raise ToolError("Timed out. Narrow the request.") from None

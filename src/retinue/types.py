@@ -1,0 +1,154 @@
+"""The values that cross every layer: a task going in, events on the way, a result coming out."""
+
+import os
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta, Struct, structs
+
+from retinue.errors import RunFailed
+
+Json = dict[str, Any]
+Count = Annotated[int, Meta(ge=1, le=2**53)]
+Amount = Annotated[float, Meta(gt=0, le=1e9)]
+Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+Where = Literal["shared", "scratch", "isolated"]
+Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
+EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note"]
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    PARTIAL = "partial"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    SKIPPED = "skipped"
+
+    @property
+    def settled(self) -> bool:
+        return self not in (State.QUEUED, State.RUNNING, State.WAITING)
+
+
+class Usage(Struct, frozen=True):
+    """Tokens as the provider counted them. `input` includes the cached ones; `cost` is in USD, or None if unknown."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float | None = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            None if self.cost is None or other.cost is None else round(self.cost + other.cost, 12),
+        )
+
+
+class Limits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What one agent may spend on one task."""
+
+    max_turns: Count | None = None
+    max_tool_calls: Count | None = None
+    max_tokens: Count | None = None
+    timeout_seconds: Amount | None = None
+    stall_seconds: Amount | None = None
+
+    def over(self, defaults: "Limits") -> "Limits":
+        pairs = zip(structs.astuple(self), structs.astuple(defaults), strict=True)
+        return Limits(*(default if own is None else own for own, default in pairs))
+
+
+class Task(Struct, frozen=True):
+    """A request for one agent. What it leaves unset comes from its profile, then from the configuration."""
+
+    prompt: str
+    id: str | None = None
+    description: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    thinking: Thinking | None = None
+    system_prompt: str | None = None
+    tools: Sequence[str | Callable[..., Any]] | None = None
+    schema: Json | type | None = None
+    cwd: str | os.PathLike[str] | None = None
+    depends_on: Sequence[str] = ()
+    limits: Limits = Limits()
+    resume_from: str | None = None
+
+
+class Event(Struct, frozen=True):
+    """One step of progress. `task` is None for the batch itself."""
+
+    kind: EventKind
+    run: str
+    task: str | None
+    state: State
+    usage: Usage
+    text: str = ""
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """How a run's body ended."""
+
+    state: State
+    reason: str | None = None
+    output: str = ""
+    data: Any = None
+
+
+class TaskResult(Struct, frozen=True, kw_only=True):
+    id: str
+    state: State
+    reason: str | None
+    output: str
+    data: Any
+    files: list[str]
+    landing: Landing | None
+    usage: Usage
+    run: str
+    title: str
+    agent: str | None
+    model: str | None
+    turns: int
+    notes: list[str]
+
+    def check(self) -> Self:
+        """Raise `RunFailed` unless the task completed."""
+        if self.state is not State.COMPLETED:
+            raise RunFailed(f"{self.id} is {self.state}" + (f": {self.reason}" if self.reason else ""))
+        return self
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    id: str
+    state: State
+    reason: str | None
+    usage: Usage
+    tasks: list[TaskResult]
+    title: str
+    cwd: str
+    created: float
+    finished: float | None
+    notes: list[str]
+
+    def __getitem__(self, task_id: str) -> TaskResult:
+        return {task.id: task for task in self.tasks}[task_id]
+
+    def check(self) -> Self:
+        """Raise `RunFailed` unless every task completed."""
+        if self.state is not State.COMPLETED:
+            raise RunFailed(f"run {self.id} is {self.state}" + (f": {self.reason}" if self.reason else ""))
+        return self
