@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,6 +12,8 @@ from retinue.agent.protocol import Directive
 from retinue.engine.run import Run
 from retinue.engine.specs import Budget, Job
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
+from retinue.store.runs import encoded
+from retinue.texts import well_formed
 from retinue.tools import structured
 from retinue.tools.site import Access, Site
 from retinue.types import EventKind, Outcome, State
@@ -68,20 +71,26 @@ class Session:
             self.run.emit(kind, text)
 
     async def record(self, message: Message) -> None:
-        run = self.run
-        with self._store.transaction:
-            self._store.transcripts.append(self._agent, run.id, message)
-            if isinstance(message, Reply | Summary):
-                run.charge(message.usage)
-            if isinstance(message, Reply) and message.model != self._model:
-                self._model = message.model
-                self._store.runs.set_model(run.id, message.model)
-            if isinstance(message, ToolResult) and message.wrote:
-                run.update(files=tuple(sorted({*run.report.files, os.path.relpath(message.wrote, self.job.root)})))
+        # Encoded here, so that a message that cannot be stored fails its own task and not the whole group.
+        await self._store.commit(partial(self._write, message, encoded(message)))
         if isinstance(message, Reply):
-            if message.text.strip():  # what a run that is stopped has to show
-                run.report = replace(run.report, output=message.text)
-            run.emit("turn", message.text)
+            self.run.emit("turn", message.text)
+
+    def _write(self, message: Message, body: str) -> None:
+        run = self.run
+        self._store.transcripts.append(self._agent, run.id, body)
+        match message:
+            case Summary():
+                run.charge(message.usage)
+            case Reply():
+                run.charge(message.usage)
+                if message.text.strip():  # what a run that is stopped has to show
+                    run.report = replace(run.report, output=message.text)
+                if message.model != self._model:
+                    self._model = message.model
+                    self._store.runs.set_model(run.id, message.model)
+            case ToolResult(wrote=str(path)):
+                run.update(files=tuple(sorted({*run.report.files, well_formed(os.path.relpath(path, self.job.root))})))
 
     async def checkpoint(self) -> Directive:
         return Directive(stop=self.run.over_budget(Budget.stops_running))

@@ -124,9 +124,10 @@ class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Json | None = None
     error: Any = None
+    done: bool = False
 
 
-_decode = msgspec.json.Decoder(_Chunk, strict=False).decode
+_decode = msgspec.json.Decoder(_Chunk, strict=False).decode_lines
 
 
 class _Assembler:
@@ -142,29 +143,26 @@ class _Assembler:
         self._finish: str | None = None
         self._refused = False
 
-    def feed(self, event: bytes) -> None:
-        if event == b"[DONE]":
-            self._finish = self._finish or "stop"
-            return
-        chunk = _decode(event)
-        if chunk.error:
-            raise faults.from_stream(chunk.error)
-        if chunk.usage:
-            self._usage = chunk.usage
-        for choice in chunk.choices or ():
-            if choice.finish_reason:
-                self._finish = choice.finish_reason
-            if choice.delta:
-                self._take(choice.delta)
+    def feed(self, events: bytes) -> None:
+        for chunk in _decode(events):
+            for choice in chunk.choices or ():
+                if choice.finish_reason:
+                    self._finish = choice.finish_reason
+                if choice.delta:
+                    self._take(choice.delta)
+            if chunk.error:
+                raise faults.from_stream(chunk.error)
+            if chunk.usage:
+                self._usage = chunk.usage
+            if chunk.done:
+                self._finish = self._finish or "stop"
 
     def _take(self, delta: _Delta) -> None:
-        if text := delta.content or delta.refusal:
-            if not isinstance(text, str):
-                text = "".join(part.get("text", "") for part in text)
-            self.text.append(text)
-            self.progress += len(text.strip())
-            if delta.refusal:
-                self._refused = True
+        if text := delta.content:
+            self.text.append(text if isinstance(text, str) else "".join(part.get("text", "") for part in text))
+        if delta.refusal:
+            self.text.append(delta.refusal)
+            self._refused = True
         if thought := delta.reasoning_content or delta.reasoning:
             field = "reasoning_content" if delta.reasoning_content else "reasoning"
             self._thoughts.setdefault(field, []).append(thought)
@@ -173,8 +171,9 @@ class _Assembler:
             self._add_details(delta.reasoning_details)
         if delta.extra_content:
             self._native["extra_content"] = delta.extra_content
-        for piece in delta.tool_calls or ():
-            self._add_to_call(piece)
+        if delta.tool_calls:
+            for piece in delta.tool_calls:
+                self._add_to_call(piece)
 
     def _add_details(self, pieces: list[Json]) -> None:
         """OpenRouter streams a block's text in pieces, and wants the block back whole."""
@@ -195,7 +194,8 @@ class _Assembler:
         function = piece.function or _Function()
         call = self._by_index.get(piece.index)
         if piece.id and (call is None or call.id not in ("", piece.id)):
-            call = next((c for c in self._calls if c.id == piece.id and not function.name), None)
+            continued = call if function.arguments else None
+            call = None if function.name else next((c for c in self._calls if c.id == piece.id), continued)
         elif call is None and not function.name and self._calls:
             call = self._calls[-1]
         if call and function.name and call.name and _starts_another(call, function):

@@ -99,7 +99,7 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = msgspec.json.Decoder(_Event).decode_lines
 
 
 class _Assembler:
@@ -111,24 +111,25 @@ class _Assembler:
         self._usage: Json = {}
         self._stop: str | None = None
 
-    def feed(self, event: bytes) -> None:
-        if event == b"[DONE]":
-            return
-        parsed = _decode(event)
-        match parsed.type:
-            case "content_block_delta" if parsed.delta:
-                self._add(parsed.index, parsed.delta)
-            case "content_block_start" if parsed.content_block:
-                self._start(parsed.index, parsed.content_block)
-            case "message_start" if parsed.message:
-                self._usage = parsed.message.get("usage") or {}
+    def feed(self, events: bytes) -> None:
+        for event in _decode(events):
+            self._take(event)
+
+    def _take(self, event: _Event) -> None:
+        match event.type:
+            case "content_block_delta" if event.delta:
+                self._add(event.index, event.delta)
+            case "content_block_start" if event.content_block:
+                self._start(event.index, event.content_block)
+            case "message_start" if event.message:
+                self._usage = event.message.get("usage") or {}
             case "message_delta":
-                self._usage |= {name: count for name, count in (parsed.usage or {}).items() if count}
-                self._stop = (parsed.delta and parsed.delta.stop_reason) or self._stop
+                self._usage |= {name: count for name, count in (event.usage or {}).items() if count}
+                self._stop = (event.delta and event.delta.stop_reason) or self._stop
             case "message_stop":
                 self._stop = self._stop or "end_turn"
             case "error":
-                raise faults.from_stream(parsed.error)
+                raise faults.from_stream(event.error)
 
     def _start(self, index: int, block: Json) -> None:
         self._open[index] = block, DraftCall(block.get("id"), block.get("name"))

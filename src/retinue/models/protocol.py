@@ -64,10 +64,11 @@ class Assembler(Protocol):
     """Builds one reply from the events of a stream."""
 
     text: list[str]
-    # Characters of real content so far. Keep-alives and blank deltas do not count.
+    # Grows with real content other than text. Keep-alives and blank deltas do not count.
     progress: int
 
-    def feed(self, event: bytes) -> None: ...
+    def feed(self, events: bytes) -> None:
+        """Take any number of whole events, as JSON values one after another."""
 
     def finish(self) -> Reply: ...
 

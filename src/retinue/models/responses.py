@@ -72,9 +72,12 @@ class _Event(Struct, gc=False):
     delta: Any = None
     item: Json | None = None
     response: Json | None = None
+    error: Any = None
+    code: Any = None
+    message: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = msgspec.json.Decoder(_Event).decode_lines
 
 
 class _Assembler:
@@ -86,26 +89,26 @@ class _Assembler:
         self._items: list[Json] = []
         self._response: Json | None = None
 
-    def feed(self, event: bytes) -> None:
-        if event == b"[DONE]":
+    def feed(self, events: bytes) -> None:
+        for event in _decode(events):
+            self._take(event)
+
+    def _take(self, event: _Event) -> None:
+        if isinstance(event.delta, str):
+            self.progress += len(event.delta.strip())
+            if event.type == "response.output_text.delta":
+                self.text.append(event.delta)
             return
-        parsed = _decode(event)
-        if isinstance(parsed.delta, str):
-            self.progress += len(parsed.delta.strip())
-            if parsed.type == "response.output_text.delta":
-                self.text.append(parsed.delta)
-            return
-        match parsed.type:
-            case "response.output_item.done" if parsed.item:
-                self._items.append(parsed.item)
+        match event.type:
+            case "response.output_item.done" if event.item:
+                self._items.append(event.item)
                 self.progress += 1
             case "response.completed" | "response.incomplete":
-                self._response = {"status": parsed.type.removeprefix("response.")} | (parsed.response or {})
+                self._response = {"status": event.type.removeprefix("response.")} | (event.response or {})
             case "response.failed":
-                raise faults.from_stream((parsed.response or {}).get("error"))
+                raise faults.from_stream((event.response or {}).get("error"))
             case "error":
-                error = msgspec.json.decode(event)
-                raise faults.from_stream(error.get("error") or error)
+                raise faults.from_stream(event.error or {"code": event.code, "message": event.message})
 
     def finish(self) -> Reply:
         if self._response is None:

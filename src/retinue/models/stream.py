@@ -1,6 +1,7 @@
 """One streamed request: HTTP, server-sent events and the stall watchdog."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 
 import aiohttp
@@ -14,31 +15,24 @@ MAX_STREAM_BYTES = 256 * 2**20
 MAX_EVENT_BYTES = 16 * 2**20
 # Moving a timer for every delta is costly, so the watchdog is given this much slack and moved when it is used up.
 _SLACK = 0.05
+_DATA = re.compile(rb"\ndata: *(.+)")
 
 
 class Events:
-    """Splits a byte stream into the data of its server-sent events."""
+    """Cuts a byte stream at the ends of events, and gives their data together, to be decoded in one call."""
 
     def __init__(self) -> None:
-        self._rest = b""
-        self._data: bytes | None = None
+        self._rest = b"\n"
 
-    def feed(self, chunk: bytes) -> list[bytes]:
-        lines = (self._rest + chunk).split(b"\n")
-        self._rest = lines.pop()
-        events = []
-        data = self._data
-        for line in lines:
-            if line[:5] == b"data:":
-                data = line[5:] if data is None else data + b"\n" + line[5:]
-            elif data is not None and (not line or line == b"\r"):
-                if data := data.strip():
-                    events.append(data)
-                data = None
-        self._data = data
-        if len(self._rest) + len(data or b"") > MAX_EVENT_BYTES:
+    def feed(self, chunk: bytes) -> bytes:
+        whole, end, rest = (self._rest + chunk.replace(b"\r", b"")).rpartition(b"\n\n")
+        self._rest = end[1:] + rest
+        if len(rest) > MAX_EVENT_BYTES:
             raise ModelError(Fault.REJECTED, f"an event is larger than {MAX_EVENT_BYTES // 2**20} MB")
-        return events
+        data = _DATA.findall(whole)
+        if b"[DONE]" in data:
+            data[data.index(b"[DONE]") :] = [b'{"done": true}']
+        return b"\n".join(data)
 
 
 class Http:
@@ -121,16 +115,13 @@ async def _read(
     events, text = Events(), assembler.text
     shown = progress = 0
     while chunk := await response.content.readany():
-        for event in events.feed(chunk):
-            assembler.feed(event)
-        if len(text) > shown:
-            emit("text", "".join(text[shown:]))
-            shown = len(text)
-        if stall and assembler.progress > progress:
-            progress = assembler.progress
-            if (watchdog.when() or 0) < clock() + stall and not watchdog.expired():
-                watchdog.reschedule(clock() + stall * (1 + _SLACK))
+        assembler.feed(events.feed(chunk))
+        if said := "".join(text[shown:]):
+            emit("text", said)
+        alive = said.strip() or assembler.progress > progress
+        shown, progress = len(text), assembler.progress
+        if alive and stall and (watchdog.when() or 0) < clock() + stall and not watchdog.expired():
+            watchdog.reschedule(clock() + stall * (1 + _SLACK))
         if response.content.total_bytes > MAX_STREAM_BYTES:
             raise ModelError(Fault.REJECTED, f"the reply is larger than {MAX_STREAM_BYTES // 2**20} MB")
-    for event in events.feed(b"\n\n"):
-        assembler.feed(event)
+    assembler.feed(events.feed(b"\n\n"))

@@ -46,13 +46,17 @@ def _entries(block: str, keys: Collection[str]) -> dict[str, list[str]]:
             entries[current] = [entry[3].strip()]
         elif line.startswith("#") or not line.strip():
             continue
-        elif current is None:
+        elif current is None or _is_mistyped_entry(line, keys):
             raise RetinueError(f"expected `key: value`, not: {line[:60]}")
-        elif current in keys or line[0] in " \t-]}":
+        else:
             entries[current].append(line)
-        elif fold(re.split(r"[\s=]", line)[0]) in keys:
-            raise RetinueError(f"expected `key: value`, not: {line[:60]}")
     return entries
+
+
+def _is_mistyped_entry(line: str, keys: Collection[str]) -> bool:
+    """As in `tools = read` or `tools read, grep`, which must not pass for prose."""
+    words = re.fullmatch(r"([\w-]+)(\s*=.*|\s+\[.*|\s+\w+(,\s*\w+)*\s*)", line)
+    return words is not None and fold(words[1]) in keys
 
 
 def _begins_entry(

@@ -106,7 +106,7 @@ def _tool_lists(given: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 def _names(value: Any) -> list[str]:
     if isinstance(value, str):
-        return re.findall(r"[^\s,;，(]+(?:\([^)]*\))?", value)  # noqa: RUF001
+        return re.findall(r"[^\s,;，(]+(?:\([^)]*\))?", value)
     return [name for item in convert(value or [], list[str]) for name in _names(item)]
 
 

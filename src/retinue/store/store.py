@@ -4,6 +4,7 @@ from pathlib import Path
 
 from retinue.errors import StoreError
 from retinue.store.database import Database
+from retinue.store.grouping import Grouping
 from retinue.store.runs import Runs
 from retinue.store.transcripts import Transcripts
 
@@ -12,6 +13,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "retinue.db"
         self.transaction = Database(self.path)
+        self.commit = Grouping(self.transaction).commit
         self.runs = Runs(self.transaction)
         self.transcripts = Transcripts(self.transaction)
 

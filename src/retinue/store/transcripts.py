@@ -6,7 +6,6 @@ import msgspec
 
 from retinue.messages import Message
 from retinue.store.database import Database
-from retinue.store.runs import encoded
 
 _decode = msgspec.json.Decoder(Message).decode
 
@@ -15,9 +14,9 @@ class Transcripts:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def append(self, agent: str, run_id: str, message: Message) -> None:
+    def append(self, agent: str, run_id: str, body: str) -> None:
         sql = "INSERT INTO messages (agent, run, at, body) VALUES (?, ?, ?, ?)"
-        self._db.query(sql, agent, run_id, time.time(), encoded(message))
+        self._db.query(sql, agent, run_id, time.time(), body)
 
     def of_agent(self, agent: str) -> list[Message]:
         return [

@@ -1,10 +1,12 @@
 """`read`, `write` and `ls`."""
 
+import asyncio
 import os
 import re
 import stat
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -23,22 +25,29 @@ _IMAGE = re.compile(
 )
 # Room for the note that says how to go on, and for a key that lies across the cut.
 _MARGIN = 300
+# Reading this much takes less time than handing the job to a thread.
+_SMALL_BYTES = 128 * 1024
 
 # Agents that share a tree must not lose each other's edits between a read and a write.
 changing = threading.Lock()
 
 
-def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000, column: int = 0) -> str | ToolResult:
+async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000, column: int = 0) -> str | ToolResult:
+    real = bench.resolve(path)
+    reading = partial(_read, bench, real, path, max(offset, 1), limit, max(column, 0))
+    return reading() if real.stat().st_size <= _SMALL_BYTES else await asyncio.to_thread(reading)
+
+
+def _read(bench: Bench, real: Path, path: str, offset: int, limit: int, column: int) -> str | ToolResult:
     room = bench.site.output_bytes - _MARGIN
-    offset = max(offset, 1)
-    with open_file(bench.resolve(path), path) as file:
+    with open_file(real, path) as file:
         start = file.read(1024)
         if image := _IMAGE.match(start):
             return _image(f"image/{image.lastgroup}", start + file.read(MAX_IMAGE_BYTES), path)
         if b"\0" in start:
             raise ToolError(f"{path} is binary, or text in UTF-16. Only UTF-8 text and images can be read.")
         lines = _seek_line(file, offset)
-        file.seek(max(column, 0), os.SEEK_CUR)
+        file.seek(column, os.SEEK_CUR)
         data = bench.secrets.mask(file.read(room + _MARGIN))
     if not data:
         if offset > 1 or column:

@@ -39,15 +39,15 @@ async def grep(
     target = bench.resolve(path)
     target.stat()
     folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
-    options = ["-n", "-H", *["-i"] * ignoreCase, *["-F"] * literal, "-e", pattern, "--", f"./{name}"]
+    options = ["-n", "-H", *["-i"] * ignoreCase, *["-F"] * literal, "-e"]
     if ripgrep := _ripgrep(bench):
-        argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options]
+        argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options, pattern]
     else:
         scope = ["--exclude-standard"] if name == "." else []
         argv = [*QUIET_GIT, "--literal-pathspecs", "grep", "--no-index", *scope, "-zIP", "--no-color", "--no-column"]
-        argv += ["--no-full-name", *options]
+        argv += ["--no-full-name", *options, pattern if literal else f"(*ANYCRLF){pattern}"]
     found = _Matches(_wanted(bench, folder, glob), min(limit, MAX_MATCHES))
-    status, complaint = await run_program(argv, str(folder), bench.secrets.clean_env, found.add)
+    status, complaint = await run_program([*argv, "--", f"./{name}"], str(folder), bench.secrets.clean_env, found.add)
     if not found.matches:
         if status > 1:
             raise ToolError(complaint)

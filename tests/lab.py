@@ -1,0 +1,142 @@
+"""What the tests share: a private home, a project under Git, a scripted model, and ways to run Retinue there."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import retinue
+from retinue import Task
+
+APIS = ["chat", "responses", "messages"]
+KEY = "sk-lab-0123456789abcdef"
+CONFIG = """model = "lab/scripted"
+{extra}
+[retry]
+base_seconds = 0.01
+[providers.lab]
+api = "{api}"
+base_url = "{base_url}"
+api_key_env = "LAB_KEY"
+{provider}
+"""
+
+
+class Lab:
+    def __init__(self, folder, model):
+        self.model = model
+        self.folder = folder
+        self.home = folder / "home/retinue"
+        self.project = folder / "project"
+        self.home.mkdir(parents=True)
+        self.project.mkdir()
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(folder / "home"), "RETINUE_HOME": str(self.home)}
+        self.env |= {"LAB_KEY": KEY, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
+        (folder / "home/.gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        self.processes = []
+        self.configure()
+        self.git("init", "-q", "-b", "main")
+
+    def configure(self, extra="", api="chat", provider=""):
+        settings = CONFIG.format(extra=extra, provider=provider, **self.model.provider(api))
+        (self.home / "config.toml").write_text(settings)
+
+    def write(self, path, content):
+        path = self.project / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def read(self, path):
+        return (self.project / path).read_text()
+
+    def profile(self, name, front="", body="Be useful."):
+        return self.write(self.home / f"agents/{name}.md", f"---\nname: {name}\n{front}\n---\n{body}\n")
+
+    def git(self, *args, cwd=None, check=True):
+        done = subprocess.run(["git", *args], cwd=cwd or self.project, env=self.env, capture_output=True, check=check)
+        return os.fsdecode(done.stdout).rstrip("\n")
+
+    def commit(self, files=None):
+        for path, content in (files or {}).items():
+            self.write(path, content)
+        self.git("add", "-A")
+        self.git("commit", "-qm", "work", "--allow-empty")
+
+    def open(self, cwd=".", **settings):
+        return retinue.open(self.project / cwd, env=self.env, **settings)
+
+    def task(self, *steps, **options):
+        return Task(f"Go. {self.model.script(*steps)}", **options)
+
+    async def run(self, *steps, **options):
+        async with self.open() as engine:
+            return await engine.run(self.task(*steps, **options))
+
+    async def tool(self, name, /, **arguments):
+        """What the model is told after one call."""
+        result = await self.run({"calls": [{"name": name, "args": arguments}]}, "ok")
+        assert result.state == "completed", result.reason
+        return self.told()[-1]
+
+    def told(self, request=-1):
+        """The tool results in a Chat Completions request."""
+        return [m["content"] for m in self.model.requests[request]["messages"] if m["role"] == "tool"]
+
+    def spawn(self, *args, cwd=".", **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        argv = [sys.executable, "-m", "retinue", *map(str, args)]
+        process = subprocess.Popen(argv, cwd=self.project / cwd, env=self.env, text=True, **options)
+        self.processes.append(process)
+        return process
+
+    def cli(self, *args, status=0, stdin=None, cwd="."):
+        process = self.spawn(*args, cwd=cwd, stdin=subprocess.PIPE)
+        out, err = process.communicate(stdin, timeout=100)
+        assert "Traceback" not in err, err
+        assert process.returncode == status, f"{out}\n{err}"
+        return subprocess.CompletedProcess(args, status, out, err)
+
+    def json(self, *args, **options):
+        return json.loads(self.cli(*args, "--json", **options).stdout)
+
+    def close(self):
+        for process in self.processes:
+            with process:
+                process.kill()
+
+
+def calls(*steps):
+    """Several one-call steps as one turn."""
+    return {"calls": [each for step in steps for each in step["calls"]]}
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not (value := condition()):
+            await asyncio.sleep(0.005)
+    return value
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def pids_in(path):
+    return [int(line) for line in Path(path).read_text().split()] if Path(path).exists() else []
+
+
+def alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False

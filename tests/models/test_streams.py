@@ -1,0 +1,122 @@
+"""Replies assembled from streams, as real servers send them."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lab import APIS
+
+from retinue.models.protocol import Fault, ModelError
+from retinue.models.stream import Events
+from retinue.types import Usage
+
+RECORDED = Path(__file__).with_name("streams")
+
+
+def assemble(api, *chunks):
+    assembler, events = import_module(f"retinue.models.{api}").assembler(), Events()
+    for chunk in [*chunks, b"\n\n"]:
+        assembler.feed(events.feed(chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode()))
+    return assembler.finish()
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish}]}
+
+
+def piece(index=None, id=None, name=None, arguments=None):
+    return delta(tool_calls=[{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}])
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_llama_cpp_call_and_answer(api):
+    called = assemble(api, (RECORDED / f"{api}-call.sse").read_bytes())
+    assert [(call.name, call.arguments) for call in called.calls] == [("read", {"path": "config.txt"})]
+    assert (called.usage.input, called.usage.output, called.usage.cache_read) == (599, 31, 0 if api == "chat" else 582)
+    answered = assemble(api, (RECORDED / f"{api}-answer.sse").read_bytes())
+    assert "port" in answered.text and not answered.calls
+
+
+@given(st.sampled_from(APIS), st.sampled_from(["call", "answer"]), st.integers(1, 300), st.booleans())
+def test_chunking_and_line_endings_change_nothing(api, kind, size, crlf):
+    whole = (RECORDED / f"{api}-{kind}.sse").read_bytes()
+    data = b": comment\n\n" + whole.replace(b"\n", b"\r\n" if crlf else b"\n")
+    assert assemble(api, *(data[n : n + size] for n in range(0, len(data), size))) == assemble(api, whole)
+
+
+def test_an_event_may_span_lines():
+    assert assemble("chat", b'data: {"choices": [{"delta":\ndata: {"content": "hi"}}]}\n\ndata:[DONE]').text == "hi"
+
+
+A, B = '{"path": "a"}', '{"path": "b"}'
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece(0, "x", "read", A), piece(0, "y", "read", B)],
+        [piece(None, "x", "read", A[:4]), piece(arguments=A[4:]), piece(None, "y", "read", B)],
+        [piece(7, "x", "read"), piece(-1, "y", "read"), piece(7, arguments=A), piece(-1, arguments=B)],
+        [piece(0, "x", "read"), piece(1, arguments=A), piece(2, "y", "read", B)],
+        [piece(0, None, "read", A), piece(0, None, "read", B)],
+        [piece(0, "x", "read", A), piece(1, "x", "read", B)],
+        [piece(0, "x", "read", {"path": "a"}), piece(1, "y", "read", {"path": "b"})],
+        [piece(0, "x", "read", A[:4]), piece(0, "x", "read", A[4:]), piece(1, "y", "read", B)],
+        [piece(0, "x", "read"), piece(0, "y", "read"), piece(0, "x", None, A), piece(0, "y", None, B)],
+        [piece(0, "x", "read", A[:4]), piece(0, "fresh-id", None, A[4:]), piece(1, "y", "read", B)],
+    ],
+)
+@pytest.mark.parametrize("finish", ["stop", "tool_calls"])
+def test_calls_stay_apart_however_they_are_numbered(pieces, finish):
+    reply = assemble("chat", *pieces, delta(finish))
+    assert [(call.name, call.arguments) for call in reply.calls] == [("read", {"path": "a"}), ("read", {"path": "b"})]
+    assert len({call.id for call in reply.calls} - {""}) == 2
+
+
+def test_openrouter_reasoning_blocks_are_joined():
+    text = {"type": "reasoning.text", "index": 0, "format": "f"}
+    sealed = {"type": "reasoning.encrypted", "index": 1, "data": "xyz"}
+    pieces = [text | {"text": "a"}, text | {"text": "b"}, text | {"signature": "s"}, sealed]
+    reply = assemble("chat", *(delta(reasoning_details=[each]) for each in pieces), delta("stop"))
+    assert reply.native == {"reasoning_details": [text | {"text": "ab", "signature": "s"}, sealed]}
+
+
+@pytest.mark.parametrize(
+    ("counted", "usage"),
+    [
+        ({"prompt_cache_hit_tokens": 6}, Usage(10, 2, 6, 0, None)),
+        ({"total_tokens": 40}, Usage(10, 30, 0, 0, None)),
+        (
+            {"cost": 0.5, "prompt_tokens_details": {"cached_tokens": 1, "cache_write_tokens": 3}},
+            Usage(10, 2, 1, 3, 0.5),
+        ),
+    ],
+)
+def test_chat_usage(counted, usage):
+    assert (
+        assemble("chat", delta("stop"), {"usage": {"prompt_tokens": 10, "completion_tokens": 2} | counted}).usage
+        == usage
+    )
+
+
+@pytest.mark.parametrize(
+    ("api", "event", "fault"),
+    [
+        ("chat", delta(content="half"), Fault.TRANSIENT),
+        ("chat", {"error": {"code": 429, "message": "slow down"}}, Fault.THROTTLED),
+        ("messages", {"type": "error", "error": {"type": "overloaded_error"}}, Fault.TRANSIENT),
+        ("responses", {"type": "error", "code": "rate_limit_exceeded", "message": "no"}, Fault.THROTTLED),
+        (
+            "responses",
+            {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
+            Fault.OVERFLOW,
+        ),
+    ],
+)
+def test_a_stream_that_fails_is_never_a_reply(api, event, fault):
+    with pytest.raises(ModelError) as raised:
+        assemble(api, event)
+    assert raised.value.fault is fault

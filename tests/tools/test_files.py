@@ -1,0 +1,133 @@
+import os
+import re
+import resource
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lab import KEY, calls
+
+from retinue.testing import call
+from retinue.tools.edit import Edit, apply_edits
+from retinue.tools.tool import ToolError
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", b"x\r\ny\r\nz\r\nc\r\n"),
+        (b"\xef\xbb\xbfa\r\nb", "a", "x\ny", b"\xef\xbb\xbfx\r\ny\r\nb"),
+        (b"a\nb\r\nc\nd\r\n", "a\nb\nc\nd", "a\nB\nc\nd", b"a\nB\r\nc\nd\r\n"),
+        (b"a\nb\r\nc\nd\r\n", "a\nb\nc\n", "a\nb\nnew\nc\n", b"a\nb\r\nnew\nc\nd\r\n"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (b"a\nb\n", "a\r\nb", "c\r\nd", b"c\nd\n"),
+        (b"caf\xe9 = 1\rx\n", "= 1", r"= \1 $&", b"caf\xe9 = \\1 $&\rx\n"),
+    ],
+)
+def test_an_edit_keeps_every_other_byte(before, old, new, after):
+    assert apply_edits(before, [Edit(old, new)]) == after
+
+
+@given(st.lists(st.sampled_from(["\n", "\r\n"]), min_size=1, max_size=8), st.data())
+def test_an_edit_with_lf_matches_any_endings(endings, data):
+    lines = [f"<{n}>{ending}" for n, ending in enumerate(endings)]
+    start = data.draw(st.integers(0, len(lines) - 1))
+    end = data.draw(st.integers(start + 1, len(lines)))
+    head, old, tail = ("".join(part) for part in (lines[:start], lines[start:end], lines[end:]))
+    new = data.draw(st.text("ab\n", max_size=8))
+    after = apply_edits((head + old + tail).encode(), [Edit(old.replace("\r", ""), new)]).decode()
+    assert after.startswith(head) and after.endswith(tail)
+    assert after[len(head) : len(after) - len(tail)].replace("\r", "") == new
+
+
+@pytest.mark.parametrize(
+    ("second", "said"), [("zzz", "not in the file"), ("aa", "several places"), ("ne t", "overlap"), ("", "empty")]
+)
+def test_a_bad_edit_is_refused(second, said):
+    with pytest.raises(ToolError, match=said):
+        apply_edits(b"one two aaa", [Edit("one", "1"), Edit(second, "2")])
+
+
+async def test_changes_keep_the_mode_and_the_link(lab):
+    lab.write("real", "one two").chmod(0o750)
+    (lab.project / "link").symlink_to("real")
+    edits = [{"oldText": "two", "newText": "one"}, {"oldText": "one", "newText": "two"}]
+    result = await lab.run(call("edit", path="link", edits=edits), call("write", path="new/dir/é.txt", content="x"))
+    assert lab.read("real") == "two one" and (lab.project / "link").is_symlink()
+    assert (lab.project / "real").stat().st_mode & 0o777 == 0o750 and result.files == ["new/dir/é.txt", "real"]
+
+
+def test_a_write_that_fails_leaves_the_old_file(lab):
+    lab.write("a", "old")
+    code = "import pathlib; from retinue.tools.files import replace_file; replace_file(pathlib.Path('a'), bytes(9000))"
+    import subprocess
+    import sys
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    done = subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, preexec_fn=small_disk, capture_output=True)
+    assert b"too large" in done.stderr and lab.read("a") == "old" and sorted(os.listdir(lab.project)) == [".git", "a"]
+
+
+async def test_all_of_a_long_file_can_be_reached(lab):
+    content = "".join(f"line {n}\n" for n in range(30_000)) + "界" * 40_000 + "\nend"
+    lab.write("long", content)
+    seen, place = "", {}
+    while True:
+        text = await lab.tool("read", path="long", limit=20_000, **place)
+        assert len(text.encode()) <= 50_000
+        if not (more := re.search(r"\n\n\[Line.*Use (.*) for more\.\]$", text)):
+            break
+        place = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", more[1])}
+        seen += text[: more.start()] + "\n" * ("column" not in place)
+    assert seen + text == content
+
+
+async def test_read_names_what_it_cannot_show(lab):
+    (
+        lab.write("three", "a\nb\nc\n"),
+        lab.write("empty", ""),
+        lab.write("binary", b"\0\1"),
+        os.mkfifo(lab.project / "fifo"),
+    )
+    cases = {
+        "b\n\n[Lines 2-2. Use offset=3": {"path": "three", "offset": 2, "limit": 1},
+        "a\nb\nc\n": {"path": "three", "offset": None, "limit": "3"},
+        "has 3 lines": {"path": "three", "offset": 9},
+        "(empty file)": {"path": "empty"},
+        "binary": {"path": "binary"},
+        "not a regular file": {"path": "fifo"},
+        "use ls": {"path": "."},
+        "No such file": {"path": "missing"},
+    }
+    await lab.run(calls(*(call("read", **arguments) for arguments in cases.values())))
+    for expected, text in zip(cases, lab.told(), strict=True):
+        assert expected in text
+
+
+async def test_file_tools_reach_only_the_project_and_allowed_folders(lab):
+    secret = lab.write(lab.folder / "outside/secret", "hidden")
+    (lab.project / "door").symlink_to(secret.parent)
+    paths = [str(secret), "../outside/secret", "door/secret", str(lab.home / "config.toml")]
+    attempts = [call("read", path=path) for path in paths] + [call("write", path=p, content="x") for p in paths]
+    attempts += [call("ls", path="door"), call("grep", pattern="h", path=".."), call("find", pattern="*", path="door")]
+    await lab.run(calls(*attempts, call("write", path=".git/hooks/pre-commit", content="x")))
+    assert all(text.startswith("Refused") for text in lab.told()) and secret.read_text() == "hidden"
+    lab.configure(f'allowed_dirs = ["{secret.parent}"]')
+    assert await lab.tool("read", path="door/secret") == "hidden"
+
+
+async def test_keys_are_masked_and_a_mask_never_replaces_a_key(lab):
+    lab.write(".env", f"KEY={KEY}\n")
+    lab.write("AGENTS.md", f"Use {KEY}")
+    masked = await lab.tool("read", path=".env")
+    await lab.run(calls(call("grep", pattern="KEY"), call("write", path=".env", content=masked + "MORE=1\n")))
+    assert masked.startswith("KEY=[masked]") and lab.read(".env") == f"KEY={KEY}\n"
+    assert not any(KEY[3:].encode() in request.raw for request in lab.model.server.received)
+
+
+async def test_ls(lab):
+    lab.write("B/x", ""), lab.write("a", ""), lab.write(os.fsdecode(b"odd\xff"), "")
+    assert await lab.tool("ls") == ".git/\na\nB/\nodd?"
+    assert await lab.tool("ls", limit=1) == ".git/\n\n[3 more. Raise limit, or narrow the request.]"
