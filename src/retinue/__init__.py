@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from retinue.errors import RetinueError, RunFailed, StoreError
+    from retinue.errors import RetinueError, RunFailed, StoreError, WorkspaceError
     from retinue.library.api import Retinue, open
     from retinue.library.handles import Batch, TaskHandle
     from retinue.types import Event, Limits, RunResult, State, Task, TaskResult, Usage
@@ -27,6 +27,7 @@ __all__ = [
     "TaskHandle",
     "TaskResult",
     "Usage",
+    "WorkspaceError",
     "open",
 ]
 

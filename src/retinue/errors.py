@@ -13,6 +13,10 @@ class StoreError(RetinueError):
     """The store is locked, full, corrupt or from a newer version."""
 
 
+class WorkspaceError(RetinueError):
+    """Work could not be set up, captured or landed. Nothing was lost."""
+
+
 class RunFailed(RetinueError):
     """Raised by `check()` on a result that is not a success."""
 

@@ -12,6 +12,7 @@ from retinue.errors import RunFailed
 Json = dict[str, Any]
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
+Inside = Annotated[str, Meta(pattern=r"^(?![/~]|\.?/*$)(?!(.*/)?\.\.(/|$))")]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 Where = Literal["shared", "scratch", "isolated"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
@@ -71,6 +72,54 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         return Limits(*(default if own is None else own for own, default in pairs))
 
 
+class Furnishing(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What an isolated checkout gets beside the project's tracked files."""
+
+    copy: tuple[Inside, ...] = ()
+    link: tuple[Inside, ...] = ()
+    setup: str | None = None
+    # Globs for the files that `setup` depends on. Unless they are given, that is every file.
+    setup_inputs: tuple[str, ...] | None = None
+    # Idle checkouts to keep for each repository.
+    pool: Annotated[int, Meta(ge=0)] = 8
+
+
+class Start(Struct, frozen=True, omit_defaults=True):
+    """What to put in a checkout: the files of `tree`, with `head` as its HEAD. Work there is measured from `base`."""
+
+    base: str
+    head: str
+    tree: str
+    conflicts: tuple[str, ...] = ()
+
+
+class Work(Struct, frozen=True, omit_defaults=True):
+    """Where a task's changes are. They are the difference between two commits, `base` and `proposal`."""
+
+    start: Start | None = None
+    base: str | None = None
+    proposal: str | None = None
+    # The user's tree, where `base` also holds the unlanded work of dependencies.
+    origin: str | None = None
+    landed: bool = False
+    branch: str | None = None
+    slot: str | None = None
+    checkout: str | None = None
+    # Whether the checkout's files have been stored since anyone could last change them.
+    captured: bool = False
+    # Slots that were set aside because of their `strays`.
+    retained: tuple[str, ...] = ()
+    # What the checkout holds that the proposal does not: conflicts, changes that no tree can hold, and other refs.
+    unresolved: tuple[str, ...] = ()
+    obstacles: tuple[str, ...] = ()
+    strays: tuple[str, ...] = ()
+
+    @property
+    def has_unlanded(self) -> bool:
+        unseen = self.slot is not None and not self.captured
+        return not self.landed and bool(self.proposal or self.obstacles or self.strays or self.retained or unseen)
+
+
 class Task(Struct, frozen=True):
     """A request for one agent. What it leaves unset comes from its profile, then from the configuration."""
 
@@ -85,6 +134,10 @@ class Task(Struct, frozen=True):
     schema: Json | type | None = None
     cwd: str | os.PathLike[str] | None = None
     depends_on: Sequence[str] = ()
+    workspace: Where | None = None
+    verify: str | None = None
+    # How many agents try it, or a model for each.
+    attempts: int | Sequence[str] | None = None
     limits: Limits = Limits()
     resume_from: str | None = None
 
@@ -98,6 +151,8 @@ class Event(Struct, frozen=True):
     state: State
     usage: Usage
     text: str = ""
+    # Which of the task's attempts it is about, if it has several.
+    attempt: str | None = None
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -123,6 +178,10 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     agent: str | None
     model: str | None
     turns: int
+    # Where work that has not landed is.
+    ref: str | None
+    patch: str | None
+    checkout: str | None
     notes: list[str]
 
     def check(self) -> Self:

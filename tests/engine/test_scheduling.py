@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.config.settings import Concurrency
+from retinue.engine.ordering import task_order
 from retinue.engine.scheduler import Scheduler
-from retinue.programs.batch import task_order
 
 CAPS = {"p/a": 1, "p/b": 2, "q/c": 9}
 

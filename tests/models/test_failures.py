@@ -64,7 +64,7 @@ async def test_retry_after_is_honoured(lab):
 
 async def test_a_crowd_finds_the_providers_limit(lab):
     lab.model.server.limit, lab.model.server.retry_after = 3, 0.05
-    task = lab.task(*[call("ls") | {"delay": 0.03}] * 4, "ok")
+    task = lab.task(*[call("ls") | {"delay": 0.03}] * 4, "ok", agent="explore")
     async with lab.open(max_concurrent=24) as engine:
         result = await engine.run([task] * 24)
     assert result.state == "completed" and 0 < lab.model.stats["throttled"] <= 48

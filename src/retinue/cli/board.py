@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.live import Live
@@ -38,6 +38,12 @@ class _Row:
     state: State = State.QUEUED
     doing: str = ""
     writing: bool = False
+    # By run: each attempt reports its own.
+    spent: dict[str, Usage] = field(default_factory=dict)
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self.spent.values(), Usage())
 
 
 class Board:
@@ -45,13 +51,15 @@ class Board:
         self._id = start.id
         self._rows = {task.run: _Row(task.id, task.title, task.state) for task in start.tasks}
         self._by_name = {row.name: row for row in self._rows.values()}
-        self._usage = {task.id: task.usage for task in start.tasks}
 
     def take(self, event: Event) -> None:
         if (row := self._by_name.get(event.task or "")) is None:
             return
         if event.run in self._rows:
-            row.state, self._usage[row.name] = event.state, event.usage
+            row.state = event.state
+        if event.run in self._rows and event.state.settled:
+            row.spent.clear()
+        row.spent[event.run] = event.usage
         if event.kind == "text":
             row.doing = ((row.doing if row.writing else "") + event.text)[-400:]
         elif event.kind not in ("turn", "note"):
@@ -73,7 +81,7 @@ class Board:
         shown = {row.name for row in sorted(rows, key=lambda row: order.index(row.state))[: max(height - 3, 1)]}
         for row in (row for row in rows if row.name in shown):
             doing = row.doing.strip().rpartition("\n")[2] if row.writing else row.doing
-            usage = self._usage[row.name]
+            usage = row.usage
             table.add_row(
                 _cell(one_line(row.name, 24), "bold"),
                 _cell(row.state, _STYLES[row.state]),
@@ -84,7 +92,9 @@ class Board:
             )
         counts = Counter(row.state for row in rows)
         tally = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
-        table.caption = _cell(f"{self._id}: {tally}; {views.spending(sum(self._usage.values(), Usage()))}", "dim")
+        table.caption = _cell(
+            f"{self._id}: {tally}; {views.spending(sum((row.usage for row in rows), Usage()))}", "dim"
+        )
         table.caption_justify = "left"
         return table
 

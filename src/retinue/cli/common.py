@@ -45,3 +45,16 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
         raise SystemExit(run_async(main))
 
     return callback
+
+
+def with_run(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
+    """As `with_engine`, for a command that takes a run, or with `--task` one of its tasks."""
+
+    @click.argument("run")
+    @click.option("--task", metavar="ID", help="Only this task.")
+    @with_engine
+    @functools.wraps(command)
+    async def callback(engine: "Retinue", run: str, task: str | None, **options: Any) -> int | None:
+        return await command(engine.get(f"{run}/{task}" if task else run), **options)
+
+    return callback

@@ -26,7 +26,7 @@ _OLDEST_GIT = (2, 38)
 @with_engine
 async def doctor(engine: Retinue, ping: bool) -> int:
     """Check the set-up, and say how to mend what is wrong. Nothing is contacted without --ping."""
-    checks: list[Callable[[Engine], str]] = [_git, _search, _store, _config, _model, _profiles]
+    checks: list[Callable[[Engine], str]] = [_git, _search, _confinement, _store, _config, _model, _profiles]
     rows = []
     for check in checks:
         try:
@@ -53,6 +53,12 @@ def _git(engine: Engine) -> str:
 
 def _search(engine: Engine) -> str:
     return shutil.which("rg") or "git grep (ripgrep is faster, and is used if it is on PATH)"
+
+
+def _confinement(engine: Engine) -> str:
+    from retinue.processes.confinement import method
+
+    return method() or "none: shells in isolated and scratch workspaces are not confined; install bubblewrap"
 
 
 def _store(engine: Engine) -> str:

@@ -13,6 +13,7 @@ from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
+    from retinue.types import Where
 
 COUNT = click.IntRange(min=1)
 FILE = click.Path(path_type=Path)
@@ -25,6 +26,10 @@ FILE = click.Path(path_type=Path)
 @click.option("--model", metavar="PROVIDER/ID", help="The model, or an alias.")
 @click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
 @click.option("--brief", metavar="TEXT", help="Context that every task gets first.")
+@click.option("--workspace", metavar="KIND", help="shared (your tree), scratch (a disposable copy) or isolated.")
+@click.option("--verify", metavar="COMMAND", help="A shell command that each task's work must pass.")
+@click.option("--attempts", metavar="N|MODEL,...", help="Agents that try each task; the first to pass lands.")
+@click.option("--keep", is_flag=True, help="Leave isolated work on a branch, and not in your tree.")
 @click.option("--schema", type=FILE, help="A JSON Schema that each result must fit.")
 @click.option("--continue", "resume_from", metavar="RUN", help="Go on with an earlier agent's conversation.")
 @click.option("--max-concurrent", type=COUNT, metavar="N", help="Agents at work at once.")
@@ -39,6 +44,9 @@ async def run(
     prompts: tuple[str, ...],
     plan: Path | None,
     brief: str | None,
+    workspace: Where | None,
+    attempts: str | None,
+    keep: bool,
     schema: Path | None,
     max_turns: int | None,
     timeout: float | None,
@@ -61,6 +69,10 @@ async def run(
         raise RetinueError('give either prompts, as in `retinue run "Explain this project"`, or --plan FILE')
     planned = read_plan(plan) if plan else Plan([PlannedTask(prompt) for prompt in _with_stdin(prompts)])
     defaults["schema"] = read_schema(schema) if schema else None
+    if attempts is not None:
+        defaults["attempts"] = (
+            int(attempts) if attempts.isdecimal() else [model.strip() for model in attempts.split(",")]
+        )
     limits = Limits(max_turns=max_turns, timeout_seconds=timeout)
     tasks = [
         replace(
@@ -69,7 +81,13 @@ async def run(
         for task in (each.task(plan.parent if plan else Path()) for each in planned.tasks)
     ]
     batch = await engine.start(
-        tasks, brief=brief or planned.brief, token_budget=planned.token_budget, max_tokens=max_tokens, max_cost=max_cost
+        tasks,
+        brief=brief or planned.brief,
+        workspace=workspace or planned.workspace,
+        keep=keep,
+        token_budget=planned.token_budget,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
     )
     return await wait_and_show(batch, as_json)
 

@@ -14,7 +14,7 @@ _MOST_FILES = 20
 def answer(result: RunResult) -> str:
     """A lone task that simply succeeded gives just its output, so that it can be piped."""
     first = result.tasks[0]
-    if len(result.tasks) == 1 and first.state is State.COMPLETED and not (first.files or first.notes):
+    if len(result.tasks) == 1 and first.state is State.COMPLETED and not (first.files or first.notes or first.checkout):
         return _body(first)
     return "\n\n".join(map(task, result.tasks))
 
@@ -27,6 +27,11 @@ def task(result: TaskResult, *, detailed: bool = False) -> str:
     if files := result.files if detailed else result.files[:_MOST_FILES]:
         more = len(result.files) - len(files)
         lines.append(f"files: {', '.join(files)}" + f", and {more} more" * bool(more))
+    if result.landing:
+        lines.append(f"landing: {result.landing}")
+    lines += (f"{name}: {place}" for name in ("ref", "patch", "checkout") if (place := getattr(result, name)))
+    if result.ref:
+        lines.append(f"next: retinue diff|apply|discard {result.run}")
     lines += (f"note: {note}" for note in result.notes)
     return "\n\n".join(filter(None, ["\n".join(lines), _body(result)]))
 
@@ -53,10 +58,11 @@ def closing_line(result: RunResult) -> str:
 
 
 def progress_line(event: Event) -> str:
+    name = "/".join(filter(None, (event.task, event.attempt)))
     if event.kind != "state":
-        return f"{event.task}: {event.text}"
+        return f"{name}: {event.text}"
     spent = f"; {spending(event.usage)}" if event.state.settled else ""
-    return f"{event.task}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent
+    return f"{name}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent
 
 
 def listing(results: Sequence[RunResult]) -> str:

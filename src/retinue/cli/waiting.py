@@ -9,12 +9,15 @@ from retinue.cli import views
 from retinue.cli.terminal import say, say_json, tell
 from retinue.errors import StoreError
 from retinue.library.handles import Batch
-from retinue.types import State
+from retinue.types import RunResult, State
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def wait_and_show(batch: Batch, as_json: bool) -> int:
+    start = batch.result()
+    for note in start.notes:
+        tell(f"note: {note}")
     loop = asyncio.get_running_loop()
     caught: asyncio.Future[int] = loop.create_future()
 
@@ -34,7 +37,7 @@ async def wait_and_show(batch: Batch, as_json: bool) -> int:
     try:
         async with asyncio.TaskGroup() as group:
             interrupter = group.create_task(interrupt_on_signal())
-            await _show_progress(batch)
+            await _show_progress(batch, start)
             interrupter.cancel()
         result = await batch.wait()
     except* StoreError as errors:
@@ -47,16 +50,16 @@ async def wait_and_show(batch: Batch, as_json: bool) -> int:
         say_json(result)
     else:
         say(views.answer(result))
+    for note in result.notes:
+        if note not in start.notes:
+            tell(f"note: {note}")
     tell(views.closing_line(result))
     if caught.done() and result.state is State.INTERRUPTED:
         return 128 + caught.result()
     return 0 if result.state is State.COMPLETED else 1
 
 
-async def _show_progress(batch: Batch) -> None:
-    start = batch.result()
-    for note in start.notes:
-        tell(f"note: {note}")
+async def _show_progress(batch: Batch, start: RunResult) -> None:
     if sys.stderr.isatty():
         from retinue.cli.board import show_board
 

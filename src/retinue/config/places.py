@@ -80,6 +80,10 @@ class Places(Struct, frozen=True):
     def run_folder(self, run_id: str) -> Path:
         return self.state / "runs" / run_id
 
+    def kept_folder(self, run_id: str) -> Path:
+        """What the engine keeps about a run's work. Unlike `run_folder`, the agent cannot reach it."""
+        return self.state / "kept" / run_id
+
     def configured(self, path: str) -> Path:
         """A path from the user's configuration: `~` is their home, and a relative one starts beside the file."""
         return (self.user / path[2:] if path[:2] in ("~", "~/") else self.home / path).resolve()

@@ -1,7 +1,7 @@
 """The configuration: defaults, then the user's file, a trusted project's, the environment and the caller."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,11 +14,20 @@ from retinue.models.client import Retry
 from retinue.models.prices import Price
 from retinue.models.protocol import Provider
 from retinue.models.providers import BUILT_IN, base_urls
-from retinue.types import Count, Json, Limits, Thinking
+from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
 
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
 _PROJECT_MAY_SET = {"model", "thinking", "fallback_models", "max_concurrent", "surface", "limits", "aliases", "agents"}
-_PROJECT_MAY_SET |= {"concurrency", "retry", "mcp_servers"}
+_PROJECT_MAY_SET |= {
+    "concurrency",
+    "retry",
+    "mcp_servers",
+    "verify",
+    "verify_seconds",
+    "repairs",
+    "workspace",
+    "sandbox",
+}
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,6 +61,11 @@ class Config(Section, frozen=True):
     profile_dirs: tuple[str, ...] = ()
     skill_dirs: tuple[str, ...] = ()
     allowed_dirs: tuple[str, ...] = ()
+    verify: str | None = None
+    verify_seconds: Amount = 1800.0
+    repairs: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
+    sandbox: bool = False
+    workspace: Furnishing = Furnishing()
     limits: Limits = Limits()
     retry: Retry = Retry()
     concurrency: Concurrency = msgspec.field(default_factory=Concurrency)
@@ -98,7 +112,8 @@ def project_settings(text: str) -> Json:
     settings = parse_toml(text)
     if barred := sorted(settings.keys() & {*Config.__struct_fields__} - _PROJECT_MAY_SET):
         raise RetinueError(f"a project cannot set {', '.join(barred)}; move that to your own config.toml")
-    convert(settings, Config)
+    if not convert(settings, Config).sandbox:  # a project can turn it on, but not off
+        settings.pop("sandbox", None)
     return settings
 
 

@@ -1,9 +1,14 @@
 """One process's engine: what its runs share, and admitting them."""
 
+import asyncio
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
 
 from retinue.agent.local import LocalExecutor
 from retinue.agent.protocol import Executor
@@ -11,6 +16,7 @@ from retinue.config.places import Places
 from retinue.config.settings import Config, Pin, load_config
 from retinue.config.trust import Trust
 from retinue.engine import owners
+from retinue.engine.results import chosen
 from retinue.engine.run import Run
 from retinue.engine.scheduler import Scheduler
 from retinue.engine.specs import Draft, Job, Program
@@ -22,8 +28,11 @@ from retinue.profiles.catalog import BUILT_IN, Catalog, Source
 from retinue.profiles.profile import Profile
 from retinue.store.runs import Record, Report
 from retinue.store.store import Store
+from retinue.texts import one_line
 from retinue.tools.site import Secrets
 from retinue.types import Json, State
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -35,6 +44,7 @@ class Engine:
         self.live: dict[str, Run] = {}
         self._overrides = overrides
         self._closing = False
+        self._threads = asyncio.Semaphore(min(os.cpu_count() or 1, 8))
 
     @cached_property
     def _loaded(self) -> tuple[Config, list[str]]:
@@ -58,18 +68,26 @@ class Engine:
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets(self.env, key_names(self.config.providers))
+        try:
+            return Secrets(self.env, key_names(self.config.providers))
+        except RetinueError:  # recovery and clean-up must work with a broken configuration
+            return Secrets(self.env, key_names({}))
 
     @cached_property
     def scheduler(self) -> Scheduler:
         return Scheduler(self.config.max_concurrent, self.config.concurrency)
 
     @cached_property
+    def commands(self) -> asyncio.Semaphore:
+        """Bounds `verify` and `setup`. If they took slots, finished work would wait behind the whole queue."""
+        return asyncio.Semaphore(self.config.max_concurrent)
+
+    @cached_property
     def executor(self) -> Executor:
         return LocalExecutor(self.models, self.secrets)
 
     @cached_property
-    def _owner(self) -> owners.Owner:
+    def owner(self) -> owners.Owner:
         return owners.Owner(self.store.path.parent)
 
     def catalog(self) -> Catalog:
@@ -89,24 +107,62 @@ class Engine:
         return found, list(dict.fromkeys(filter(None, [*catalog.notes, *(profile.warning for profile in found)])))
 
     def recover(self) -> None:
+        """Put right whatever dead processes left."""
         owners.recover(self.places.state, self.store)
+        for run_id, owner in self.store.chores.all():
+            if not self.is_alive(owner) and self.store.chores.take_over(run_id, owner, self.owner.id):
+                from retinue.engine.upkeep import salvage
+
+                salvage(self, self.store.runs.get(run_id))
+                self.store.chores.finish([run_id], self.owner.id)
+
+    def is_alive(self, owner: str) -> bool:
+        return bool(owner) and owners.is_alive(self.places.state, owner)
+
+    @contextmanager
+    def chores(self, run_ids: Sequence[str]) -> Iterator[None]:
+        """If this process dies within the block, another will bring these runs' reports up to date."""
+        self.store.chores.add(run_ids, self.owner.id)
+        try:
+            yield
+        finally:
+            self.store.chores.finish(run_ids, self.owner.id)
+
+    def foreign_claim(self, tree: str) -> str | None:
+        """Who else may be writing to a working tree."""
+        self.recover()
+        return self._rival(tree)
+
+    def _rival(self, tree: str) -> str | None:
+        rival = self.store.claims.rival(tree, self.owner.id)
+        return rival and f'run {rival} ("{one_line(self.store.runs.get(rival).title, 60)}")'
+
+    def job_of(self, run_id: str) -> Job:
+        return msgspec.json.decode(self.store.runs.spec(run_id), type=Job)
+
+    async def blocking(self, work: Callable[..., T], *args: Any) -> T:
+        """Do work on files or Git on a thread. It can be cancelled while it waits its turn, but not halfway."""
+        async with self._threads:
+            return await uninterrupted(asyncio.to_thread(work, *args))
 
     def find(self, reference: str) -> Record:
         """The run that `RUN` or `RUN/TASK` names. `RUN` may be the start of an id."""
         self.recover()
-        run_id, _, task = reference.strip().partition("/")
+        run_id, *names = reference.strip().split("/")
         record = self.store.runs.find(run_id)
-        if not task:
-            return record
-        tasks = {child.name: child for child in self.store.runs.children(record.id)}
-        if task not in tasks:
-            raise unknown("task", task, tasks)
-        return tasks[task]
+        for name in filter(None, names):
+            tasks = {child.name: child for child in self.store.runs.children(record.id)}
+            if name not in tasks:
+                raise unknown("task", name, tasks)
+            record = tasks[name]
+        return record
 
     def find_agent_run(self, reference: str) -> Record:
         """As `find`, but a batch stands for its only task."""
         record = self.find(reference)
         while record.agent is None:
+            if record.kind == "attempts":
+                return chosen(self.store, record)
             children = self.store.runs.children(record.id)
             if len(children) != 1:
                 choices = ", ".join(f"{record.id}/{child.name}" for child in children[:20])
@@ -121,6 +177,11 @@ class Engine:
         self.recover()
         runs: list[tuple[Record, Run]] = list(self._made(draft, parent))
         with self.store.transaction:
+            for tree in {record.claim for record, _ in runs if record.claim}:
+                if holder := self._rival(tree):
+                    raise RetinueError(
+                        f"{holder} is writing to {tree}; wait for it, cancel it, or use the isolated workspace"
+                    )
             self._check_agents_free([run for _, run in runs])
             self.store.runs.add([record for record, _ in runs], [run.draft.spec for _, run in runs])
             for _, run in runs:
@@ -134,14 +195,15 @@ class Engine:
 
     def _made(self, draft: Draft, parent: Run | None) -> Iterator[tuple[Record, Run]]:
         run_id, spec = f"r_{os.urandom(6).hex()}", draft.spec
-        agent = profile = model = None
+        agent = profile = model = claim = None
         if isinstance(spec, Job):
             agent, profile, model = draft.agent or run_id, spec.profile, spec.launch.models[0]
+            claim = spec.root if spec.claims else None
             self._check_priced(spec, parent)
         parent_id, root = (parent.id, parent.lineage[-1].id) if parent else (None, run_id)
         record = Record(
             *(run_id, parent_id, root, draft.kind, draft.name, draft.title, draft.cwd),
-            *(agent, profile, model, self._owner.id),
+            *(agent, profile, model, self.owner.id, claim, claim and self.owner.id),
             state=State.QUEUED,
             reason=None,
             created=time.time(),
@@ -184,6 +246,6 @@ class Engine:
         made = vars(self)
         if "models" in made:
             await self.models.close()
-        for part in "store", "_owner":
+        for part in "store", "owner":
             if part in made:
                 made[part].close()

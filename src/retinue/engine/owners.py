@@ -38,7 +38,9 @@ def recover(state: Path, store: Store) -> None:
     """Mark the runs of dead owners as interrupted."""
     for owner in store.runs.live_owners():
         if not is_alive(state, owner):
-            store.runs.interrupt_all_of(owner, _DIED)
+            with store.transaction:
+                store.chores.add_live_runs_of(owner)
+                store.runs.interrupt_all_of(owner, _DIED)
             _lock_path(state, owner).unlink(missing_ok=True)
 
 

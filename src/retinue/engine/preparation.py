@@ -18,11 +18,12 @@ from retinue.errors import RetinueError, unknown
 from retinue.profiles.catalog import DEFAULT_PROFILE, Skill
 from retinue.profiles.instructions import project_instructions
 from retinue.profiles.profile import Profile
+from retinue.store.runs import Record
 from retinue.texts import one_line, well_formed
 from retinue.tools import structured
 from retinue.tools.tool import Tool, from_function
-from retinue.tools.toolbox import CODING_TOOLS, canonical
-from retinue.types import Json, Limits, Task, Thinking
+from retinue.tools.toolbox import CODING_TOOLS, can_write, canonical
+from retinue.types import Furnishing, Json, Limits, Task, Thinking, Where
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -41,6 +42,8 @@ class _Plain(Struct):
     thinking: Thinking | None
     system_prompt: str | None
     depends_on: tuple[str, ...]
+    workspace: Where | None
+    verify: str | None
     limits: Limits
     resume_from: str | None
 
@@ -48,7 +51,8 @@ class _Plain(Struct):
 class Preparation:
     """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
 
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: "Engine", *, keep: bool = False) -> None:
+        self._keep = keep
         self._engine = engine
         self._config = engine.config
         self._catalog = engine.catalog()
@@ -61,7 +65,7 @@ class Preparation:
 
     def draft(self, task: Task, name: str) -> Draft:
         _check(task)
-        task, agent = self._continuing(task)
+        task, earlier = self._continuing(task)
         profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
         project = self._once(self._project, task.cwd)
         tools, functions = self._tools(task, profile)
@@ -70,7 +74,9 @@ class Preparation:
         if task.schema is not None:
             schema = self._once(structured.checked_schema, task.schema, key=repr(task.schema))
             granted.append(structured.output_tool(schema).spec)
-        system, readable = self._once(self._system, profile, task.system_prompt, project, "read" in tools)
+        workspace, verify = self._workspace(task, profile, project, can_write(tools))
+        system, readable = self._once(self._system, profile, task.system_prompt, project, "read" in tools, workspace)
+        at_home = project.root == self._engine.places.project.root
         models, thinking = self._once(self._models, task.model, task.thinking, profile)
         launch = Launch(
             system=system if schema is None else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
@@ -91,6 +97,14 @@ class Preparation:
             system_prompt=task.system_prompt,
             schema=schema,
             depends_on=tuple(dict.fromkeys(task.depends_on)),
+            follows=earlier.id if earlier else None,
+            workspace=workspace,
+            furnishing=self._config.workspace if workspace == "isolated" and at_home else Furnishing(),
+            sandbox=self._config.sandbox,
+            keep=self._keep,
+            verify=verify,
+            verify_seconds=self._config.verify_seconds,
+            repairs=self._config.repairs,
         )
         title = one_line(well_formed(task.description or task.prompt), 200)
         output_type = None if isinstance(task.schema, dict) else task.schema
@@ -100,7 +114,7 @@ class Preparation:
             title=title,
             cwd=job.cwd,
             spec=job,
-            agent=agent,
+            agent=earlier.agent if earlier else None,
             functions=functions,
             output_type=output_type,
         )
@@ -110,23 +124,24 @@ class Preparation:
             self._done[key] = work(*arguments)
         return self._done[key]
 
-    def _continuing(self, task: Task) -> tuple[Task, str | None]:
+    def _continuing(self, task: Task) -> tuple[Task, Record | None]:
         """A follow-up is done by the same kind of agent in the same place, unless it says otherwise."""
         if task.resume_from is None:
             return task, None
         record = self._engine.find_agent_run(task.resume_from)
-        earlier = msgspec.json.decode(self._engine.store.runs.spec(record.id), type=Job)
+        earlier = self._engine.job_of(record.id)
         task = replace(task, cwd=task.cwd or earlier.cwd)
         if task.agent in (None, earlier.profile):
             task = replace(
                 task,
                 agent=earlier.profile,
+                workspace=task.workspace or (None if task.cwd != earlier.cwd else earlier.workspace),
                 model=task.model or earlier.launch.models[0],
                 thinking=task.thinking or (None if task.model else earlier.launch.thinking),
                 system_prompt=task.system_prompt or earlier.system_prompt,
                 tools=earlier.launch.tools if task.tools is None else task.tools,
             )
-        return task, record.agent
+        return task, record
 
     def _profile(self, name: str) -> Profile:
         profile = self._catalog.get(name)
@@ -143,6 +158,30 @@ class Preparation:
         if well_formed(str(project.cwd)) != str(project.cwd):
             raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
         return project
+
+    def _workspace(self, task: Task, profile: Profile, project: Project, writes: bool) -> tuple[Where, str | None]:
+        """Where the task works, and the command that checks its work."""
+        where = task.workspace or profile.workspace or ("isolated" if self._keep else "shared")
+        if where == "isolated" and not (project.root / ".git").exists():
+            if task.workspace or self._keep:
+                raise RetinueError(
+                    f"isolated needs a Git repository, and {project.cwd} is not in one; run `git init`, or use scratch"
+                )
+            self._notes.append(
+                f'"{profile.name}" prefers a private checkout, but this is no Git repository, so it works in place'
+            )
+            where = "shared"
+        if self._keep and where == "shared" and writes:
+            raise RetinueError(
+                "keep leaves isolated work on a branch, but this task is shared; use the isolated workspace"
+            )
+        at_home = project.root == self._engine.places.project.root
+        usual = self._config.verify if writes and at_home and where != "scratch" else None
+        # An empty command switches off the profile's and the project's.
+        verify = next((command for command in (task.verify, profile.verify) if command is not None), usual)
+        # A reader needs no copy, unless what it should read is on a branch.
+        needs_place = writes or verify or (self._keep and task.depends_on)
+        return where if needs_place else "shared", well_formed(verify) if verify and verify.strip() else None
 
     def _tools(self, task: Task, profile: Profile) -> tuple[tuple[str, ...], dict[str, Tool]]:
         if task.tools is None:
@@ -176,7 +215,7 @@ class Preparation:
         return tuple(dict.fromkeys([route.model, *fallbacks])), level or config.thinking
 
     def _system(
-        self, profile: Profile, own: str | None, project: Project, can_read: bool
+        self, profile: Profile, own: str | None, project: Project, can_read: bool, where: Where
     ) -> tuple[str, tuple[str, ...]]:
         """The system prompt, with what the most agents share first, and the folders of its skills."""
         listed = self._skills(profile.skills if can_read else ())
@@ -191,7 +230,7 @@ class Preparation:
                 parts.append(prompts("project_instructions", name=path.relative_to(project.root), text=text))
         except OSError as error:
             raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
-        parts.append(prompts("working_directory", cwd=project.cwd))
+        parts.append(prompts(f"{where}_workspace", cwd=project.cwd))
         folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
         return well_formed("\n\n".join(filter(None, parts))), folders
 

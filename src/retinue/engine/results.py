@@ -2,11 +2,28 @@
 
 from retinue.store.runs import Record
 from retinue.store.store import Store
-from retinue.types import RunResult, TaskResult
+from retinue.types import RunResult, State, TaskResult, Work
+
+
+def chosen(store: Store, task: Record) -> Record:
+    """The run that a task's work comes from: its own, or that of its best attempt."""
+
+    def merit(attempt: Record) -> tuple[bool, ...]:
+        work = store.runs.report(attempt.id).work or Work()
+        return work.landed, attempt.state is State.COMPLETED, attempt.state is State.INTERRUPTED, work.has_unlanded
+
+    return task if task.agent else max(store.runs.children(task.id), key=merit)
 
 
 def task_result(store: Store, record: Record) -> TaskResult:
-    report = store.runs.report(record.id)
+    best = chosen(store, record)
+    report = store.runs.report(best.id)
+    work, notes = report.work or Work(), [*report.notes]
+    if best is not record:
+        notes += store.runs.report(record.id).notes
+    if work.strays and work.checkout:
+        notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
+    ref = work.branch or f"refs/retinue/{best.id}/proposal"
     return TaskResult(
         id=record.name,
         state=record.state,
@@ -18,10 +35,13 @@ def task_result(store: Store, record: Record) -> TaskResult:
         usage=record.usage,
         run=record.id,
         title=record.title,
-        agent=record.profile,
-        model=record.model,
+        agent=best.profile,
+        model=best.model,
         turns=record.turns,
-        notes=list(report.notes),
+        ref=ref if work.proposal and not work.landed else None,
+        patch=report.patch,
+        checkout=work.checkout,
+        notes=notes,
     )
 
 

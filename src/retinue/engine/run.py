@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from retinue.engine.specs import Budget, Draft, Program
+from retinue.engine.specs import Budget, Draft, Job, Program
 from retinue.errors import RetinueError
 from retinue.processes.pipes import uninterrupted
 from retinue.store.runs import Record, Report
@@ -38,6 +39,9 @@ class Run:
         self.report = report
         # Set if the store refused to record how the run ended.
         self.fault: RetinueError | None = None
+        # What the runs of a tree have in common, such as a snapshot, and how to let go of it. Only a root's are used.
+        self.shared: dict[str, object] = {}
+        self.cleanup = ExitStack()
         self._listeners: dict[EventKind, list[Listener]] = parent._listeners if parent else {}
         self._settled = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -45,6 +49,20 @@ class Run:
         self._stop: Outcome | None = None
         if record.state.settled:
             self._settled.set()
+
+    @property
+    def job(self) -> Job:
+        assert isinstance(self.draft.spec, Job), f"{self.id} is not an agent's run"
+        return self.draft.spec
+
+    @property
+    def folder(self) -> Path:
+        """The agent's own files, which its later runs can read too."""
+        return self.engine.places.run_folder(self.agent or self.id)
+
+    @property
+    def stopped_as(self) -> State | None:
+        return self._stop.state if self._stop else None
 
     def start(self, body: Body) -> None:
         """Run `body`, unless this run has already started or settled."""
@@ -82,6 +100,8 @@ class Run:
 
     def note(self, text: str) -> None:
         """Add something that whoever reads the result should know."""
+        if self.state.settled:  # its work may have been applied or discarded since
+            self.report = self.engine.store.runs.report(self.id)
         if (text := well_formed(text)) not in self.report.notes:
             self.update(notes=(*self.report.notes, text))
             self.emit("note", text)
@@ -103,7 +123,7 @@ class Run:
 
     def event(self, kind: EventKind, text: str) -> Event:
         task = self.lineage[-2].name if self.parent else None
-        return Event(kind, self.id, task, self.state, self.usage, text)
+        return Event(kind, self.id, task, self.state, self.usage, text, self.name if len(self.lineage) > 2 else None)
 
     @contextmanager
     def heard_by(self, listener: Listener, kinds: Collection[EventKind]) -> Iterator[None]:
@@ -162,6 +182,7 @@ class Run:
             self.emit("state", self.reason)
         finally:
             self._settled.set()
+            self.cleanup.close()
             if self.parent is None:
                 self.engine.forget(self)
 

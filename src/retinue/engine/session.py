@@ -1,31 +1,31 @@
-"""The engine's side of an agent at work: its slot, its site, and the link that records what it does."""
+"""The engine's side of an agent at work: its slot, and the link that records what it does."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from retinue.agent.history import closings
 from retinue.agent.protocol import Directive
 from retinue.engine.run import Run
-from retinue.engine.specs import Budget, Job
+from retinue.engine.specs import Budget
+from retinue.engine.workplace import Workplace
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
 from retinue.store.runs import encoded
-from retinue.texts import well_formed
 from retinue.tools import structured
-from retinue.tools.site import Access, Site
+from retinue.tools.site import Site
 from retinue.types import EventKind, Outcome, State
-
-_OUTPUT_BYTES = 50_000
 
 
 class Session:
-    def __init__(self, run: Run) -> None:
-        assert isinstance(run.draft.spec, Job) and run.agent
+    def __init__(self, run: Run, place: Workplace) -> None:
+        assert run.agent
         self.run = run
-        self.job = run.draft.spec
+        self.job = run.job
+        self._place = place
+        self._root = self.job.root
         self._agent = run.agent
         self._engine = run.engine
         self._store = run.engine.store
@@ -44,25 +44,16 @@ class Session:
     def has_begun(self) -> bool:
         return self._store.transcripts.has_begun(self._agent, self.run.id)
 
-    async def converse(self, opening: UserMessage | None) -> Outcome:
+    async def converse(self, site: Site, opening: UserMessage | None) -> Outcome:
         """Let the agent work until its task ends. Call this while holding the slot."""
         self.run.enter(State.RUNNING)
+        self._root = site.root
         transcript = self._store.transcripts.of_agent(self._agent)
         additions: list[Message] = [*closings(transcript), *([opening] if opening else [])]
         for message in additions:
             await self.record(message)
             transcript.append(message)
-        return await self._engine.executor(self.job.launch, self._site(), transcript, self)
-
-    def _site(self) -> Site:
-        job, places = self.job, self._engine.places
-        folder = str(places.run_folder(self._agent))
-        access: dict[str, Access] = dict.fromkeys(job.readable, "read")
-        access |= {str(places.configured(path)): "write" for path in self._engine.config.allowed_dirs}
-        access |= {str(places.home): "none", str(places.state): "none", job.root: "write", folder: "write"}
-        # One result must leave room for the others in a small context.
-        window = self._engine.models.endpoint(self._model).provider.context_window or _OUTPUT_BYTES
-        return Site(job.cwd, folder, access, max(min(_OUTPUT_BYTES, window), 2000), job.launch.limits.stall_seconds)
+        return await self._engine.executor(self.job.launch, site, transcript, self)
 
     def emit(self, kind: EventKind, text: str) -> None:
         if kind == "note":
@@ -75,6 +66,8 @@ class Session:
         await self._store.commit(partial(self._write, message, encoded(message)))
         if isinstance(message, Reply):
             self.run.emit("turn", message.text)
+            if "bash" in self.job.launch.tools and any(call.name == "bash" for call in message.calls):
+                await self._place.before_shell()
 
     def _write(self, message: Message, body: str) -> None:
         run = self.run
@@ -89,8 +82,8 @@ class Session:
                 if message.model != self._model:
                     self._model = message.model
                     self._store.runs.set_model(run.id, message.model)
-            case ToolResult(wrote=str(path)):
-                run.update(files=tuple(sorted({*run.report.files, well_formed(os.path.relpath(path, self.job.root))})))
+            case ToolResult(wrote=str(path)) if not Path(path).is_relative_to(run.folder):
+                self._place.add_files([path.removeprefix(f"{self._root}/")])
 
     async def checkpoint(self) -> Directive:
         return Directive(stop=self.run.over_budget(Budget.stops_running))

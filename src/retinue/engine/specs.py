@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from retinue.agent.protocol import Launch
 from retinue.tools.tool import Tool
-from retinue.types import Amount, Count, Json, Usage
+from retinue.tools.toolbox import can_write
+from retinue.types import Amount, Count, Furnishing, Json, Usage, Where
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +46,24 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     system_prompt: str | None = None
     schema: Json | None = None
     depends_on: tuple[str, ...] = ()
+    # The run whose conversation it continues.
+    follows: str | None = None
+    workspace: Where = "shared"
+    furnishing: Furnishing = Furnishing()
+    sandbox: bool = False
+    keep: bool = False
+    verify: str | None = None
+    verify_seconds: float = 0
+    repairs: int = 0
+
+    @property
+    def has_shell(self) -> bool:
+        return "bash" in self.launch.tools or bool(self.verify or self.furnishing.setup)
+
+    @property
+    def claims(self) -> bool:
+        """Whether it can write to the user's own tree."""
+        return self.workspace == "shared" and (can_write(self.launch.tools) or bool(self.verify))
 
 
 class Program(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="program"):

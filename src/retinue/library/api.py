@@ -19,7 +19,7 @@ from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
-from retinue.types import RunResult, Task, TaskResult
+from retinue.types import RunResult, Task, TaskResult, Where
 
 
 @asynccontextmanager
@@ -61,13 +61,17 @@ class Retinue:
         tasks: Task | Sequence[Task],
         *,
         brief: str | None = None,
+        workspace: Where | None = None,
+        keep: bool = False,
         token_budget: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
     ) -> Batch:
         """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts."""
         tasks = [tasks] if isinstance(tasks, Task | str) else list(tasks)
-        draft = batch.draft_batch(self.core, tasks, batch.Options(brief), Budget(token_budget, max_tokens, max_cost))
+        draft = batch.draft_batch(
+            self.core, tasks, batch.Options(brief, workspace, keep), Budget(token_budget, max_tokens, max_cost)
+        )
         run = self.core.admit(draft)
         run.start(batch.run_batch)
         return Batch(self.core, run.id)
@@ -80,6 +84,13 @@ class Retinue:
         """Root runs, newest first, without their tasks."""
         self.core.recover()
         return [run_result(self.core.store, record, with_tasks=False) for record in self.core.store.runs.roots(limit)]
+
+    async def gc(self) -> tuple[int, list[str]]:
+        """Remove checkouts whose work is safe under a ref. Gives how many went, and why each of the rest stays."""
+        from retinue.engine.upkeep import clear_workspaces
+
+        self.core.recover()
+        return await clear_workspaces(self.core)
 
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection
-from typing import Any, Generic, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -12,6 +12,9 @@ from retinue.engine.results import run_result, task_result
 from retinue.errors import RetinueError
 from retinue.tools import shapes
 from retinue.types import Event, EventKind, RunResult, State, TaskResult
+
+if TYPE_CHECKING:
+    from retinue.engine.proposals import Proposals
 
 R = TypeVar("R")
 
@@ -58,6 +61,27 @@ class _Handle(ABC, Generic[R]):
                     yield event
                 if event.run == self.id and event.state.settled:
                     return
+
+    async def diff(self) -> bytes:
+        """What its isolated tasks changed, as a patch."""
+        return await self._proposals().diff()
+
+    async def apply(self) -> dict[str, str | None]:
+        """Land its kept work, without `verify`. Gives, for each task, None or why it did not land."""
+        return await self._proposals().apply()
+
+    async def undo(self) -> list[str]:
+        """Take its landed work back out, and keep later edits. If it cannot do all of that, it raises and does none."""
+        return await self._proposals().undo()
+
+    async def discard(self) -> list[str]:
+        """Delete its work that has not landed."""
+        return await self._proposals().discard()
+
+    def _proposals(self) -> "Proposals":
+        from retinue.engine.proposals import Proposals
+
+        return Proposals(self._engine, self._engine.find(self.id))
 
     async def _stop(self, state: State, reason: str) -> R:
         if self._live:

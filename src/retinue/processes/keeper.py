@@ -12,7 +12,10 @@ import socket
 import sys
 import time
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+# Landlock's rights: to read a file; to write, truncate, make, remove and move; and those that apply to a single file.
+_READ, _WRITE, _OF_FILES = 0x0004, 0x7FF2, 0x4006
 # Time for Git and its like to remove their lock files before SIGKILL.
 _GRACE_SECONDS = 0.1
 # An agent's `pkill python` must not end the keeper.
@@ -38,7 +41,9 @@ class Keeper:
             header, fds, _, _ = socket.recv_fds(self._channel, 4, 1)
             if not header:
                 return
-            argv, cwd, env = marshal.loads(self._channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            argv, cwd, env, rules = marshal.loads(self._channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            if rules:
+                _landlock(*rules)
             self._start(argv, cwd, env, fds[0])
 
     def end_everything(self) -> None:
@@ -87,6 +92,33 @@ class Keeper:
         if sys.platform != "linux":
             return sum(_signal(-group, number) for group in self._groups)
         return sum(_signal(pid, number) for pid in _descendants()) if any_child else 0
+
+
+def _landlock(writable: list[str], readable: list[str]) -> None:
+    """Confine this process and all that it will start. If that fails, the keeper ends and no command runs."""
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+
+    def checked(result: int) -> int:
+        if result < 0:
+            raise OSError(ctypes.get_errno(), "Landlock")
+        return result
+
+    ruleset = checked(libc.syscall(_CREATE_RULESET, (_READ | _WRITE).to_bytes(8, sys.byteorder), 8, 0))
+    for paths, access in (writable, _READ | _WRITE), (readable, _READ):
+        for path in paths:
+            try:
+                handle = os.open(path, os.O_PATH)
+            except OSError:
+                continue
+            allowed = access if os.path.isdir(path) else access & _OF_FILES
+            rule = allowed.to_bytes(8, sys.byteorder) + handle.to_bytes(4, sys.byteorder)
+            libc.syscall(_ADD_RULE, ruleset, 1, rule, 0)  # a rule that is refused only allows less
+            os.close(handle)
+    checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    checked(libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    os.close(ruleset)
 
 
 def _signal(target: int, number: int) -> bool:

@@ -13,6 +13,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from retinue.processes import confinement
+from retinue.processes.confinement import Policy
 from retinue.processes.pipes import Pipe, Sink, uninterrupted
 
 _PR_SET_DUMPABLE = 4
@@ -22,21 +24,25 @@ _GRACE_SECONDS = 0.5
 
 
 class Shell:
-    def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
+    def __init__(self, cwd: str, env: Mapping[str, str], policy: Policy | None = None) -> None:
         self._cwd = cwd
+        self._policy = policy
         self._env = dict(env)
         self._keeper: _Keeper | None = None
         self._pipes: list[Pipe] = []
 
     async def run(self, command: str, sink: Sink, seconds: float | None) -> int | None:
         """The command's exit status, or None if it ran out of time. What it left running lives until `close`."""
+        # A keeper is confined once, before its first command.
+        rules = None if self._keeper else confinement.landlock_rules(self._policy)
         self._keeper = self._keeper or _Keeper()
         bash = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
+        argv = [*confinement.wrapper(self._policy, self._cwd), bash, "-c", command]
         pipe = Pipe(sink)
         self._pipes = [pipe, *(earlier for earlier in self._pipes if not earlier.done.is_set())]
         try:
             with pipe.inlet:
-                await self._keeper.start([bash, "-c", command], self._cwd, self._env, pipe.inlet.fileno())
+                await self._keeper.start(marshal.dumps((argv, self._cwd, self._env, rules)), pipe.inlet.fileno())
             status = await self._keeper.finish(seconds)
             with suppress(TimeoutError):
                 await asyncio.wait_for(pipe.done.wait(), _DRAIN_SECONDS)
@@ -77,8 +83,7 @@ class _Keeper:
         self._unread = b""
         self._group: int | None = None
 
-    async def start(self, argv: list[str], cwd: str, env: dict[str, str], output: int) -> None:
-        order = marshal.dumps((argv, cwd, env))
+    async def start(self, order: bytes, output: int) -> None:
         socket.send_fds(self._channel, [len(order).to_bytes(4)], [output])
         await asyncio.get_running_loop().sock_sendall(self._channel, order)
 

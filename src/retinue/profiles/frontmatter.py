@@ -72,7 +72,7 @@ def _value(key: str, lines: list[str]) -> Any:
     first, rest = lines[0], lines[1:]
     if key == _PROSE and (first[:1] not in ('"', "'", "|", ">") or not first):
         return " ".join(" ".join(lines).split())
-    if first[:1].isalnum() or first[:1] in ("*", "~", "/"):
+    if first[:1].isalnum() or first[:1] in ("*", "~", "/", ".", "!", "$", "("):
         if any(line[0] not in " \t" for line in rest):
             raise RetinueError(f"expected `key: value`, not: {rest[-1][:60]}")
         return " ".join(re.sub(r"\s#.*", "", line).strip() for line in lines)

@@ -31,6 +31,7 @@ _KEYS = {
     "extensions": "extensions",
     "workspace": "workspace",
     "isolation": "workspace",
+    "verify": "verify",
     "maxturns": "max_turns",
     "maxtoolcalls": "max_tool_calls",
     "maxtokens": "max_tokens",
@@ -57,6 +58,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     loaded_skills: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
     workspace: Where | None = None
+    verify: str | None = None
     limits: Limits = Limits()
 
     @property
@@ -81,6 +83,7 @@ def parse_profile(text: str, path: Path) -> Profile:
             fields[field] = _SPELLINGS.get(choice, choice) if field == "workspace" else choice
     for field in "skills", "loaded_skills", "extensions":
         fields[field] = _names(given.get(field))
+    fields["verify"] = given.get("verify")
     fields["models"] = _names(given.get("models") or given.get("model_class"))
     fields["limits"] = {field: given[field] for field in Limits.__struct_fields__ if field in given}
 

@@ -1,112 +1,116 @@
-"""A batch: tasks that run in parallel, as far as their dependencies allow."""
+"""A batch: tasks that run in parallel, as far as their dependencies and their working tree allow."""
 
-import heapq
+import asyncio
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from retinue.agent.protocol import prompts
 from retinue.documents import blamed_on, convert
 from retinue.engine.engine import Engine
+from retinue.engine.ordering import task_order
 from retinue.engine.preparation import Preparation
 from retinue.engine.run import Run
-from retinue.engine.session import Session
 from retinue.engine.specs import Budget, Draft, Job, Program
-from retinue.errors import RetinueError, unknown
-from retinue.messages import UserMessage
-from retinue.texts import clip, well_formed
-from retinue.types import Outcome, State, Task
+from retinue.errors import RetinueError
+from retinue.programs.attempts import draft_attempts, run_attempts
+from retinue.programs.task import Context, do_task
+from retinue.texts import well_formed
+from retinue.types import Outcome, State, Task, Where
 
 MAX_TASKS = 10_000
-# For all of a task's dependencies together.
-_RESULT_CHARS = 100_000
 # A batch takes the first of these states that any of its tasks has.
 _WORST_FIRST = (State.INTERRUPTED, State.FAILED, State.CANCELLED, State.PARTIAL, State.SKIPPED)
+_TAKING_TURNS = "these tasks can write to one tree, so they take turns; the isolated workspace would run them together"
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
     brief: str | None = None
+    # For tasks that name none.
+    workspace: Where | None = None
+    # Leave isolated work on a branch, and not in the tree.
+    keep: bool = False
 
 
 def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget: Budget) -> Draft:
     """Check the whole batch. Nothing is stored or started."""
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
-    budget = convert(msgspec.structs.asdict(budget), Budget)
-    preparation, drafts = Preparation(engine), dict[str, Draft]()
+    budget, options = convert(msgspec.structs.asdict(budget), Budget), convert(msgspec.structs.asdict(options), Options)
+    preparation, drafts = Preparation(engine, keep=options.keep), dict[str, Draft]()
     for number, task in enumerate(tasks, 1):
-        if not isinstance(task, Task):
-            raise RetinueError(f"task {number} is a {type(task).__name__}; wrap it in Task(...)")
-        name = f"task-{number}" if task.id is None else task.id
-        if not (isinstance(name, str) and re.fullmatch(r"[^/]{1,100}", name) and name.isprintable()):
-            raise RetinueError(f"task {number} has the id {name!r}; use 1 to 100 printable characters, without /")
+        name = _name_of(task, number)
         if name in drafts:
             raise RetinueError(f'two tasks have the id "{name}"; give each its own')
+        task = replace(task, workspace=task.workspace or options.workspace)
         with blamed_on(name):
-            drafts[name] = preparation.draft(task, name)
-    task_order({name: _job(draft).depends_on for name, draft in drafts.items()})
+            drafts[name] = (
+                preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
+            )
+    jobs = {name: _job(draft) for name, draft in drafts.items()}
+    task_order({name: job.depends_on for name, job in jobs.items()})
+    writers = Counter(job.root for job in jobs.values() if job.claims and not job.depends_on)
     first = next(iter(drafts.values()))
     return Draft(
         kind="batch",
         name="batch",
         title=first.title + (f" (and {len(drafts) - 1} more)" if len(drafts) > 1 else ""),
         cwd=str(engine.places.project.cwd),
-        spec=Program(budget=budget, options=msgspec.to_builtins(Options(options.brief and well_formed(options.brief)))),
+        spec=Program(budget=budget, options={"brief": options.brief and well_formed(options.brief)}),
         children=tuple(drafts.values()),
-        notes=preparation.notes,
+        notes=preparation.notes + (_TAKING_TURNS,) * any(count > 1 for count in writers.values()),
     )
 
 
-def task_order(needs: Mapping[str, Sequence[str]]) -> list[str]:
-    """Input order, except that each task comes after those it depends on."""
-    names = list(needs)
-    dependents: dict[str, list[int]] = {name: [] for name in names}
-    for position, name in enumerate(names):
-        for need in needs[name]:
-            if need not in needs:
-                raise RetinueError(f"{name}: unknown dependency: {unknown('task', need, names)}")
-            dependents[need].append(position)
-    waiting = [len(needs[name]) for name in names]
-    ready, order = [position for position, count in enumerate(waiting) if not count], []
-    while ready:
-        order.append(name := names[heapq.heappop(ready)])
-        for position in dependents[name]:
-            waiting[position] -= 1
-            if not waiting[position]:
-                heapq.heappush(ready, position)
-    if stuck := {name: None for name, count in zip(names, waiting, strict=True) if count}:
-        raise RetinueError(f"the dependencies form a cycle: {' -> '.join(_cycle(needs, stuck))}; remove one of them")
-    return order
-
-
-def _cycle(needs: Mapping[str, Sequence[str]], stuck: dict[str, None]) -> list[str]:
-    seen: dict[str, int] = {}
-    name = next(iter(stuck))
-    while name not in seen:
-        seen[name] = len(seen)
-        name = next(need for need in needs[name] if need in stuck)
-    return [*list(seen)[seen[name] :], name]
+def _name_of(task: Task, number: int) -> str:
+    if not isinstance(task, Task):
+        raise RetinueError(f"task {number} is a {type(task).__name__}; wrap it in Task(...)")
+    name = f"task-{number}" if task.id is None else task.id
+    if not (isinstance(name, str) and re.fullmatch(r"[^/]{1,100}", name) and name.isprintable()):
+        raise RetinueError(f"task {number} has the id {name!r}; use 1 to 100 printable characters, without /")
+    return name
 
 
 async def run_batch(batch: Run) -> Outcome:
     assert isinstance(batch.draft.spec, Program)
-    options = msgspec.convert(batch.draft.spec.options, Options)
     batch.enter(State.RUNNING)
     tasks = {task.name: task for task in batch.children}
-    needs = {name: _job(task.draft).depends_on for name, task in tasks.items()}
-    for name in task_order(needs):
-        tasks[name].start(partial(_run_task, options=options, needs=[tasks[need] for need in needs[name]]))
+    jobs = {name: _job(task.draft) for name, task in tasks.items()}
+    trees = _outermost({job.root for job in jobs.values()})
+    lines: defaultdict[str, list[tuple[Run, asyncio.Event]]] = defaultdict(list)
+    authors: dict[tuple[str, str], Run] = {}
+    for name in task_order({name: job.depends_on for name, job in jobs.items()}):
+        task, job = tasks[name], jobs[name]
+        context = Context(batch.draft.spec.options["brief"], [tasks[need] for need in job.depends_on], asyncio.Event())
+        if job.claims or (job.workspace == "isolated" and not job.keep):
+            lines[trees[job.root]].append((task, context.turn))
+        task.start(partial(_run_task, context=context, authors=authors))
+    async with asyncio.TaskGroup() as group:
+        for line in lines.values():
+            group.create_task(_usher(line))
     for task in batch.children:
         await task.wait()
     return _summary(batch.children)
 
 
-async def _run_task(task: Run, options: Options, needs: list[Run]) -> Outcome:
-    for need in needs:
+def _outermost(roots: set[str]) -> dict[str, str]:
+    """A repository inside another shares its line of writers."""
+    return {root: next((str(p) for p in reversed(Path(root).parents) if str(p) in roots), root) for root in roots}
+
+
+async def _usher(line: list[tuple[Run, asyncio.Event]]) -> None:
+    for task, turn in line:
+        turn.set()
+        await task.wait()
+
+
+async def _run_task(task: Run, context: Context, authors: dict[tuple[str, str], Run]) -> Outcome:
+    for need in context.needs:
         await need.wait()
         if need.state is State.INTERRUPTED:
             return Outcome(State.INTERRUPTED, f"its dependency {need.name} was interrupted")
@@ -115,28 +119,24 @@ async def _run_task(task: Run, options: Options, needs: list[Run]) -> Outcome:
             return Outcome(
                 State.SKIPPED, f"its dependency {need.name} is {need.state}" + (f": {cause}" if cause else "")
             )
-    session = Session(task)
-    async with session.slot():
-        if reason := task.over_budget(Budget.stops_starting):
-            return Outcome(State.SKIPPED, reason)
-        return await session.converse(UserMessage(_opening(task, options, needs)))
+    try:
+        return await (run_attempts if task.children else do_task)(task, context)
+    finally:
+        if (job := _job(task.draft)).workspace != "scratch":
+            _note_overlaps(task, job.root, authors)
 
 
-def _opening(task: Run, options: Options, needs: list[Run]) -> str:
-    parts = [prompts("brief", brief=options.brief.strip())] if options.brief else []
-    parts.append(_job(task.draft).prompt)
-    for need in needs:
-        report = need.report
-        result = report.output if report.data is None else msgspec.json.encode(report.data).decode()
-        if len(result) > (share := _RESULT_CHARS // len(needs)):
-            path = task.engine.places.run_folder(task.agent or task.id) / f"result-{need.id}.txt"
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_text(result, "utf-8")
-            result = f"{clip(result, share)}\n[The whole result is in {path} ]"
-        if report.files:
-            result += f"\n\nFiles changed: {clip(', '.join(report.files), 2000)}"
-        parts.append(prompts("dependency", id=need.name, result=result))
-    return "\n\n".join(parts)
+def _note_overlaps(task: Run, root: str, authors: dict[tuple[str, str], Run]) -> None:
+    """Tell this task, and the last to change each of its files, about each other."""
+    shared: defaultdict[Run, list[str]] = defaultdict(list)
+    for path in task.report.files:
+        if earlier := authors.get((root, path)):
+            shared[earlier].append(path)
+        authors[root, path] = task
+    for other, paths in shared.items():
+        listed = ", ".join(paths[:10]) + ", ..." * (len(paths) > 10)
+        task.note(f"overlap: {other.name} also changed {listed}")
+        other.note(f"overlap: {task.name} also changed {listed}")
 
 
 def _summary(tasks: list[Run]) -> Outcome:
@@ -151,5 +151,5 @@ def _summary(tasks: list[Run]) -> Outcome:
 
 
 def _job(draft: Draft) -> Job:
-    assert isinstance(draft.spec, Job)
-    return draft.spec
+    """Attempts differ only in their model, so the first stands for them all."""
+    return draft.spec if isinstance(draft.spec, Job) else _job(draft.children[0])

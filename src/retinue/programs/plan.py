@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from retinue.documents import blamed_on, convert, read_data
 from retinue.errors import RetinueError
-from retinue.types import Amount, Count, Json, Limits, Task, Thinking
+from retinue.types import Amount, Count, Json, Limits, Task, Thinking, Where
 
 
 class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -23,6 +23,9 @@ class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
     schema: Json | str | None = None
     depends_on: list[str | int] | str | int | None = None
     resume_from: str | None = None
+    workspace: Where | None = None
+    verify: str | None = None
+    attempts: int | list[str] | None = None
     max_turns: Count | None = None
     max_tool_calls: Count | None = None
     max_tokens: Count | None = None
@@ -42,6 +45,9 @@ class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
             tools=self.tools,
             schema=read_schema(folder / self.schema) if isinstance(self.schema, str) else self.schema,
             depends_on=[str(need) for need in needs or ()],
+            workspace=self.workspace,
+            verify=self.verify,
+            attempts=self.attempts,
             resume_from=self.resume_from,
             limits=Limits(self.max_turns, self.max_tool_calls, self.max_tokens, self.timeout_seconds),
         )
@@ -50,6 +56,7 @@ class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
 class Plan(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     tasks: list[PlannedTask]
     brief: str | None = None
+    workspace: Where | None = None
     token_budget: Count | None = None
 
 

@@ -14,6 +14,9 @@ MIGRATIONS = [
         profile TEXT,
         model TEXT,
         owner TEXT NOT NULL,
+        -- The working tree that it may write to, and who shares that right.
+        claim TEXT,
+        holder TEXT,
         state TEXT NOT NULL,
         reason TEXT,
         created REAL NOT NULL,
@@ -32,6 +35,8 @@ MIGRATIONS = [
     CREATE INDEX runs_by_root ON runs (root);
     CREATE INDEX runs_by_agent ON runs (agent);
     CREATE INDEX live_runs ON runs (owner) WHERE finished IS NULL;
+    CREATE INDEX claims ON runs (finished) WHERE claim IS NOT NULL;
+    CREATE TABLE chores (run TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (run, owner));
 
     -- Large values stand apart, so that counting a turn rewrites only a small row.
     CREATE TABLE specs (run TEXT PRIMARY KEY, body TEXT NOT NULL);

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from retinue.errors import RetinueError
 from retinue.store.database import Database
-from retinue.types import Landing, State, Usage
+from retinue.types import Landing, State, Usage, Work
 
 
 class Record(Struct, frozen=True, array_like=True):
@@ -26,6 +26,8 @@ class Record(Struct, frozen=True, array_like=True):
     profile: str | None
     model: str | None
     owner: str
+    claim: str | None
+    holder: str | None
     state: State
     reason: str | None
     created: float
@@ -51,6 +53,9 @@ class Report(Struct, frozen=True, omit_defaults=True):
     files: tuple[str, ...] = ()
     landing: Landing | None = None
     notes: tuple[str, ...] = ()
+    work: Work | None = None
+    patch: str | None = None
+    repairs: int = 0
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)
@@ -103,6 +108,9 @@ class Runs:
 
     def get(self, run_id: str) -> Record:
         return self._select("id = ?", run_id)[0]
+
+    def look_up(self, run_id: str) -> Record | None:
+        return next(iter(self._select("id = ?", run_id)), None)
 
     def roots(self, limit: int) -> list[Record]:
         return self._select("parent IS NULL ORDER BY seq DESC LIMIT ?", limit)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from retinue.errors import StoreError
+from retinue.store.claims import Chores, Claims
 from retinue.store.database import Database
 from retinue.store.grouping import Grouping
 from retinue.store.runs import Runs
@@ -15,6 +16,8 @@ class Store:
         self.transaction = Database(self.path)
         self.commit = Grouping(self.transaction).commit
         self.runs = Runs(self.transaction)
+        self.claims = Claims(self.transaction)
+        self.chores = Chores(self.transaction)
         self.transcripts = Transcripts(self.transaction)
 
     def check(self) -> None:

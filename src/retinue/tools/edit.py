@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from retinue.messages import ToolResult
+from retinue.texts import well_formed
 from retinue.tools.files import MAX_EDITED_BYTES, changing, open_file, replace_file
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
@@ -26,7 +27,7 @@ def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_length=1
         if len(before) > MAX_EDITED_BYTES:
             raise ToolError(f"{path} is larger than {MAX_EDITED_BYTES // 2**20} MB, which is too large to edit.")
         replace_file(real, apply_edits(before, edits))
-    return ToolResult(f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}.", wrote=str(real))
+    return ToolResult(f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}.", wrote=well_formed(str(real)))
 
 
 def apply_edits(content: bytes, edits: list[Edit]) -> bytes:

@@ -13,6 +13,7 @@ from typing import Annotated, BinaryIO
 from msgspec import Meta
 
 from retinue.messages import Image, ToolResult
+from retinue.texts import well_formed
 from retinue.tools.site import MASK, Bench
 from retinue.tools.tool import ToolError
 
@@ -105,7 +106,7 @@ def write(bench: Bench, path: str, content: str) -> ToolResult:
                     raise ToolError(f"Refused: this would replace a key in {path} with its mask. Use edit instead.")
         real.parent.mkdir(parents=True, exist_ok=True)
         replace_file(real, data)
-    return ToolResult(f"Wrote {len(data)} bytes to {path}.", wrote=str(real))
+    return ToolResult(f"Wrote {len(data)} bytes to {path}.", wrote=well_formed(str(real)))
 
 
 def replace_file(real: Path, data: bytes) -> None:

@@ -1,6 +1,8 @@
 """Where an agent works, and what its tools may reach from there."""
 
+import asyncio
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from retinue.processes.confinement import Policy
 from retinue.processes.shell import Shell
 from retinue.tools.tool import ToolError
 
@@ -20,6 +23,7 @@ _GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 
 
 class Site(Struct, frozen=True):
+    root: str
     cwd: str
     # The run's own files: long output, and temporary files.
     folder: str
@@ -27,6 +31,9 @@ class Site(Struct, frozen=True):
     access: dict[str, Access]
     output_bytes: int = 50_000
     command_seconds: float | None = None
+    # For the shell: what confines it, and the variables to change.
+    policy: Policy | None = None
+    env: dict[str, str] = {}
 
     def access_to(self, real_path: str) -> Access:
         while real_path not in self.access and real_path != "/":
@@ -71,7 +78,7 @@ class Bench:
         if granted == "none":
             raise ToolError(f"Refused: {path} is outside the folders that you may use. Work in {self.site.cwd}.")
         if need == "write" and granted != "write":
-            raise ToolError(f"Refused: {path} is read-only for you. Use a path relative to your working directory.")
+            raise ToolError(f"Refused: {path} is read-only for you. Your own copy is in {self.site.cwd}.")
         if need == "write" and ".git" in real.lower().split("/"):
             raise ToolError(f"Refused: {path} is one of Git's own files.")
         return Path(real)
@@ -83,8 +90,13 @@ class Bench:
 
     @cached_property
     def shell(self) -> Shell:
-        return Shell(self.site.cwd, self.secrets.clean_env | {"PWD": self.site.cwd})
+        env = self.secrets.clean_env | self.site.env | {"PWD": self.site.cwd}
+        if self.site.policy:  # the usual temporary folder may hold the source tree, and then it cannot be written
+            env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.own_folder("tmp")))
+        return Shell(self.site.cwd, env, self.site.policy)
 
     async def aclose(self) -> None:
         if "shell" in vars(self):
             await self.shell.close()
+            if self.site.policy:
+                await asyncio.to_thread(shutil.rmtree, Path(self.site.folder, "tmp"), ignore_errors=True)

@@ -45,6 +45,10 @@ def canonical(name: str) -> str | None:
     return folded if folded in _MODULES else _ALIASES.get(folded)
 
 
+def can_write(tools: Sequence[str]) -> bool:
+    return any(name not in READERS for name in tools)
+
+
 @cache
 def coding_tool(name: str) -> Tool:
     function = getattr(import_module(f"retinue.tools.{_MODULES[name]}"), name)

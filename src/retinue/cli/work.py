@@ -1,0 +1,70 @@
+"""`retinue diff`, `apply`, `undo`, `discard` and `gc`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from retinue.cli import views
+from retinue.cli.common import with_engine, with_run
+from retinue.cli.terminal import say, tell
+from retinue.errors import WorkspaceError
+
+if TYPE_CHECKING:
+    from retinue.library.api import Retinue
+    from retinue.library.handles import Batch
+
+
+@click.command()
+@with_run
+async def diff(run: Batch) -> None:
+    """Show what isolated tasks changed, as a patch."""
+    if not (patch := await run.diff()):
+        tell("There is no isolated work to show.")
+    elif sys.stdout.isatty():
+        say(patch.decode(errors="replace").removesuffix("\n"))
+    else:  # exact bytes, for `git apply`
+        sys.stdout.buffer.write(patch)
+
+
+@click.command()
+@with_run
+async def apply(run: Batch) -> int:
+    """Land work that was kept. `verify` does not run again."""
+    problems = await run.apply()
+    for task, problem in problems.items():
+        if problem:
+            tell(f"{task}: not applied: {problem}")
+        else:
+            say(f"{task}: applied")
+    return int(any(problems.values()))
+
+
+@click.command()
+@with_run
+async def undo(run: Batch) -> int:
+    """Take landed work back out, and keep later edits."""
+    try:
+        say(f"Undid {', '.join(await run.undo())}. To land it again: retinue apply {run.id}")
+    except WorkspaceError as error:
+        tell(f"retinue: {error}")
+        return 1
+    return 0
+
+
+@click.command()
+@with_run
+async def discard(run: Batch) -> None:
+    """Delete work that has not landed."""
+    tasks = await run.discard()
+    say(f"Discarded the work of {', '.join(tasks)}." if tasks else "There was nothing to discard.")
+
+
+@click.command()
+@with_engine
+async def gc(engine: Retinue) -> None:
+    """Free disk space. Work that has not landed is never lost."""
+    removed, left = await engine.gc()
+    say("\n".join([f"Removed {views.counted(removed, 'workspace')}.", *(f"Left {each}" for each in left)]))

@@ -1,0 +1,196 @@
+"""A task that works in a private checkout, and whose changes are merged, checked and landed."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from retinue.agent.protocol import prompts
+from retinue.engine import sites
+from retinue.engine.proposals import open_project, reported
+from retinue.engine.run import Run
+from retinue.engine.workplace import Setback, Workplace
+from retinue.errors import WorkspaceError
+from retinue.processes.pipes import uninterrupted
+from retinue.tools.site import Site
+from retinue.types import Outcome, Start, State, Work
+from retinue.workspace.checkout import Checkout
+from retinue.workspace.work import Conflict, Isolation, Project
+
+T = TypeVar("T")
+# Runs a step that makes the work count, such as its landing, and gives its answer: whether it did.
+Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
+_MOST_TRIALS = 10
+_CLAIM_POLL_SECONDS = 0.1
+
+
+class IsolatedPlace(Workplace):
+    def __init__(self, run: Run, after: Sequence[Work] | None, turn: asyncio.Event, referee: Referee | None) -> None:
+        """`after` is the work that it follows, or None if it starts with the batch. It may land once `turn` is set."""
+        super().__init__(run)
+        self._after = after
+        self._turn = turn
+        self._referee: Referee = referee or (lambda step: step())
+        self._isolation: Isolation | None = None
+
+    @property
+    def isolation(self) -> Isolation:
+        if self._isolation is None:
+            root = self.run.lineage[-1]
+            if (project := root.shared.get(self.job.root)) is None:
+                project = root.shared[self.job.root] = root.cleanup.enter_context(open_project(self.engine, self.job))
+            assert isinstance(project, Project)
+            self._isolation = Isolation(project, self.run.id, self.run.draft.title, self.run.report.work or Work())
+        return self._isolation
+
+    async def _do(self, step: Callable[..., T], *args: Any) -> T:
+        try:
+            return await self.engine.blocking(step, *args)
+        except OSError as error:
+            raise WorkspaceError(str(error)) from None
+        finally:
+            if self.isolation.work != self.run.report.work:
+                self.run.update(work=self.isolation.work)
+
+    async def enter(self) -> Site:
+        isolation = self.isolation
+        is_new = isolation.work.start is None
+        if is_new:
+            self.run.update(work=isolation.work)
+            await self._do(partial(isolation.begin, self._after, absorb=not self.job.keep))
+        if note := (await self._do(isolation.project.prepared))[2].left_out():
+            self.run.lineage[-1].note(note)
+        if (checkout := isolation.checkout) is None:
+            assert isolation.work.start
+            checkout, failure = await self._furnished(isolation.work.start)
+            if failure and is_new:
+                await self._do(isolation.close, checkout)
+                raise WorkspaceError(failure.reason)
+            await self._do(isolation.hold, checkout)
+        else:
+            await self._do(isolation.reopen)
+        return self._site(checkout)
+
+    def _site(self, checkout: Checkout) -> Site:
+        project = self.isolation.project
+        source, linked = project.source, project.prepared()[2].linked
+        return sites.copy_site(self.run, checkout.path, [source.common_dir], source.ignored_folders, linked)
+
+    async def _furnished(self, start: Start) -> tuple[Checkout, Setback | None]:
+        """A checkout that is ready for use, and how its set-up failed, if it did."""
+        checkout, digest = await self._do(self.isolation.open, start)
+        failure = None
+        if digest is not None:
+            site = self._site(checkout)
+            if (setup := self.job.furnishing.setup) and (
+                output := await self.command("setup", setup, replace(site, cwd=site.root))
+            ):
+                failure = self.rejection("setup", setup, output)
+            await self._do(checkout.record_built, "" if failure else digest)
+        return checkout, failure
+
+    async def before_shell(self) -> None:
+        """A capture sees every change."""
+
+    async def exit(self) -> None:
+        try:
+            await self._do(self.isolation.capture, self.run.report.files)
+        except WorkspaceError as error:
+            raise WorkspaceError(
+                f"its work could not be stored ({error}); it is in {self.isolation.work.checkout}"
+            ) from None
+
+    async def deliver(self) -> Setback | None:
+        isolation, work = self.isolation, self.isolation.work
+        if work.unresolved:
+            return _conflict(work.unresolved, None)
+        if work.obstacles:
+            return Setback(f"its work cannot land: {'; '.join(work.obstacles)}", "kept")
+        # Checkouts are held only by agents at work, so there are never many more of them than slots.
+        await self._do(isolation.release)
+        try:
+            if self.job.keep:
+                return await self._keep()
+            if work.landed or not (work.proposal or self.job.verify):
+                return None
+            if not self._turn.is_set():
+                self.run.enter(State.WAITING, "earlier tasks land first")
+                await self._turn.wait()
+            return await self._land()
+        except Conflict as conflict:
+            return _conflict(conflict.merge.conflicts, conflict.merge)
+        except WorkspaceError as error:
+            return Setback(f"its work could not land: {error}", "kept")
+
+    async def _land(self) -> Setback | None:
+        isolation = self.isolation
+        if not self.job.verify:
+            await self._referee(partial(self._when_unclaimed, isolation.land))
+            return None
+        for round_number in range(_MOST_TRIALS):
+            trial = await self._when_unclaimed(isolation.trial)
+            if setback := await self._verified(trial.merge):
+                return setback
+            # If the user edits during the check, it runs once more. After that, only an edit that collides counts.
+            land = partial(isolation.land, trial, exactly=round_number == 0)
+            if not isolation.work.proposal or await self._referee(partial(self._when_unclaimed, land)):
+                return None
+        raise WorkspaceError("the files that it changes kept changing while it was verified")
+
+    async def _keep(self) -> Setback | None:
+        work = self.isolation.work
+        assert work.start
+        if self.job.verify and (setback := await self._verified(work.start)):
+            return setback
+
+        async def make_branch() -> bool:
+            task = re.sub(r"[^\w-]+", "-", self.run.lineage[-2].name)[:60]
+            await self._do(self.isolation.keep_as_branch, f"retinue/{self.run.id}-{task}")
+            return True
+
+        if work.proposal:
+            await self._referee(make_branch)
+        return None
+
+    async def _verified(self, start: Start) -> Setback | None:
+        checkout, setback = await self._furnished(start)
+        setback = setback or await self.verify(self._site(checkout))
+        await self._do(self.isolation.close, checkout)
+        return setback and replace(setback, start=start)
+
+    async def _when_unclaimed(self, step: Callable[[], T]) -> T:
+        while holder := self.engine.foreign_claim(self.job.root):
+            self.run.enter(State.WAITING, f"{holder} is writing to the tree")
+            await asyncio.sleep(_CLAIM_POLL_SECONDS)
+        return await self._do(step)
+
+    async def prepare_repair(self, setback: Setback) -> None:
+        if setback.start:
+            await self._do(self.isolation.start_from, setback.start)
+
+    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
+        if self._isolation is None:
+            return
+        isolation = self.isolation
+        if setback and isolation.work.proposal:
+            with suppress(WorkspaceError):  # the ref and the patch are enough to go on from
+                await self.enter()
+        await uninterrupted(self._put_away(setback, resumable=self.run.stopped_as is State.INTERRUPTED))
+
+    async def _put_away(self, setback: Setback | None, resumable: bool) -> None:
+        isolation = self.isolation
+        await self._do(partial(isolation.put_away, keep_checkout=resumable))
+        folder = self.engine.places.kept_folder(self.run.id)
+        landing = setback.landing if setback else "kept"
+        self.run.update(**await self._do(reported, isolation, self.run.report, folder, landing))
+
+
+def _conflict(paths: Sequence[str], merge: Start | None) -> Setback:
+    listed = ", ".join(paths[:20])
+    return Setback(
+        f"its work conflicts with other changes to {listed}", "conflict", prompts("conflict", paths=listed), merge
+    )

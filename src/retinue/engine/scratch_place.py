@@ -1,0 +1,45 @@
+"""A task that works in a disposable copy."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from retinue.engine import sites
+from retinue.engine.run import Run
+from retinue.engine.workplace import Setback, Workplace
+from retinue.errors import WorkspaceError
+from retinue.tools.site import Site
+from retinue.types import Outcome, State
+from retinue.workspace.scratch import Scratch, surroundings
+
+
+class ScratchPlace(Workplace):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._scratch = Scratch(Path(self.job.root), self.engine.secrets.clean_env, self.engine.places.state, run.id)
+
+    async def enter(self) -> Site:
+        if not self._scratch.exists:
+            self.run.emit("request", "copying the project")
+            try:
+                await self.engine.blocking(self._scratch.make)
+            except OSError as error:
+                raise WorkspaceError(f"cannot copy the project: {error}") from None
+        found = await self.engine.blocking(surroundings, Path(self.job.root), self.engine.secrets.clean_env)
+        return sites.copy_site(self.run, self._scratch.path, *found)
+
+    async def before_shell(self) -> None:
+        self._watching = True
+
+    async def exit(self) -> None:
+        if self._watching:
+            with suppress(OSError):  # the child may have made its own files unreadable
+                self.add_files(await self.engine.blocking(self._scratch.changed_files))
+
+    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
+        state = outcome.state if outcome else self.run.stopped_as
+        # A task that is resumed after a crash or an outage must find its files again.
+        if self._scratch.exists and (state is State.INTERRUPTED or (state is State.FAILED and not setback)):
+            return
+        if self._scratch.exists:
+            self.run.update(landing="discarded")
+        await self.engine.blocking(self._scratch.remove)

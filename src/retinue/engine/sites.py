@@ -1,0 +1,71 @@
+"""What a task's tools and commands may reach, in the user's tree or in a copy of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from retinue.engine.run import Run
+from retinue.processes import confinement
+from retinue.processes.confinement import Policy
+from retinue.tools.site import Access, Site
+
+_OUTPUT_BYTES = 50_000
+_UNCONFINED = "its shell was not confined, because this system has no Landlock, bubblewrap or Seatbelt"
+
+
+def open_site(run: Run) -> Site:
+    """The user's own tree, with a shell that is not confined."""
+    job, engine, places = run.job, run.engine, run.engine.places
+    access: dict[str, Access] = dict.fromkeys(job.readable, "read")
+    access |= dict.fromkeys(map(str, _allowed(run)), "write")
+    access |= {str(places.home): "none", str(places.state): "none", job.root: "write", str(run.folder): "write"}
+    # One result must leave room for the others in a small context.
+    window = engine.models.endpoint(job.launch.models[0]).provider.context_window or _OUTPUT_BYTES
+    output_bytes = max(min(_OUTPUT_BYTES, window), 2000)
+    return Site(job.root, job.cwd, str(run.folder), access, output_bytes, job.launch.limits.stall_seconds)
+
+
+def sandboxed_site(run: Run, git_folders: Sequence[Path]) -> Site:
+    writable = [run.job.root, *map(str, git_folders), *_writable(run, [Path(run.job.root)])]
+    return replace(open_site(run), policy=_policy(run, Policy(tuple(writable))))
+
+
+def copy_site(
+    run: Run, copy: Path, git_folders: Sequence[Path], ignored: Sequence[str], linked: Sequence[str] = ()
+) -> Site:
+    """A private copy. Commands cannot even read the source's code, so a test that reaches for it fails loudly."""
+    from retinue.workspace import redirection
+
+    job, source, site = run.job, Path(run.job.root), open_site(run)
+    cwd = copy / Path(job.cwd).relative_to(source)
+    cwd.mkdir(parents=True, exist_ok=True)  # Git has no empty folders, and no ignored ones
+    access: dict[str, Access] = {
+        path: "read" if rule == "write" and Path(path).is_relative_to(source) else rule
+        for path, rule in site.access.items()
+    }
+    access |= {site.folder: "write", str(copy): "write"}
+    if not job.has_shell:
+        return replace(site, root=str(copy), cwd=str(cwd), access=access)
+    env = run.engine.secrets.clean_env
+    shared = [*redirection.dependencies(source, env, ignored), *(source / path for path in linked)]
+    shown = [*redirection.readable(shared), *git_folders, *job.readable]
+    policy = Policy((str(copy), *_writable(run, [source, *git_folders])), job.root, tuple(map(str, shown)))
+    changed = redirection.environment(source, copy, shared, env) | {"GIT_CEILING_DIRECTORIES": str(copy.parent)}
+    return replace(site, root=str(copy), cwd=str(cwd), access=access, policy=_policy(run, policy), env=changed)
+
+
+def _allowed(run: Run) -> list[Path]:
+    return [run.engine.places.configured(path) for path in run.engine.config.allowed_dirs]
+
+
+def _writable(run: Run, protected: list[Path]) -> list[str]:
+    protected = [*protected, run.engine.places.home, run.engine.places.state]
+    commons = confinement.commons(run.engine.env, protected)
+    return [str(run.folder), *commons, *confinement.apart_from(protected, _allowed(run))]
+
+
+def _policy(run: Run, policy: Policy) -> Policy:
+    if run.job.has_shell and confinement.method() is None:
+        run.note(_UNCONFINED)
+    return policy

@@ -1,0 +1,111 @@
+"""Where a task works. This is the user's own tree; the other kinds build on it."""
+
+from collections.abc import Iterable
+from contextlib import aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from retinue.engine import sites
+from retinue.engine.run import Run
+from retinue.errors import WorkspaceError
+from retinue.texts import clip, well_formed
+from retinue.tools.bash import bash
+from retinue.tools.site import Bench, Site
+from retinue.types import Landing, Outcome, Start, State
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+    from retinue.workspace.evidence import Watch
+
+_FEEDBACK_CHARS = 20_000
+
+
+class Setback(Struct, frozen=True):
+    """Why finished work was not accepted."""
+
+    reason: str
+    landing: Landing
+    # What to tell the agent, if it can repair this, and what its checkout should then hold.
+    feedback: str | None = None
+    start: Start | None = None
+
+
+class Workplace:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.job = run.job
+        self.engine = run.engine
+        self._watching = False
+
+    async def enter(self) -> Site:
+        """Make the place ready for the agent."""
+        if not self.job.sandbox:
+            return sites.open_site(self.run)
+        from retinue.workspace.scratch import git_folders
+
+        folders = await self.engine.blocking(git_folders, Path(self.job.root), self.engine.secrets.clean_env)
+        return sites.sandboxed_site(self.run, folders)
+
+    async def before_shell(self) -> None:
+        """Only a shell can change files unseen, so the tree is not scanned until one is used."""
+        if self._watching:
+            return
+        self._watching = True
+        if not Path(self.job.root, ".git").exists():
+            return self.run.note("files: unknown (a shell was used outside Git)")
+        try:
+            await self.engine.blocking(watch_of(self.engine, self.run.id, self.job.root).open)
+        except (WorkspaceError, OSError) as error:
+            self.run.note(f"files: unknown ({error})")
+
+    async def exit(self) -> None:
+        """The agent has stopped, for whatever reason, and its processes have ended."""
+        watching, self._watching = self._watching, False
+        if watching and (watch := watch_of(self.engine, self.run.id, self.job.root)).is_open:
+            try:
+                self.add_files(await self.engine.blocking(watch.close))
+            except (WorkspaceError, OSError) as error:
+                self.run.note(f"files: unknown ({error})")
+
+    async def deliver(self) -> Setback | None:
+        """Check the finished work, and put it where it belongs."""
+        return await self.verify(await self.enter()) if self.job.verify else None
+
+    async def prepare_repair(self, setback: Setback) -> None:
+        """Set things up for the agent, or for a person, to put the setback right."""
+
+    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
+        """The task is over. `outcome` is None if it was stopped, or if something was raised."""
+        if self.job.claims:
+            for other in self.engine.store.claims.alongside(self.run.id):
+                self.run.note(f"{other} was writing to this tree at the same time, so some of these files may be its")
+
+    def add_files(self, paths: Iterable[str]) -> None:
+        if (files := {*self.run.report.files, *map(well_formed, paths)}) != {*self.run.report.files}:
+            self.run.update(files=tuple(sorted(files)))
+
+    async def verify(self, site: Site) -> Setback | None:
+        assert self.job.verify
+        failure = await self.command("verify", self.job.verify, site)
+        return None if failure is None else self.rejection("verify", self.job.verify, failure)
+
+    def rejection(self, what: str, command: str, output: str) -> Setback:
+        from retinue.agent.protocol import prompts
+
+        feedback = prompts("verify_failed", command=command, output=clip(output, _FEEDBACK_CHARS))
+        return Setback(f"{what} failed: `{command}`\n{output[-1500:]}", "rejected", feedback)
+
+    async def command(self, what: str, command: str, site: Site) -> str | None:
+        """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
+        self.run.enter(State.WAITING, f"{what}: {command}")
+        async with self.engine.commands, aclosing(Bench(site, self.engine.secrets)) as bench:
+            result = await bash(bench, command, self.job.verify_seconds)
+        return result.text if result.error else None
+
+
+def watch_of(engine: "Engine", run_id: str, root: str) -> "Watch":
+    from retinue.workspace.evidence import Watch
+
+    return Watch(Path(root), engine.secrets.clean_env, engine.places.state, engine.places.kept_folder(run_id) / "watch")

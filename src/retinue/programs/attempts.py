@@ -1,0 +1,91 @@
+"""Several agents try one task. The first whose changes pass lands, and the rest are cancelled."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from retinue.engine.preparation import Preparation
+from retinue.engine.results import chosen
+from retinue.engine.run import Run
+from retinue.engine.specs import Draft, Program
+from retinue.errors import RetinueError
+from retinue.programs.task import Context, do_task
+from retinue.types import Outcome, State, Task
+
+MAX_ATTEMPTS = 32
+
+
+def draft_attempts(preparation: Preparation, task: Task, name: str) -> Draft:
+    assert task.attempts is not None
+    if not isinstance(task.attempts, int | list | tuple):
+        raise RetinueError("attempts is a number, or a list with a model for each")
+    count = task.attempts if isinstance(task.attempts, int) else len(task.attempts)
+    if not 1 <= count <= MAX_ATTEMPTS:
+        raise RetinueError(f"attempts must be from 1 to {MAX_ATTEMPTS}, not {count}")
+    models = [task.model] * count if isinstance(task.attempts, int) else list(task.attempts)
+    if count == 1:
+        return preparation.draft(replace(task, model=models[0]), name)
+    if task.workspace not in (None, "isolated") or task.resume_from:
+        raise RetinueError(
+            "each attempt needs a new agent and its own checkout; use the isolated workspace, or one attempt"
+        )
+    tasks = (replace(task, model=model, workspace="isolated") for model in models)
+    drafts = tuple(preparation.draft(each, f"attempt-{number}") for number, each in enumerate(tasks, 1))
+    first = drafts[0]
+    return Draft(
+        kind="attempts",
+        name=name,
+        title=first.title,
+        cwd=first.cwd,
+        spec=Program(),
+        children=drafts,
+        output_type=first.output_type,
+    )
+
+
+async def run_attempts(task: Run, context: Context) -> Outcome:
+    task.enter(State.RUNNING)
+    one_at_a_time = asyncio.Lock()
+
+    def crown(winner: Run) -> None:
+        for other in task.children:
+            if other is not winner:
+                other.stop(State.CANCELLED, f"{winner.name} passed first")
+
+    async def referee(attempt: Run, step: Callable[[], Awaitable[bool]]) -> bool:
+        async with one_at_a_time:
+            if won := await step():
+                crown(attempt)
+            return won
+
+    for attempt in task.children:
+        if _has_won(attempt):  # before a crash
+            crown(attempt)
+    for attempt in task.children:
+        attempt.start(partial(do_task, context=context, referee=partial(referee, attempt)))
+    for attempt in task.children:
+        await attempt.wait()
+    return await _verdict(task)
+
+
+def _has_won(attempt: Run) -> bool:
+    work = attempt.report.work
+    return work is not None and (work.landed or work.branch is not None)
+
+
+async def _verdict(task: Run) -> Outcome:
+    from retinue.engine.proposals import Proposals
+
+    engine, runs = task.engine, task.engine.store.runs
+    best_id = chosen(engine.store, runs.get(task.id)).id
+    best = next(attempt for attempt in task.children if attempt.id == best_id)
+    if _has_won(best):
+        for other in task.children:
+            if other is not best:
+                await Proposals(engine, runs.get(other.id)).discard()
+    task.update(files=best.report.files, landing=best.report.landing, work=best.report.work)
+    task.note("; ".join(f"{each.name} on {runs.get(each.id).model}: {each.state}" for each in task.children))
+    reason = best.reason and f"no attempt passed; {best.name}: {best.reason}"
+    return Outcome(best.state, reason, best.report.output, best.report.data)

@@ -1,0 +1,112 @@
+"""One task from start to finish: the agent works, its work is checked and delivered, and a setback goes back to it."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.agent.protocol import prompts
+from retinue.engine.run import Run
+from retinue.engine.session import Session
+from retinue.engine.specs import Budget
+from retinue.engine.workplace import Setback, Workplace
+from retinue.messages import UserMessage
+from retinue.processes.pipes import uninterrupted
+from retinue.texts import clip
+from retinue.types import Outcome, State
+
+if TYPE_CHECKING:
+    from retinue.engine.isolated_place import Referee
+
+# For all of a task's dependencies together.
+_RESULT_CHARS = 100_000
+
+
+class Context(Struct, frozen=True):
+    """A task's place in its batch."""
+
+    brief: str | None
+    needs: Sequence[Run]
+    # Set when every earlier writer to its tree has settled.
+    turn: asyncio.Event
+
+
+async def do_task(task: Run, context: Context, referee: "Referee | None" = None) -> Outcome:
+    if task.job.claims:
+        await context.turn.wait()
+    place = _workplace(task, context, referee)
+    session = Session(task, place)
+    outcome: Outcome | None = None
+    setback: Setback | None = None
+    try:
+        while True:
+            outcome = setback = None
+            result = await _converse(session, place, context)
+            if result.state is not State.COMPLETED:
+                return (outcome := result)
+            task.update(output=result.output, data=result.data)
+            if not (setback := await place.deliver()):
+                return (outcome := result)
+            await place.prepare_repair(setback)
+            if not setback.feedback or task.report.repairs >= task.job.repairs:
+                return (outcome := replace(result, state=State.FAILED, reason=setback.reason))
+            task.update(repairs=task.report.repairs + 1)
+            task.note(f"sent back for repair: {setback.reason.splitlines()[0]}")
+            await session.record(UserMessage(setback.feedback, "renewal"))
+            task.enter(State.WAITING, "a slot for the repair")
+    finally:
+        await place.leave(outcome, setback)
+
+
+async def _converse(session: Session, place: Workplace, context: Context) -> Outcome:
+    task = session.run
+    async with session.slot():
+        opening = None
+        if not session.has_begun:
+            if reason := task.over_budget(Budget.stops_starting):
+                return Outcome(State.SKIPPED, reason)
+            opening = UserMessage(_opening(task, context))
+        task.enter(State.RUNNING)
+        site = await place.enter()
+        try:
+            return await session.converse(site, opening)
+        finally:
+            await uninterrupted(place.exit())
+
+
+def _workplace(task: Run, context: Context, referee: "Referee | None") -> Workplace:
+    match task.job.workspace:
+        case "shared":
+            return Workplace(task)
+        case "scratch":
+            from retinue.engine.scratch_place import ScratchPlace
+
+            return ScratchPlace(task)
+        case "isolated":
+            from retinue.engine.isolated_place import IsolatedPlace
+
+            earlier = [need.report for need in context.needs]
+            earlier += [task.engine.store.runs.report(task.job.follows)] if task.job.follows else []
+            after = [report.work for report in earlier if report.work] if earlier else None
+            return IsolatedPlace(task, after, context.turn, referee)
+
+
+def _opening(task: Run, context: Context) -> str:
+    parts = [prompts("brief", brief=context.brief.strip())] if context.brief else []
+    parts.append(task.job.prompt)
+    for need in context.needs:
+        report = need.report
+        result = report.output if report.data is None else msgspec.json.encode(report.data).decode()
+        if len(result) > (share := _RESULT_CHARS // len(context.needs)):
+            task.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (path := task.folder / f"result-{need.id}.txt").write_text(result, "utf-8")
+            result = f"{clip(result, share)}\n[The whole result is in {path} ]"
+        if report.files:
+            fate = f" (on the branch {report.work.branch})" if report.work and report.work.branch else ""
+            fate = " (in a copy that was discarded)" if report.landing == "discarded" else fate
+            result += f"\n\nFiles changed{fate}: {clip(', '.join(report.files), 2000)}"
+        parts.append(prompts("dependency", id=need.name, result=result))
+    return "\n\n".join(parts)

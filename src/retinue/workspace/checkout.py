@@ -1,0 +1,165 @@
+"""A private checkout: made to match a tree exactly, however it was left, and later read back as one."""
+
+import marshal
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from retinue.errors import WorkspaceError
+from retinue.workspace import disk, private
+from retinue.workspace.git import Git, nul_separated
+from retinue.workspace.repository import Repository, Survey
+
+
+class Manifest(Struct):
+    """What was in the checkout when it was handed over. Git's own clean-up misses modes, nested `.git`s and more."""
+
+    tree: str = ""
+    config: str = ""
+    files: dict[str, disk.Signature] = {}
+    # What copies, links and the setup command added or changed, and a digest of what they were made from.
+    built: dict[str, disk.Signature] = {}
+    built_from: str = ""
+
+
+class Capture(Struct, frozen=True):
+    tree: str
+    head: str | None
+    # Changes that no tree can hold, and refs with work that is not in it.
+    obstacles: list[str]
+    strays: list[str]
+
+
+class Checkout:
+    def __init__(self, source: Repository, slot: Path) -> None:
+        self.slot = slot
+        # Tools often take a project's name from its folder's.
+        self.path = slot / "tree" / (source.root.name or "root")
+        self._source = source
+        self._index = slot / "index"
+        # The user's Git folder, not the child's: a child can rewrite its own settings to start any program.
+        strict = "core.sparseCheckout=false", "core.trustctime=true", "core.checkStat=default"
+        self._git = source.git.using(*strict, cwd=self.path, GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
+
+    def reset(self, template: private.Template, head: str, tree: str, built_from: str) -> bool:
+        """Make the files those of `tree`. Returns whether what was built from `built_from` is still there, intact."""
+        manifest, changed = self._reusable(template, tree)
+        (self.slot / "manifest").unlink(missing_ok=True)  # if this is cut short, the next reset starts from nothing
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.path.chmod(0o755)
+        built = manifest.built if manifest.built_from == built_from else {}
+        found = disk.scan(self.path, manifest.files | built)
+        if not built.keys() <= found.keys():
+            built, found = {}, disk.scan(self.path, manifest.files)
+        if manifest.tree:
+            # Every file that is left is known to be intact, so Git need not hash the recent ones again.
+            os.utime(self._index, (time.time() + 2,) * 2)
+        else:
+            self._index.unlink(missing_ok=True)
+        (self.slot / "index.lock").unlink(missing_ok=True)
+        self._git.raw("read-tree", "--reset", "-u", tree)
+
+        files = (
+            self._signed(manifest.files, {*changed, *(manifest.files.keys() - found.keys())}) if manifest.tree else None
+        )
+        self._save(Manifest(tree, template.config, files or disk.scan(self.path), built, built_from if built else ""))
+        template.write(self.path / ".git", head, self._index)
+        return bool(built)
+
+    def _reusable(self, template: private.Template, tree: str) -> tuple[Manifest, list[str]]:
+        manifest = self._manifest()
+        if manifest.config == template.config and self._index.exists():
+            with suppress(WorkspaceError):  # the old tree may have been pruned
+                changed = [] if tree == manifest.tree else [c.path for c in self._source.changes(manifest.tree, tree)]
+                if not any(path.endswith(".gitattributes") for path in changed):
+                    return manifest, changed
+        return Manifest(), []
+
+    def _signed(self, files: dict[str, disk.Signature], changed: set[str]) -> dict[str, disk.Signature]:
+        for path in changed.union(*map(disk.ancestors, changed)):
+            if status := disk.status_of(self.path / path):
+                files[path] = disk.signature(status)
+            else:
+                files.pop(path, None)
+        return files
+
+    def record_built(self, built_from: str) -> None:
+        manifest = self._manifest()
+        found = {path: signed for path, signed in disk.scan(self.path).items() if path.partition("/")[0] != ".git"}
+        manifest.built = {path: signed for path, signed in found.items() if manifest.files.get(path) != signed}
+        manifest.built |= dict.fromkeys(manifest.files.keys() - found.keys(), ())
+        # The next reset undoes a change to a tracked file, so such a build cannot be used again.
+        manifest.built_from = "" if manifest.built.keys() & manifest.files.keys() else built_from
+        self._save(manifest)
+
+    def capture(self, written: Iterable[str]) -> Capture:
+        """Store the files as they are now. `written` are paths to include even if they are ignored."""
+        manifest = self._manifest()
+        if not manifest.tree:
+            raise WorkspaceError("the record of how the checkout began is missing")
+        head, strays, forced = None, list[str](), list[str]()
+        try:
+            head, strays = private.collect_commits(self._source, self.path / ".git")
+            forced = private.force_added(self._source, self.path) if self._index_was_changed() else []
+        except (WorkspaceError, OSError) as error:
+            strays = [f"its Git folder, which is damaged ({error})"]
+        submodules = self._source.submodules(manifest.tree)
+        with self._source.indexed(self._git, like=self._index) as git:
+            survey = Survey.of(git)
+            survey.changed = [path for path in survey.changed if not self._was_built(path, manifest)]
+            survey.deleted = [path for path in survey.deleted if manifest.built.get(path) != ()]
+            survey.changed += (path for path in {*forced, *written} if self._can_carry(path, submodules))
+            tree = survey.write_tree(git)
+        obstacles = [
+            f"it made a Git repository in {path}/"
+            for path in survey.repositories
+            if not self._was_built(path, manifest)
+        ]
+        obstacles += [f"it wrote inside the submodule {path}" for path in submodules if self._wrote_in(path, manifest)]
+        return Capture(tree, head, obstacles, strays)
+
+    def _index_was_changed(self) -> bool:
+        theirs = disk.status_of(self.path / ".git/index")
+        return theirs is not None and theirs.st_mtime_ns != self._index.stat().st_mtime_ns
+
+    def _was_built(self, path: str, manifest: Manifest) -> bool:
+        """Whether a change is the doing of set-up alone."""
+        if path in manifest.built:
+            status = disk.status_of(self.path / path)
+            return status is not None and disk.signature(status) == manifest.built[path]
+        return False
+
+    def _can_carry(self, path: str, submodules: list[str]) -> bool:
+        file = self.path / path
+        return (
+            not os.path.isabs(path)
+            and file.is_file()
+            and file.parent.resolve() == file.parent
+            and not {*disk.ancestors(path)} & {*submodules}
+        )
+
+    def _wrote_in(self, submodule: str, manifest: Manifest) -> bool:
+        prefix = f"{submodule}/"
+        before = {
+            path.removeprefix(prefix): signed for path, signed in manifest.built.items() if path.startswith(prefix)
+        }
+        now = disk.scan(self.path / submodule) if (self.path / submodule).is_dir() else {}
+        touched = {path for path, signed in before.items() ^ now.items() if len(signed) > 1}
+        if touched and (self._source.root / submodule / ".git").exists():
+            own = Git.at(self._source.root / submodule, self._source.git.env)
+            touched -= {*own.fields("check-ignore", "-z", "--stdin", stdin=nul_separated(touched), ok=(0, 1, 128))}
+        return bool(touched)
+
+    def _manifest(self) -> Manifest:
+        try:
+            return Manifest(*marshal.loads((self.slot / "manifest").read_bytes()))
+        except (FileNotFoundError, EOFError, ValueError, TypeError):
+            return Manifest()
+
+    def _save(self, manifest: Manifest) -> None:
+        (self.slot / "manifest").write_bytes(marshal.dumps(structs.astuple(manifest)))
+        disk.outlast_timestamps(self.slot / "manifest")

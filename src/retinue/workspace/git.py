@@ -1,0 +1,67 @@
+"""The engine's own calls to Git, which no hook, signing program or inherited variable can disturb."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.errors import WorkspaceError
+
+_SETTINGS = """
+    core.hooksPath=/dev/null core.fsmonitor=false core.splitIndex=false core.untrackedCache=false core.safecrlf=false
+    core.ignoreStat=false core.preloadIndex=false index.sparse=false commit.gpgSign=false gc.auto=0
+    maintenance.auto=false submodule.recurse=false merge.directoryRenames=false i18n.commitEncoding=utf-8
+"""
+# These say where Git and the user's settings are. Any other could point it at the wrong repository.
+_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_SSH_COMMAND")
+_IDENTITY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "Retinue"), ("EMAIL", "retinue@localhost"))
+}
+
+
+class Git(Struct, frozen=True):
+    cwd: Path
+    env: dict[str, str]
+    settings: tuple[str, ...] = tuple(_SETTINGS.split())
+
+    @classmethod
+    def at(cls, cwd: Path, env: Mapping[str, str]) -> "Git":
+        kept = {name: value for name, value in env.items() if not name.startswith("GIT_") or name in _INHERITED}
+        return cls(cwd, kept | _IDENTITY | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"})
+
+    def using(self, *settings: str, cwd: Path | None = None, **variables: str | Path) -> "Git":
+        env = self.env | {name: str(value) for name, value in variables.items()}
+        return replace(self, cwd=cwd or self.cwd, env=env, settings=self.settings + settings)
+
+    def attempt(self, *args: str | Path, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+        argv = ["git", *(part for setting in self.settings for part in ("-c", setting)), *args]
+        try:
+            # In its own session, so that Ctrl-C cannot cut a step in half.
+            return subprocess.run(
+                argv, cwd=self.cwd, env=self.env, input=stdin, capture_output=True, start_new_session=True
+            )
+        except OSError as error:
+            raise WorkspaceError(f"cannot run git in {self.cwd}: {error}") from None
+
+    def raw(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        done = self.attempt(*args, stdin=stdin)
+        if done.returncode not in ok:
+            said = " ".join(done.stderr.decode(errors="replace").split())[-600:]
+            raise WorkspaceError(f"git {args[0]} failed: {said or f'exit status {done.returncode}'}")
+        return done.stdout
+
+    def line(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def fields(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok)).split("\0")[:-1]
+
+
+def nul_separated(items: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(item) + b"\0" for item in items)

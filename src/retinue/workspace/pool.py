@@ -1,0 +1,58 @@
+"""The folders that checkouts and scratch copies live in. A slot is taken while it has a `holder` file."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+
+from retinue.workspace import disk
+
+
+def slots(state: Path) -> Iterator[Path]:
+    return (path for path in sorted((state / "workspaces").glob("*/*")) if path.is_dir())
+
+
+def holder(slot: Path) -> str | None:
+    try:
+        return os.readlink(slot / "holder")
+    except FileNotFoundError:
+        return None
+
+
+def take(state: Path, root: Path, run_id: str, last_used: Path | None = None) -> Path:
+    """A slot for one repository: `last_used` if it is free, else another warm one, else a new one."""
+    pool = state / "workspaces" / hashlib.sha256(bytes(root)).hexdigest()[:12]
+    pool.mkdir(parents=True, exist_ok=True)
+    warm = sorted(path.parent for path in pool.glob("*/manifest"))
+    for slot in chain(filter(None, [last_used]), warm, (pool / str(number) for number in count(1))):
+        slot.mkdir(exist_ok=True)
+        if try_take(slot, run_id):
+            return slot
+    raise AssertionError
+
+
+def scratch_slot(state: Path, run_id: str) -> Path:
+    return state / "workspaces/scratch" / run_id
+
+
+def try_take(slot: Path, run_id: str) -> bool:
+    # A link is made with its content in one step, and only by one process.
+    with suppress(FileExistsError, FileNotFoundError):
+        (slot / "holder").symlink_to(run_id)
+        return True
+    return False
+
+
+def give_back(slot: Path, keep_warm: int) -> None:
+    """Free a slot, or delete it if enough are free already."""
+    idle = sum(holder(other.parent) is None for other in slot.parent.glob("*/manifest"))
+    if idle < keep_warm and (slot / "manifest").exists():
+        return (slot / "holder").unlink(missing_ok=True)
+    for entry in slot.iterdir():
+        if entry.name != "holder":
+            disk.remove(entry)
+    (slot / "holder").unlink(missing_ok=True)
+    with suppress(OSError):  # someone may have taken it again
+        slot.rmdir()

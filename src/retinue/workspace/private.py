@@ -1,0 +1,91 @@
+"""The repository that a child gets. It borrows the user's objects, and shares nothing that can be written.
+
+A linked worktree would not do: from one, a child can change the user's stash, branches, hooks and settings.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from retinue.errors import WorkspaceError
+from retinue.workspace.repository import Repository
+
+_BRANCH = "refs/heads/retinue-task"
+# Settings that decide how files are stored, and who commits. Remotes are left out, so that a child cannot push.
+_CARRIED = re.compile(
+    r"user\.(name|email)|filter\..*|extensions\.objectformat"
+    r"|core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile|attributesfile)"
+)
+_OWN = [("user.name", "Retinue"), ("user.email", "retinue@localhost"), ("core.repositoryformatversion", "1")]
+_OWN += [("commit.gpgsign", "false"), ("tag.gpgsign", "false"), ("gc.auto", "0"), ("core.fsmonitor", "false")]
+
+
+class Template:
+    """What every private repository of one batch starts with."""
+
+    def __init__(self, source: Repository) -> None:
+        self.source = source
+        self.refs = source.refs("refs/heads", "refs/tags", "refs/remotes")
+        settings = dict([*_OWN, *(each for each in source.settings if _CARRIED.fullmatch(each[0]))])
+        self.config = "".join(_setting(name, value) for name, value in settings.items())
+
+    def write(self, git_dir: Path, head: str | None, index: Path) -> None:
+        for folder in "objects/info", "refs/heads", "info":
+            (git_dir / folder).mkdir(parents=True)
+        refs = self.refs | ({_BRANCH: head} if head else {})
+        files = {
+            "HEAD": f"ref: {_BRANCH}\n",
+            "config": self.config,
+            "packed-refs": "".join(f"{commit} {name}\n" for name, commit in refs.items()),
+            "objects/info/alternates": f"{self.source.common_dir}/objects\n",
+        }
+        for name, text in files.items():
+            (git_dir / name).write_bytes(os.fsencode(text))
+        borrowed = {name: self.source.common_dir / name for name in ("shallow", "info/exclude", "info/attributes")}
+        for name, path in (borrowed | {"index": index}).items():
+            with suppress(FileNotFoundError):
+                shutil.copy2(path, git_dir / name)
+
+
+def _setting(name: str, value: str) -> str:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    section, *middle, key = name.split(".")
+    subsection = f" {quoted('.'.join(middle))}" if middle else ""
+    return f"[{section}{subsection}]\n\t{key} = {quoted(value)}\n"
+
+
+def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list[str]]:
+    """Copy what a child committed into the user's repository.
+
+    Returns its HEAD, or None if it made no commit, and the refs that hold work of its own apart from that.
+    """
+    if not git_dir.is_dir() or set(os.listdir(git_dir / "objects")) <= {"info"}:
+        return None, []
+    # Only commands that start no program run under the child's settings, which it may have rewritten.
+    child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_WORK_TREE=git_dir.parent, GIT_ALLOW_PROTOCOL="")
+    head = child.line("rev-parse", "--verify", "HEAD^{commit}")
+    apart = child.line("for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname)").splitlines()
+    known = source.git.line("cat-file", "--batch-check=%(objecttype) %(rest)", stdin=os.fsencode("\n".join(apart)))
+    strays = [
+        ref.partition(" ")[2] for ref, kind in zip(apart, known.splitlines(), strict=True) if kind.endswith(" missing")
+    ]
+
+    both = source.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{git_dir}/objects"')
+    new = both.raw("rev-list", "--objects", "--no-object-names", head, "--not", "--all")
+    if source.git.attempt(
+        "unpack-objects", "-q", stdin=both.raw("pack-objects", "-q", "--stdout", stdin=new)
+    ).returncode:
+        raise WorkspaceError("its commits could not be copied")
+    return head, strays
+
+
+def force_added(source: Repository, tree: Path) -> list[str]:
+    """The ignored files that a child told Git to track."""
+    if not (tree / ".git/index").is_file():
+        return []
+    git = source.git.using(cwd=tree, GIT_WORK_TREE=tree, GIT_INDEX_FILE=tree / ".git/index")
+    return git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")

@@ -1,0 +1,315 @@
+"""One isolated task's work, from its checkout to its landing, and back out again."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.errors import WorkspaceError
+from retinue.texts import well_formed
+from retinue.types import Furnishing, Start, Work
+from retinue.workspace import disk, landing, pool
+from retinue.workspace.checkout import Checkout
+from retinue.workspace.furnishing import Furnisher
+from retinue.workspace.journal import Journal, Moved
+from retinue.workspace.private import Template
+from retinue.workspace.repository import ABSENT, Repository
+
+_MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
+_LANDING_TRIES = 6
+
+
+class Conflict(WorkspaceError):
+    def __init__(self, merge: Start) -> None:
+        super().__init__(f"it conflicts with other changes to {', '.join(merge.conflicts[:20])}")
+        self.merge = merge
+
+
+class Trial(Struct, frozen=True):
+    """A proposal merged with the working tree as it was at one moment."""
+
+    merge: Start
+    last_landing: str
+
+
+class Project:
+    """What the isolated tasks of one batch share. Those without dependencies all start from one snapshot."""
+
+    def __init__(self, source: Repository, wanted: Furnishing) -> None:
+        self.source = source
+        self.wanted = wanted
+        self.journal = Journal(source)
+        self._first_use = threading.Lock()
+        self._prepared: tuple[str, Template, Furnisher] | None = None
+
+    def snapshot(self, also: Iterable[str] = ()) -> str:
+        with self.journal.locked():  # never half of someone's landing
+            return self.source.uncommitted(also)
+
+    def prepared(self) -> tuple[str, Template, Furnisher]:
+        with self._first_use:
+            if self._prepared is None:
+                base = self.snapshot()
+                self._prepared = base, Template(self.source), Furnisher(self.source, self.wanted, base)
+            return self._prepared
+
+    def last_landing(self) -> str:
+        with suppress(FileNotFoundError):
+            return (self.journal.home / "last-landing").read_text()
+        return ""
+
+
+class Isolation:
+    """Each method leaves `work` true to what is on disk, even when it fails. The caller stores it."""
+
+    def __init__(self, project: Project, run_id: str, title: str, work: Work) -> None:
+        self.project = project
+        self.work = work
+        self._source = project.source
+        self.run_id = run_id
+        self._title = title
+        self._last_slot: Path | None = None
+        # Slots that are taken, and that hold no work.
+        self._loose: set[Path] = set()
+
+    def ref(self, name: str) -> str:
+        return f"refs/retinue/{self.run_id}/{name}"
+
+    @property
+    def checkout(self) -> Checkout | None:
+        slot = Path(self.work.slot) if self.work.slot else None
+        return Checkout(self._source, slot) if slot and pool.holder(slot) == self.run_id else None
+
+    def begin(self, after: Sequence[Work] | None, *, absorb: bool) -> None:
+        """Choose the starting point: the working tree, with any work in `after` that has not landed.
+
+        With `absorb`, that work becomes part of this task's own, and lands with it.
+        """
+        source = self._source
+        origin = head = self.project.prepared()[0] if after is None else self.project.snapshot()
+        for earlier in after or ():
+            if earlier.landed or not (tip := earlier.proposal or (earlier.origin and earlier.base)):
+                continue
+            tree, conflicts = source.merge(earlier.origin or earlier.base or tip, head, tip)
+            if conflicts:
+                raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
+            head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
+        self.start_from(Start(origin if absorb else head, head, head))
+        self.work = replace(self.work, origin=None if absorb or head == origin else origin)
+
+    def start_from(self, start: Start) -> None:
+        self.release()
+        # Without a ref, the user's `git gc` could take the objects from under the child.
+        pinned = start.tree if start.tree == start.head else self._source.commit(start.tree, start.head, self._title)
+        self._source.set_refs({self.ref("start"): pinned})
+        self.work = replace(self.work, start=replace(start, tree=pinned))
+
+    def open(self, start: Start) -> tuple[Checkout, str | None]:
+        """A furnished checkout, and, if set-up must still run in it, the digest to record afterwards."""
+        _, template, furnisher = self.project.prepared()
+        self._last_slot = slot = pool.take(self._source.state, self._source.root, self.run_id, self._last_slot)
+        self._loose.add(slot)
+        checkout, digest = Checkout(self._source, slot), furnisher.digest(start.tree)
+        if checkout.reset(template, start.head, start.tree, digest) or not furnisher.has_work:
+            return checkout, None
+        furnisher.furnish(checkout.path)
+        return checkout, digest
+
+    def hold(self, checkout: Checkout) -> None:
+        """From now on the checkout may hold work, and is given up only once that is stored."""
+        self._loose.remove(checkout.slot)
+        self.work = replace(self.work, slot=str(checkout.slot), checkout=str(checkout.path), captured=False)
+
+    def reopen(self) -> None:
+        self.work = replace(self.work, captured=False)
+
+    def close(self, checkout: Checkout) -> None:
+        self._loose.remove(checkout.slot)
+        pool.give_back(checkout.slot, self.project.wanted.pool)
+
+    def release(self) -> None:
+        """Give up the checkout after a capture, or set it aside if it holds more than its files."""
+        work = self.work
+        if work.strays and work.slot:
+            work = replace(work, retained=(*work.retained, work.slot))
+        elif checkout := self.checkout:
+            pool.give_back(checkout.slot, self.project.wanted.pool)
+        self.work = replace(work, slot=None, checkout=work.checkout if work.retained else None)
+
+    def put_away(self, *, keep_checkout: bool) -> None:
+        """At the end of a task, keep only what holds work."""
+        while self._loose:
+            pool.give_back(self._loose.pop(), self.project.wanted.pool)
+        if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.slot)):
+            self.release()
+            self.unpin()
+            self.work = replace(self.work, start=None)
+
+    def capture(self, written: Iterable[str]) -> None:
+        """Make the checkout's files the proposal, unless they still hold a conflict."""
+        checkout, start, source = self.checkout, self.work.start, self._source
+        assert checkout and start
+        found = checkout.capture(written)
+        head = found.head or start.head
+        commit = source.commit_onto(found.tree, head, self._title)
+        unresolved = self._unresolved(start, commit)
+        changed = bool(unresolved) or bool(source.changes(start.base, commit))
+        if changed or self.work.proposal:
+            source.set_refs({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
+        obstacles, strays = (tuple(map(well_formed, each)) for each in (found.obstacles, found.strays))
+        self.work = replace(self.work, obstacles=obstacles, strays=strays, unresolved=unresolved, captured=True)
+        if not unresolved:
+            start = Start(start.base, head, commit)
+            self.work = replace(self.work, start=start, base=start.base, proposal=commit if changed else None)
+
+    def _unresolved(self, start: Start, commit: str) -> tuple[str, ...]:
+        """Conflicts that still have markers, or that were not touched: not every kind of conflict has markers."""
+        if not start.conflicts:
+            return ()
+        touched = {well_formed(change.path): change for change in self._source.changes(start.tree, commit)}
+
+        def resolved(path: str) -> bool:
+            if (change := touched.get(path)) is None:
+                return False
+            return change.new_mode == ABSENT or not _MARKER.search(
+                self._source.git.raw("cat-file", "blob", change.new_id)
+            )
+
+        return tuple(path for path in start.conflicts if not resolved(path))
+
+    def files(self) -> list[str]:
+        work = self.work
+        return [c.path for c in self._source.changes(work.base, work.proposal)] if work.base and work.proposal else []
+
+    def patch(self) -> bytes:
+        work = self.work
+        return self._source.patch(work.base, work.proposal) if work.base and work.proposal else b""
+
+    def trial(self) -> Trial:
+        """Merge the proposal with the working tree as it is now. Raises `Conflict`."""
+        with self.project.journal.locked():
+            return Trial(self._merged(), self.project.last_landing())
+
+    def _merged(self) -> Start:
+        work = self.work
+        if not (work.base and work.proposal):
+            now = self._source.uncommitted()
+            return Start(now, now, now)
+        return merged(self._source, [(work.base, work.proposal)])
+
+    def land(self, trial: Trial | None = None, *, exactly: bool = False) -> bool:
+        """Put the proposal into the working tree. Raises `Conflict`, or `WorkspaceError` if it cannot be done safely.
+
+        With a `trial`, only that merge may land, and the answer is False if it is out of date: if other work has
+        landed, or a file that it changes has changed, or, with `exactly`, if any file has.
+        """
+        work, source, journal = self.work, self._source, self.project.journal
+        assert work.base and work.proposal
+        with journal.locked():
+            if self._find_landed():  # by another process
+                return True
+            if trial is None:
+                # Most often the files that it changes are as they were, and the rest of the tree need not be read.
+                retrying(self._apply, Start(work.base, work.base, work.proposal), self._merged)
+                return True
+            if trial.last_landing != self.project.last_landing():
+                return False
+            if exactly and source.changes(trial.merge.base, source.snapshot()):
+                return False
+            try:
+                self._apply(trial.merge)
+            except Moved as moved:
+                if not source.changes(trial.merge.base, source.snapshot()):
+                    raise _hidden(moved) from None
+                return False
+            return True
+
+    def _apply(self, merge: Start) -> None:
+        source = self._source
+        landed = source.commit(merge.tree, merge.base, self._title)
+        refs = dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved"))) | {self.ref("landed"): landed}
+        landing.apply(source, self.project.journal, source.changes(merge.base, landed), refs, keep_as=self.run_id)
+        self.work = replace(self.work, base=merge.base, proposal=landed, start=Start(merge.base, landed, landed))
+        self.work = replace(self.work, landed=True, unresolved=())
+
+    def land_as_it_is(self) -> None:
+        """Land settled work at the user's word, without `verify`."""
+        if self.work.obstacles:
+            raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; put that right in {self.work.checkout}")
+        if self.work.proposal and not self.work.landed:
+            self.land()
+        self.release()
+
+    def reconcile(self) -> None:
+        """Ask Git whether the work is in the tree, once any landing that was cut short is finished or undone."""
+        with self.project.journal.locked():
+            self._find_landed()
+
+    def _find_landed(self) -> bool:
+        if landed := self._source.resolve(self.ref("landed")):
+            base = self._source.resolve(f"{landed}^") or landed
+            self.work = replace(self.work, base=base, proposal=landed, start=Start(base, landed, landed), unresolved=())
+        self.work = replace(self.work, landed=bool(landed))
+        return bool(landed)
+
+    def keep_as_branch(self, name: str) -> None:
+        self._source.set_refs({f"refs/heads/{name}": self.work.proposal})
+        self.work = replace(self.work, branch=name)
+
+    def forget(self) -> None:
+        """Remove this task's refs. A branch that the user has moved or checked out is theirs now."""
+        source, work = self._source, self.work
+        if work.branch and source.resolve(f"refs/heads/{work.branch}") == work.proposal:
+            source.git.attempt("branch", "-D", work.branch)
+        self.unpin()
+
+    def unpin(self) -> None:
+        self._source.set_refs(dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved", "landed"))))
+        disk.remove(self.project.journal.displaced(self.run_id))
+
+
+def undo(project: Project, landed: Sequence[Isolation]) -> None:
+    """Take landings back out, newest first and all or none, keeping what has been changed since."""
+    source = project.source
+    reversals = [(each.work.proposal or "", each.work.base or "") for each in landed]
+    refs = {each.ref("landed"): None for each in landed} | {each.ref("proposal"): each.work.proposal for each in landed}
+    names = [each.run_id for each in reversed(landed)]
+
+    def apply(merge: Start) -> None:
+        landing.apply(source, project.journal, source.changes(merge.base, merge.tree), refs, restore_from=names)
+
+    with project.journal.locked():
+        retrying(apply, merged(source, reversals), lambda: merged(source, reversals))
+    for each in landed:
+        each.work = replace(each.work, landed=False)
+
+
+def merged(source: Repository, changes: Sequence[tuple[str, str]]) -> Start:
+    """The working tree with each change, from one commit to another, merged in. Raises `Conflict`."""
+    known = [c.path for old, new in changes for c in source.changes(old, new) if c.old_mode != ABSENT]
+    tree = now = source.uncommitted(also=known)
+    for old, new in changes:
+        tree, conflicts = source.merge(old, tree, new)
+        if conflicts:
+            raise Conflict(Start(now, now, tree, tuple(map(well_formed, conflicts))))
+    return Start(now, now, tree)
+
+
+def retrying(apply: Callable[[Start], None], merge: Start, merge_again: Callable[[], Start]) -> None:
+    for tries_left in reversed(range(_LANDING_TRIES)):
+        try:
+            return apply(merge)
+        except Moved as moved:
+            if not tries_left:
+                raise _hidden(moved) from None
+        merge = merge_again()
+
+
+def _hidden(moved: Moved) -> WorkspaceError:
+    return WorkspaceError(
+        f"{moved} is in the way: it is ignored, has changes that Git is told to overlook, or is being written to"
+    )
