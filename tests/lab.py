@@ -13,6 +13,7 @@ import psutil
 
 import retinue
 from retinue import Task
+from retinue.testing import call
 
 APIS = ["chat", "responses", "messages"]
 KEY = "sk-lab-0123456789abcdef"
@@ -106,6 +107,34 @@ class Lab:
     def json(self, *args, **options):
         return json.loads(self.cli(*args, "--json", **options).stdout)
 
+    def files(self, root=None):
+        """Every file of the working tree, with its permissions; for a link, its target."""
+        found = {}
+        for folder, folders, names in os.walk(root := root or self.project):
+            folders[:] = [name for name in folders if name != ".git"]
+            for path in (Path(folder, name) for name in names + folders):
+                if path.is_symlink():
+                    found[str(path.relative_to(root))] = os.readlink(path)
+                elif path.is_file():
+                    found[str(path.relative_to(root))] = path.read_bytes(), path.stat().st_mode & 0o777
+        return found
+
+    def held(self):
+        """The workspaces that are not free."""
+        return [slot for slot in self.home.glob("state/workspaces/*/*") if (slot / "holder").is_symlink()]
+
+    async def isolated(self, *steps, meanwhile=None, **options):
+        """Run one isolated task. `meanwhile` is what the user does between its work and its landing."""
+        gate = f"gate-{len(self.model.server.scripts)}"
+        last, later = {"text": "finished", "gate": gate}, options.pop("then", ())
+        async with self.open() as engine:
+            batch = await engine.start(self.task(*steps, last, *later, workspace="isolated", **options))
+            await until(lambda: self.model.stats[f"at:{gate}"] or batch.result().state.settled)
+            if meanwhile:
+                meanwhile()
+            self.model.open_gate(gate)
+            return (await batch.wait()).tasks[0]
+
     def close(self):
         for process in self.processes:
             with process:
@@ -115,6 +144,19 @@ class Lab:
 def calls(*steps):
     """Several one-call steps as one turn."""
     return {"calls": [each for step in steps for each in step["calls"]]}
+
+
+def sh(command):
+    return call("bash", command=f"set -e; {command}")
+
+
+def replace(path, old, new):
+    return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
+
+
+def lines(count=9, **changed):
+    """A file of numbered lines. `l3="x"` changes the third."""
+    return "".join(changed.get(f"l{n}", f"<{n}>") + "\n" for n in range(1, count + 1))
 
 
 async def until(condition):

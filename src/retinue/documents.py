@@ -15,6 +15,13 @@ from retinue.errors import RetinueError, unknown
 T = TypeVar("T")
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000
+_YAML_SCALARS = {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "-?(0|[1-9][0-9_]*)",
+    "float": r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}
 
 
 def read_text(path: Path) -> str:
@@ -25,6 +32,8 @@ def read_text(path: Path) -> str:
         raise RetinueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise RetinueError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise RetinueError(f"cannot read {str(path)!r}: {error}") from None
     if len(text) > MAX_BYTES:
         raise RetinueError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it or shorten it")
     return text
@@ -67,7 +76,7 @@ def parse_yaml(text: str) -> Any:
 
     try:
         value = yaml.load(text, _yaml_loader())
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise RetinueError(f"not valid YAML: {problem}") from None
     _refuse_expansion(value)
@@ -145,13 +154,10 @@ def _yaml_loader() -> Any:
             _without_repeats([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
             return super().construct_mapping(node, deep)
 
-    # As in YAML 1.2: `off`, `no` and dates are text.
-    Loader.yaml_implicit_resolvers = {
-        first: [(tag, rule) for tag, rule in rules if not tag.endswith("timestamp") and first not in list("oOyY")]
-        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-    for first in "nN":
-        Loader.yaml_implicit_resolvers[first] = Loader.yaml_implicit_resolvers["~"]
+    # Only what JSON has. So `off`, `no`, `010`, `1:30` and dates stay text.
+    Loader.yaml_implicit_resolvers = {}
+    for tag, pattern in _YAML_SCALARS.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"^({pattern})$"), None)
     return Loader
 
 

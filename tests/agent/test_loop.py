@@ -51,7 +51,9 @@ async def test_a_broken_call_does_not_run(lab, api, step, told):
 
 
 async def test_an_answer_that_is_cut_off_is_completed(lab):
-    assert (await lab.run({"text": "one ", "truncated": True}, "two")).output == "one two"
+    assert (
+        await lab.run({"text": "one ", "truncated": True}, {"truncated": True}, call("ls"), "two")
+    ).output == "one two"
     result = await lab.run(*[{"text": "x", "truncated": True}] * 9)
     assert result.state == "partial" and "output limit" in result.reason
 
@@ -221,3 +223,23 @@ async def test_a_child_sees_its_projects_instructions_and_no_other_conversation(
 async def test_an_explorers_first_request_is_small(lab):
     await lab.run("ok", agent="explore")
     assert lab.model.stats["request_bytes"] <= 4000
+
+
+async def test_a_timeout_at_any_moment_leaves_a_history_that_providers_accept(lab):
+    busy = lab.model.script(*[calls(call("ls"), call("ls"), call("ls"))] * 150)
+    tasks = [Task(busy, agent="explore", limits=Limits(timeout_seconds=0.05 + n / 200)) for n in range(40)]
+    async with lab.open(max_concurrent=40) as engine:
+        stopped = await engine.run(tasks)
+        continued = await engine.run([lab.task("ok", resume_from=task.run) for task in stopped.tasks])
+    assert stopped.state == "partial" and continued.state == "completed" and not lab.model.stats["rejected"]
+
+
+async def test_a_tool_that_exits_or_is_cancelled_from_within_is_only_an_error(lab):
+    def leave():
+        raise SystemExit(3)
+
+    async def abandoned():
+        raise asyncio.CancelledError
+
+    assert (await lab.run(calls(call("leave"), call("abandoned")), tools=[leave, abandoned])).state == "completed"
+    assert "exited with 3" in lab.told()[0] and "cancelled" in lab.told()[1]

@@ -87,6 +87,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("tasks:\n- prompt: [x", "not valid YAML"),
         ("tasks:\n- agent: scout", "missing required field `prompt`"),
         ("tasks: []", "from 1 to"),
+        ("tasks:\n- {prompt: x, id: 010, dependsOn: [8]}", "one of: 010"),
+        ("tasks:\n- {prompt: x, cwd: ~nobody-at-all/a}", "not a folder"),
+        ("tasks:\n- {prompt: !!bool x}", "not valid YAML"),
         ("", "starts with `tasks:`"),
         ("tasks: []".encode("utf-16"), "not UTF-8"),
         pytest.param("[" * 900 + "]" * 900, "nested too deeply", id="deep"),
@@ -104,6 +107,7 @@ def test_a_bad_plan_is_rejected(lab, plan, said):
     [
         ("", "no model is chosen"),
         ("model = ", "not valid TOML"),
+        ("[concurrency]\nproviders = { opnai = 1 }", 'did you mean "openai"?'),
         ("max_concurent = 2", 'did you mean "max_concurrent"?'),
         ("max_concurrent = 0", "max_concurrent: Expected `int` >= 1"),
         ('[providers.x]\napi = "chta"\nbase_url = "http://x"', 'providers.x.api: no choice named "chta"'),
@@ -177,3 +181,14 @@ def test_commands_import_only_what_they_use(lab, args, absent):
     log = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True, check=True).stderr
     imported = set(re.findall(r"\| +(\S+)$", log, re.M))
     assert "click" in imported and not imported & set(absent.split())
+
+
+def test_closed_streams_do_no_harm(lab):
+    done = subprocess.run(
+        f"'{sys.executable}' -m retinue run Go <&- 2>&-",
+        shell=True,
+        cwd=lab.project,
+        env=lab.env,
+        stdout=subprocess.PIPE,
+    )
+    assert (done.returncode, done.stdout) == (0, b"done\n")

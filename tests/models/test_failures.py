@@ -68,3 +68,21 @@ async def test_a_crowd_finds_the_providers_limit(lab):
     async with lab.open(max_concurrent=24) as engine:
         result = await engine.run([task] * 24)
     assert result.state == "completed" and 0 < lab.model.stats["throttled"] <= 48
+
+
+async def test_a_whole_reply_counts_however_the_connection_ends(lab):
+    whole = 'data: {"choices": [{"delta": {"content": "paid for"}}]}\n\ndata: [DONE]\n\n'
+    for step in {"raw": [whole], "cut": 9}, {"stall": 9, "keep_alive": whole}:
+        assert (await lab.run(step)).output.startswith("paid for")
+    assert lab.model.stats["requests"] == 2
+
+
+async def test_a_fallback_keeps_to_its_own_cap(lab):
+    from retinue.testing import ScriptedModel
+
+    with ScriptedModel() as spare:
+        spare.on("Go.", {"text": "ok", "delay": 0.02})
+        providers, caps = {"spare": spare.provider()}, {"providers": {"spare": 1}}
+        async with lab.open(providers=providers, concurrency=caps, fallback_models=["spare/m"]) as engine:
+            result = await engine.run([lab.task({"fail": {"status": 402}}, agent="explore")] * 6)
+        assert result.state == "completed" and spare.stats["peak_in_flight"] == 1

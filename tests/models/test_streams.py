@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import APIS
 
+from retinue.models.events import Events
 from retinue.models.protocol import Fault, ModelError
-from retinue.models.stream import Events
 from retinue.types import Usage
 
 RECORDED = Path(__file__).with_name("streams")
 
 
 def assemble(api, *chunks):
-    assembler, events = import_module(f"retinue.models.{api}").assembler(), Events()
+    events = Events(assembler := import_module(f"retinue.models.{api}").assembler())
     for chunk in [*chunks, b"\n\n"]:
-        assembler.feed(events.feed(chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode()))
+        events.feed(chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode())
     return assembler.finish()
 
 
@@ -58,6 +58,9 @@ A, B = '{"path": "a"}', '{"path": "b"}'
     "pieces",
     [
         [piece(0, "x", "read", A), piece(0, "y", "read", B)],
+        [piece(0, 1, "read", {}), piece(0, arguments=A), piece(1, 2, "read", B)],
+        [piece(0, "x", "re"), piece(0, None, "ad", A), piece(1, "y", "read", B)],
+        [piece(0, "x", "read", A[:4]), piece(0, "z", "read", A[4:]), piece(1, "y", "read", B)],
         [piece(None, "x", "read", A[:4]), piece(arguments=A[4:]), piece(None, "y", "read", B)],
         [piece(7, "x", "read"), piece(-1, "y", "read"), piece(7, arguments=A), piece(-1, arguments=B)],
         [piece(0, "x", "read"), piece(1, arguments=A), piece(2, "y", "read", B)],
@@ -106,6 +109,9 @@ def test_chat_usage(counted, usage):
     ("api", "event", "fault"),
     [
         ("chat", delta(content="half"), Fault.TRANSIENT),
+        ("chat", delta("abort", content="half"), Fault.TRANSIENT),
+        ("chat", b'error: {"code": 500}\n\ndata: [DONE]', Fault.TRANSIENT),
+        ("chat", b'data: {"object": "error", "message": "died"}\n\ndata: [DONE]', Fault.TRANSIENT),
         ("chat", {"error": {"code": 429, "message": "slow down"}}, Fault.THROTTLED),
         ("messages", {"type": "error", "error": {"type": "overloaded_error"}}, Fault.TRANSIENT),
         ("responses", {"type": "error", "code": "rate_limit_exceeded", "message": "no"}, Fault.THROTTLED),
@@ -120,3 +126,9 @@ def test_a_stream_that_fails_is_never_a_reply(api, event, fault):
     with pytest.raises(ModelError) as raised:
         assemble(api, event)
     assert raised.value.fault is fault
+
+
+def test_a_sloppy_stream_still_gives_its_reply():
+    halves = delta(content="\\ud83d \ud83d"), delta(content="\ude00")
+    odd = b'event: ping\ndata: keep-alive\n\ndata: {"choices": [{"delta": {"content": "\xff"}}]}\n\ndata: [DONE] '
+    assert assemble("chat", *halves, odd).text == "\\ud83d \U0001f600\ufffd"

@@ -48,7 +48,7 @@ def test_project_config_needs_trust_and_cannot_set_providers(lab):
 
 async def test_a_hopeless_file_is_named_and_affects_no_other(lab):
     (
-        lab.write(lab.home / "agents/task.md", "---\ntools: [read\n---\n"),
+        lab.write(lab.home / "agents/my-task.md", "---\nname: task\ntools: [read\n---\n"),
         lab.write(lab.home / "agents/junk.md", b"\xff\xfe"),
     )
     lab.profile("fine", "tools: read, WebFetch")

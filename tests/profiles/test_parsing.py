@@ -15,6 +15,8 @@ def parse(front):
     "front",
     [
         "tools: read, find, edit",
+        "description: text\ntools\uff1aread\uff0cfind, edit",
+        "tools: {read: yes, find: on, edit: true, bash: no}",
         "tools: Read Glob MultiEdit # a comment",
         "Tools: [read_file, 'glob', replace]",
         'tools: "read,find,edit"',
@@ -62,7 +64,8 @@ def test_the_keys_of_every_spec():
 @pytest.mark.parametrize(
     "front",
     ["tools: [read", "tool: read", "tools = read", "name: x\ntools read", "tools: read\ntools: bash", "maxTurns: many",
-     "capabilityCeiling: reed", "description: x\ntools = read", "tools: {read: maybe}"],
+     "capabilityCeiling: reed", "description: x\ntools = read", "tools: {read: maybe}",
+     "tools: all except bash", "tools: *, -bash", "disallowedTools: Wrte"],
 )  # fmt: skip
 def test_a_limit_that_cannot_be_read_is_never_dropped(front):
     with pytest.raises(RetinueError):

@@ -38,7 +38,8 @@ class Course:
         # The reply that nothing has been said to yet, and the results of its calls.
         self._reply: Reply | None = None
         self._delivery: ToolResult | None = None
-        self._continues = False
+        # The start of an answer that was cut off at the output limit.
+        self._begun = ""
 
     def add(self, message: Message) -> None:
         match message:
@@ -66,8 +67,9 @@ class Course:
         works = reply.stop == "end" and any(call.name != self._deliver_with for call in reply.calls)
         self._misses = 0 if works else self._misses + 1
         if reply.text.strip():
-            self.said = self.said + reply.text if self._continues else reply.text
-        self._continues = reply.stop == "length" and not reply.calls and bool(reply.text.strip())
+            self.said = self._begun + reply.text
+        if reply.stop == "length" and not reply.calls:
+            self._begun += reply.text
 
     @property
     def on_last_turn(self) -> bool:

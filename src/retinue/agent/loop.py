@@ -103,8 +103,8 @@ class Loop:
                 await self._record(await self._toolbox.call(call))
 
     async def _record(self, message: Message) -> None:
+        self._remember(message)  # first, because a record is made even if the wait for it is cancelled
         await self._link.record(message)
-        self._remember(message)
 
     def _remember(self, message: Message) -> None:
         self._history.add(message)

@@ -42,7 +42,7 @@ class Link(Protocol):
         """Show progress."""
 
     async def record(self, message: Message) -> None:
-        """Append to the transcript, durably."""
+        """Append to the transcript, durably. Cancelling the call does not take the message back."""
 
     async def checkpoint(self) -> Directive:
         """Called before each request."""

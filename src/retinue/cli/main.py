@@ -35,11 +35,13 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except RetinueError as error:
+        except BrokenPipeError:
+            raise
+        except (RetinueError, OSError) as error:
             from retinue.cli.terminal import tell
 
             tell(f"retinue: {error}")
-            ctx.exit(REJECTED)
+            ctx.exit(REJECTED if isinstance(error, RetinueError) else 1)
         except KeyboardInterrupt:
             ctx.exit(CTRL_C)
 

@@ -1,5 +1,6 @@
 """The folders that Retinue reads and writes."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -19,9 +20,12 @@ class Project(Struct, frozen=True):
 
     @classmethod
     def at(cls, folder: Path) -> Self:
-        if "\0" in str(folder) or not folder.is_dir():
+        try:
+            cwd = Path(os.path.realpath(folder, strict=True))
+        except (OSError, ValueError):
+            cwd = None
+        if cwd is None or not cwd.is_dir():
             raise RetinueError(f"{folder} is not a folder")
-        cwd = folder.resolve()
         return cls(cwd, next((each for each in (cwd, *cwd.parents) if (each / ".git").exists()), cwd))
 
     @property

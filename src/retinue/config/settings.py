@@ -9,7 +9,7 @@ from msgspec import Struct
 from retinue.config.places import Places
 from retinue.config.trust import Trust
 from retinue.documents import blamed_on, convert, parse_toml, read_text
-from retinue.errors import RetinueError
+from retinue.errors import RetinueError, unknown
 from retinue.models.client import Retry
 from retinue.models.prices import Price
 from retinue.models.protocol import Provider
@@ -105,7 +105,12 @@ def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tupl
             layer = project_settings(trusted)
         apply(path, layer)
     chosen = {"model": env["RETINUE_MODEL"]} if env.get("RETINUE_MODEL") else {}
-    return apply("options", chosen | overrides), notes
+    config = apply("options", chosen | overrides)
+    with blamed_on("[concurrency]"):
+        for name in *config.concurrency.providers, *config.concurrency.models:
+            if (provider := name.partition("/")[0]) not in config.providers:
+                raise unknown("provider", provider, config.providers)
+    return config, notes
 
 
 def project_settings(text: str) -> Json:

@@ -64,7 +64,10 @@ class Engine:
 
     @cached_property
     def models(self) -> Models:
-        return Models(self.config.providers, self.config.prices, self.config.retry, self.env)
+        config = self.config
+        return Models(
+            config.providers, config.prices, config.retry, self.env, lambda m: self.scheduler.lane(m).requests
+        )
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -100,11 +103,25 @@ class Engine:
             [*(Source(folder, trusted) for folder in places.project_skills), *map(Source, skills)],
         )
 
+    def idle_pins(self, catalog: Catalog) -> list[str]:
+        """Notes on `[agents.NAME]` tables that look like typos. One may well be meant for another project."""
+        if not self.config.agents:
+            return []
+        from difflib import get_close_matches
+
+        names = [profile.name for profile in catalog.all()]
+        typos = (pin for pin in self.config.agents if pin not in names and get_close_matches(pin, names, 1, 0.8))
+        return [f"[agents.{pin}] in config.toml has no effect: {unknown('agent', pin, names)}" for pin in typos]
+
     def roster(self) -> tuple[list[Profile], list[str]]:
         """The profiles that tasks can name, and what was skipped or left out."""
         catalog = self.catalog()
         found = [profile for profile in catalog.all() if self.config.agents.get(profile.name, Pin()).enabled]
-        return found, list(dict.fromkeys(filter(None, [*catalog.notes, *(profile.warning for profile in found)])))
+        return found, list(
+            dict.fromkeys(
+                filter(None, [*self.idle_pins(catalog), *catalog.notes, *(profile.warning for profile in found)])
+            )
+        )
 
     def recover(self) -> None:
         """Put right whatever dead processes left."""
@@ -230,7 +247,7 @@ class Engine:
 
     def forget(self, root: Run) -> None:
         for run in root.walk():
-            del self.live[run.id]
+            self.live.pop(run.id, None)
 
     async def close(self) -> None:
         """Interrupt what still runs, and release everything."""

@@ -1,7 +1,7 @@
 """From a task to a job: profile, model, tools and prompt are resolved, and mistakes found, before any request."""
 
+import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -57,6 +57,7 @@ class Preparation:
         self._config = engine.config
         self._catalog = engine.catalog()
         self._notes = list(engine.config_notes)
+        self._notes += engine.idle_pins(self._catalog)
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @property
@@ -154,7 +155,7 @@ class Preparation:
 
     def _project(self, cwd: Any) -> Project:
         here = self._engine.places.project
-        project = here if cwd is None else Project.at(here.cwd / Path(cwd).expanduser())
+        project = here if cwd is None else Project.at(here.cwd / os.path.expanduser(cwd))
         if well_formed(str(project.cwd)) != str(project.cwd):
             raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
         return project

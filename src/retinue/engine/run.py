@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Body = Callable[["Run"], Awaitable[Outcome]]
 Listener = Callable[[Event], None]
+_SHUT_DOWN = Outcome(State.INTERRUPTED, "its event loop was shut down")
 
 
 class Run:
@@ -68,6 +69,7 @@ class Run:
         """Run `body`, unless this run has already started or settled."""
         if self._task is None and not self.state.settled:
             self._task = asyncio.create_task(self._live(body), name=self.id)
+            self._task.add_done_callback(self._settle_if_lost)
 
     async def wait(self) -> None:
         await self._settled.wait()
@@ -106,8 +108,8 @@ class Run:
             self.update(notes=(*self.report.notes, text))
             self.emit("note", text)
 
-    def charge(self, usage: Usage) -> None:
-        self.engine.store.runs.charge([run.id for run in self.lineage], usage)
+    def charge(self, usage: Usage, turns: int = 1) -> None:
+        self.engine.store.runs.charge([run.id for run in self.lineage], usage, turns)
         for run in self.lineage:
             run.usage += usage
 
@@ -154,7 +156,7 @@ class Run:
             self._in_body = True
             return self._stop or await body(self)
         except asyncio.CancelledError:
-            self._stop = self._stop or Outcome(State.INTERRUPTED, "its event loop was shut down")
+            self._stop = self._stop or _SHUT_DOWN
             return self._stop
         except Exception as error:
             while isinstance(error, ExceptionGroup):
@@ -170,6 +172,16 @@ class Run:
             child.start(_never)
         for child in children:
             await child.wait()
+
+    def _settle_if_lost(self, _: object) -> None:
+        """A loop that shuts down may end a task before its first step, and KeyboardInterrupt can end one anywhere."""
+        if not self._settled.is_set():
+            self._stop = self._stop or _SHUT_DOWN
+            for child in self.children:
+                child.stop(self._stop.state, self._stop.reason or "")
+                if child._task is None:
+                    child._settle_if_lost(None)
+            self._settle(self._stop)
 
     def _settle(self, outcome: Outcome) -> None:
         if outcome.output or outcome.data is not None:

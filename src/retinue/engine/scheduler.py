@@ -14,6 +14,8 @@ class Lane:
     def __init__(self, cap: int) -> None:
         self.cap = cap
         self.running = 0
+        # An agent that falls back to another model keeps its slot, so requests are bounded as well.
+        self.requests = asyncio.Semaphore(cap)
         self.queue: OrderedDict[int, asyncio.Future[None]] = OrderedDict()
 
 
@@ -37,7 +39,7 @@ class Scheduler:
             key, cap = provider, self._caps.providers[provider]
         else:
             key, cap = model, self._caps.models.get(model) or self._caps.default or self._cap
-        return self._lanes.setdefault(key, Lane(cap))
+        return self._lanes.get(key) or self._lanes.setdefault(key, Lane(cap))
 
     async def acquire(self, lane: Lane) -> None:
         ticket = next(self._tickets)

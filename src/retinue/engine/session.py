@@ -74,7 +74,7 @@ class Session:
         self._store.transcripts.append(self._agent, run.id, body)
         match message:
             case Summary():
-                run.charge(message.usage)
+                run.charge(message.usage, turns=0)
             case Reply():
                 run.charge(message.usage)
                 if message.text.strip():  # what a run that is stopped has to show

@@ -25,7 +25,8 @@ class DraftCall:
         return len(self.pieces[-1].strip())
 
     def finish(self) -> ToolCall:
-        name, text = self.name or "unnamed", "".join(self.pieces).strip() or "{}"
+        name, text = self.name or "unnamed", "".join(self.pieces).strip()
+        text = text.removeprefix("{}") or "{}"  # some servers send an empty object before the real one
         try:
             return ToolCall(self.id, name, msgspec.json.decode(text, type=dict[str, Any]))
         except (msgspec.DecodeError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions, with the extensions of the providers that speak it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -100,7 +101,7 @@ class _Function(Struct, gc=False):
 
 class _CallDelta(Struct, gc=False):
     index: int | None = None
-    id: str | None = None
+    id: str | int | None = None
     function: _Function | None = None
     extra_content: Any = None
 
@@ -124,6 +125,9 @@ class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Json | None = None
     error: Any = None
+    # vLLM puts an error's fields at the top.
+    message: Any = None
+    code: Any = None
     done: bool = False
 
 
@@ -134,6 +138,7 @@ class _Assembler:
     def __init__(self) -> None:
         self.text: list[str] = []
         self.progress = 0
+        self.ended = False
         self._calls: list[DraftCall] = []
         self._by_index: dict[int | None, DraftCall] = {}
         self._signatures: dict[DraftCall, Any] = {}
@@ -150,12 +155,12 @@ class _Assembler:
                     self._finish = choice.finish_reason
                 if choice.delta:
                     self._take(choice.delta)
-            if chunk.error:
-                raise faults.from_stream(chunk.error)
+            if chunk.error or chunk.message:
+                raise faults.from_stream(chunk.error or {"message": chunk.message, "code": chunk.code})
             if chunk.usage:
                 self._usage = chunk.usage
             if chunk.done:
-                self._finish = self._finish or "stop"
+                self._finish, self.ended = self._finish or "stop", True
 
     def _take(self, delta: _Delta) -> None:
         if text := delta.content:
@@ -190,30 +195,42 @@ class _Assembler:
             self.progress += len((piece.get(field or "data") or "").strip())
 
     def _add_to_call(self, piece: _CallDelta) -> None:
-        # Servers omit `index`, repeat it for different calls, or change it within one, so other signs count too.
-        function = piece.function or _Function()
-        call = self._by_index.get(piece.index)
-        if piece.id and (call is None or call.id not in ("", piece.id)):
-            continued = call if function.arguments else None
-            call = None if function.name else next((c for c in self._calls if c.id == piece.id), continued)
-        elif call is None and not function.name and self._calls:
-            call = self._calls[-1]
-        if call and function.name and call.name and _starts_another(call, function):
-            call = None
-        if call is None:
-            if not function.name and not piece.id:
+        function, call_id = piece.function or _Function(), "" if piece.id is None else str(piece.id)
+        if (call := self._continued(piece.index, call_id, function)) is None:
+            if not function.name and not call_id:
                 return
             self._calls.append(call := DraftCall())
             self.progress += 1
         self._by_index[piece.index] = call
-        call.id = call.id or piece.id or ""
-        call.name = call.name or function.name or ""
+        call.id = call.id or call_id
+        if function.name and function.name != call.name:
+            call.name += function.name
         self.progress += call.add(function.arguments)
         if piece.extra_content:
             self._signatures[call] = piece.extra_content
 
+    def _continued(self, index: int | None, call_id: str, function: _Function) -> DraftCall | None:
+        """The call that a piece belongs to, or None if it starts one.
+
+        Servers omit `index`, repeat it for different calls, or change it within one. Some repeat the name in every
+        piece, and some give every piece a new id.
+        """
+        call, arguments = self._by_index.get(index), function.arguments
+        opens = isinstance(arguments, dict) or (isinstance(arguments, str) and arguments.lstrip().startswith("{"))
+        if not function.name:
+            named = next((each for each in self._calls if each.id == call_id), None) if call_id else None
+            return named or (None if call_id and not arguments else call or (self._calls[-1] if self._calls else None))
+        if call is None or not call.name:
+            return call
+        begun = any(call.pieces)
+        if call_id and call.id and call_id != call.id:
+            return call if begun and arguments and not opens and function.name == call.name else None
+        if function.name != call.name:
+            return None if begun else call
+        return None if begun and opens and not call.finish().fault else call
+
     def finish(self) -> Reply:
-        if self._finish in (None, "error", "insufficient_system_resource"):
+        if self._finish is None or re.search("error|abort|cancel|insufficient|timeout", self._finish):
             raise faults.cut_short()
         calls = finish_calls(self._calls)
         native = self._native | {field: "".join(pieces) for field, pieces in self._thoughts.items()}
@@ -222,13 +239,6 @@ class _Assembler:
         refused = self._refused or self._finish == "content_filter"
         stop: Any = "refusal" if refused else "length" if self._finish == "length" else "end"
         return Reply("".join(self.text), calls, stop, _usage(self._usage), native=native or None)
-
-
-def _starts_another(call: DraftCall, function: _Function) -> bool:
-    """Some servers repeat the name in every piece, so a name alone does not start a new call."""
-    if function.name != call.name:
-        return True
-    return bool(function.arguments) and "".join(call.pieces[-1:]).rstrip().endswith("}") and not call.finish().fault
 
 
 def _usage(counted: Json) -> Usage:

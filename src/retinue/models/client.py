@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -41,8 +41,15 @@ class Models:
     """The connections and rate limits that all of an engine's agents share."""
 
     def __init__(
-        self, providers: Mapping[str, Provider], rates: Mapping[str, prices.Price], retry: Retry, env: Mapping[str, str]
+        self,
+        providers: Mapping[str, Provider],
+        rates: Mapping[str, prices.Price],
+        retry: Retry,
+        env: Mapping[str, str],
+        gate: Callable[[str], asyncio.Semaphore],
     ) -> None:
+        """`gate` bounds the requests to a model, whichever model their agents were scheduled under."""
+        self._gate = gate
         self._providers = providers
         self._rates = rates
         self._retry = retry
@@ -82,7 +89,7 @@ class Models:
         url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
         failures, seen = 0, pacer.successes
         while True:
-            async with pacer.turn():
+            async with self._gate(endpoint.name), pacer.turn():
                 try:
                     reply = await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
                     pacer.succeeded()

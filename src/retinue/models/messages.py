@@ -106,6 +106,7 @@ class _Assembler:
     def __init__(self) -> None:
         self.text: list[str] = []
         self.progress = 0
+        self.ended = False
         self._blocks: list[tuple[Json, DraftCall]] = []
         self._open: dict[int, tuple[Json, DraftCall]] = {}
         self._usage: Json = {}
@@ -127,7 +128,7 @@ class _Assembler:
                 self._usage |= {name: count for name, count in (event.usage or {}).items() if count}
                 self._stop = (event.delta and event.delta.stop_reason) or self._stop
             case "message_stop":
-                self._stop = self._stop or "end_turn"
+                self._stop, self.ended = self._stop or "end_turn", True
             case "error":
                 raise faults.from_stream(event.error)
 

@@ -66,6 +66,8 @@ class Assembler(Protocol):
     text: list[str]
     # Grows with real content other than text. Keep-alives and blank deltas do not count.
     progress: int
+    # Whether the event that ends the stream has come.
+    ended: bool
 
     def feed(self, events: bytes) -> None:
         """Take any number of whole events, as JSON values one after another."""

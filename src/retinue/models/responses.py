@@ -86,6 +86,7 @@ class _Assembler:
     def __init__(self) -> None:
         self.text: list[str] = []
         self.progress = 0
+        self.ended = False
         self._items: list[Json] = []
         self._response: Json | None = None
 
@@ -105,6 +106,7 @@ class _Assembler:
                 self.progress += 1
             case "response.completed" | "response.incomplete":
                 self._response = {"status": event.type.removeprefix("response.")} | (event.response or {})
+                self.ended = True
             case "response.failed":
                 raise faults.from_stream((event.response or {}).get("error"))
             case "error":

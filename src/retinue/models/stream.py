@@ -1,7 +1,6 @@
-"""One streamed request: HTTP, server-sent events and the stall watchdog."""
+"""One streamed request: HTTP, proxies and the stall watchdog."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 
 import aiohttp
@@ -9,30 +8,14 @@ import msgspec
 
 from retinue.messages import Reply
 from retinue.models import faults
+from retinue.models.events import Events
 from retinue.models.protocol import Assembler, Emit, Fault, ModelError
 
 MAX_STREAM_BYTES = 256 * 2**20
-MAX_EVENT_BYTES = 16 * 2**20
 # Moving a timer for every delta is costly, so the watchdog is given this much slack and moved when it is used up.
 _SLACK = 0.05
-_DATA = re.compile(rb"\ndata: *(.+)")
-
-
-class Events:
-    """Cuts a byte stream at the ends of events, and gives their data together, to be decoded in one call."""
-
-    def __init__(self) -> None:
-        self._rest = b"\n"
-
-    def feed(self, chunk: bytes) -> bytes:
-        whole, end, rest = (self._rest + chunk.replace(b"\r", b"")).rpartition(b"\n\n")
-        self._rest = end[1:] + rest
-        if len(rest) > MAX_EVENT_BYTES:
-            raise ModelError(Fault.REJECTED, f"an event is larger than {MAX_EVENT_BYTES // 2**20} MB")
-        data = _DATA.findall(whole)
-        if b"[DONE]" in data:
-            data[data.index(b"[DONE]") :] = [b'{"done": true}']
-        return b"\n".join(data)
+# How long to wait, once the reply is whole, for the end of the response, which lets the connection be used again.
+_LINGER_SECONDS = 0.5
 
 
 class Http:
@@ -54,21 +37,12 @@ class Http:
         self, url: str, headers: dict[str, str], body: bytes, assembler: Assembler, stall: float | None, emit: Emit
     ) -> Reply:
         try:
-            async with (
-                asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
-                # A redirect would carry the key to a host that the user did not name.
-                self._session.post(
-                    url, data=aiohttp.BytesPayload(body), headers=headers, proxy=self._proxy(url), allow_redirects=False
-                ) as response,
-            ):
-                if response.status != 200:
-                    raise faults.from_response(response.status, response.headers, await _start_of(response))
-                if response.content_type in ("text/html", "application/json"):
-                    said = faults.from_response(500, {}, await _start_of(response))
-                    problem = str(said).removeprefix("HTTP 500: ")
-                    raise ModelError(said.fault, f"expected an event stream, got {response.content_type}: {problem}")
-                await _read(response, assembler, watchdog, stall, emit)
-                return assembler.finish()
+            try:
+                await self._exchange(url, headers, body, assembler, stall, emit)
+            except (aiohttp.ClientError, TimeoutError):
+                if not assembler.ended:  # a whole reply has been paid for, however the connection ends
+                    raise
+            return assembler.finish()
         except aiohttp.ClientConnectorCertificateError as error:
             raise ModelError(Fault.UNAVAILABLE, f"{error}; set SSL_CERT_FILE to trust a private authority") from None
         except aiohttp.ClientResponseError as error:  # its text would show the proxy's password
@@ -79,6 +53,24 @@ class Http:
             raise ModelError(Fault.STALLED, f"stalled: no content for {stall:g} s (limits.stall_seconds)") from None
         except (msgspec.DecodeError, UnicodeError, AttributeError, LookupError, TypeError) as error:
             raise ModelError(Fault.TRANSIENT, f"malformed stream: {error}") from None
+
+    async def _exchange(
+        self, url: str, headers: dict[str, str], body: bytes, assembler: Assembler, stall: float | None, emit: Emit
+    ) -> None:
+        async with (
+            asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
+            # A redirect would carry the key to a host that the user did not name.
+            self._session.post(
+                url, data=aiohttp.BytesPayload(body), headers=headers, proxy=self._proxy(url), allow_redirects=False
+            ) as response,
+        ):
+            if response.status != 200:
+                raise faults.from_response(response.status, response.headers, await _start_of(response))
+            if response.content_type in ("text/html", "application/json"):
+                said = faults.from_response(500, {}, await _start_of(response))
+                problem = str(said).removeprefix("HTTP 500: ")
+                raise ModelError(said.fault, f"expected an event stream, got {response.content_type}: {problem}")
+            await _read(response, assembler, watchdog, stall, emit)
 
     def _proxy(self, url: str) -> str | None:
         if url not in self._proxies:
@@ -98,6 +90,8 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     proxy = setting(f"{parts.scheme}_proxy") or setting("all_proxy")
     if not proxy or proxy_bypass_environment(parts.netloc, {"no": setting("no_proxy")}):
         return None
+    if proxy.lower().startswith("socks"):
+        raise ModelError(Fault.REJECTED, f"SOCKS proxies are not supported; set {parts.scheme}_proxy, or no_proxy")
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
@@ -112,16 +106,22 @@ async def _read(
     response: aiohttp.ClientResponse, assembler: Assembler, watchdog: asyncio.Timeout, stall: float | None, emit: Emit
 ) -> None:
     clock = asyncio.get_running_loop().time
-    events, text = Events(), assembler.text
+    events, text = Events(assembler), assembler.text
     shown = progress = 0
     while chunk := await response.content.readany():
-        assembler.feed(events.feed(chunk))
+        if assembler.ended:
+            continue
+        events.feed(chunk)
         if said := "".join(text[shown:]):
             emit("text", said)
         alive = said.strip() or assembler.progress > progress
         shown, progress = len(text), assembler.progress
-        if alive and stall and (watchdog.when() or 0) < clock() + stall and not watchdog.expired():
+        if watchdog.expired():
+            continue
+        if assembler.ended and not response.content.at_eof():
+            watchdog.reschedule(clock() + _LINGER_SECONDS)
+        elif alive and stall and (watchdog.when() or 0) < clock() + stall:
             watchdog.reschedule(clock() + stall * (1 + _SLACK))
         if response.content.total_bytes > MAX_STREAM_BYTES:
             raise ModelError(Fault.REJECTED, f"the reply is larger than {MAX_STREAM_BYTES // 2**20} MB")
-    assembler.feed(events.feed(b"\n\n"))
+    events.feed(b"\n\n")

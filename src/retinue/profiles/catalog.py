@@ -1,6 +1,9 @@
 """Finding profiles and skills by name. The first source that has a name wins."""
 
+import os
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,6 +16,7 @@ from retinue.profiles.profile import Profile, parse_profile
 
 BUILT_IN = Path(__file__).with_name("builtin")
 DEFAULT_PROFILE = "task"
+_MOST_FOLDERS = 5000
 _TO_TRUST = "after a look, run `retinue trust`"
 
 
@@ -36,6 +40,8 @@ class Catalog:
         self.notes: list[str] = []
         self._sources = profiles
         self._skill_sources = skills
+        # The names that broken files seem to give themselves.
+        self._claimed: dict[Path, str] = {}
         self._loaded: dict[Path, Profile | RetinueError | None] = {}
 
     def get(self, name: str) -> Profile:
@@ -48,7 +54,7 @@ class Catalog:
                     return profile
             for path, fault in loaded.items():
                 # The profile that it would have shadowed may allow far more than its author meant to.
-                if path.stem == name and isinstance(fault, RetinueError):
+                if isinstance(fault, RetinueError) and name in (path.stem, self._claimed.get(path)):
                     raise RetinueError(f'cannot use the agent "{name}": {path}: {fault}')
         error = unknown("agent", name, (profile.name for profile in self.all()))
         raise RetinueError("\n".join([str(error), *dict.fromkeys(self.notes)]))
@@ -80,11 +86,14 @@ class Catalog:
 
     def _load(self, path: Path, source: Source) -> Profile | RetinueError | None:
         if path not in self._loaded:
+            text = None
             try:
                 text = source.read(path)
                 self._loaded[path] = profile = None if text is None else parse_profile(text, path)
             except RetinueError as error:
                 self._loaded[path] = error
+                if claim := re.search(r"""(?im)^name: *["']?([^\s"']+)""", text or ""):
+                    self._claimed[path] = claim[1]
                 self.notes.append(f"skipped {path}: {error}")
             else:
                 if profile is None:
@@ -102,17 +111,21 @@ def _read_skill(path: Path, source: Source) -> Skill:
 
 
 def profile_files(folder: Path) -> list[Path]:
-    return [path for path in _files(folder, "**/*.[mM][dD]") if path.stem.lower() not in ("readme", "skill")]
+    return [path for path in _markdown(folder) if path.stem.lower() not in ("readme", "skill")]
 
 
 def skill_files(folder: Path) -> list[Path]:
-    # The first pattern follows a skill's folder that is a link; `**` does not.
-    return list(
-        dict.fromkeys(
-            path for depth in ("*", "**") for path in _files(folder, f"{depth}/[sS][kK][iI][lL][lL].[mM][dD]")
-        )
-    )
+    return [path for path in _markdown(folder) if path.stem.lower() == "skill"]
 
 
-def _files(folder: Path, pattern: str) -> Iterator[Path]:
-    return (path for path in sorted(folder.glob(pattern)) if not path.name.startswith(".") and path.is_file())
+def _markdown(top: Path) -> Iterator[Path]:
+    """Links are followed, as people keep these with their dotfiles, but not round in circles or over the whole disk."""
+    seen = set()
+    for folder, subfolders, names in islice(os.walk(top, followlinks=True), _MOST_FOLDERS):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "node_modules")
+        paths = (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(".md"))
+        yield from filter(Path.is_file, paths)

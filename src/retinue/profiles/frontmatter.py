@@ -14,7 +14,7 @@ from retinue.errors import RetinueError
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(---+|\.\.\.)[ \t]*$", re.MULTILINE)
-_ENTRY = re.compile(r"""([ \t]*)["']?([A-Za-z][\w-]*)["']?[ \t]*:(.*)""")
+_ENTRY = re.compile(r"""([ \t]*)["']?([A-Za-z][\w-]*)["']?[ \t]*[:\uff1a](.*)""")
 _PROSE = "description"
 
 

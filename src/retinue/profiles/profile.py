@@ -38,6 +38,7 @@ _KEYS = {
     "timeoutsecs": "timeout_seconds",
     "timeoutseconds": "timeout_seconds",
 }
+Switch = Literal["yes", "no", "on", "off"]
 _SPELLINGS = {"worktree": "isolated", "none": "shared"}
 
 
@@ -73,7 +74,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 def parse_profile(text: str, path: Path) -> Profile:
     entries, prompt = split(text, _KEYS)
     for key in entries.keys() - _KEYS.keys():
-        if meant := _misspelt_limit(key):
+        if meant := _nearest(key, ("tools", "allowedtools", "disallowedtools", "capabilityceiling"), 0.8):
             raise RetinueError(f"`{key}` is not a key; did you mean `{meant}`?")
     given = {_KEYS[key]: value for key, value in entries.items() if key in _KEYS}
     fields: dict[str, Any] = {"name": str(given.get("name") or path.stem), "prompt": prompt, "source": str(path)}
@@ -100,11 +101,16 @@ def _tool_lists(given: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The names of the tools that are asked for, and of those that are barred."""
     tools, barred = given.get("tools", "*"), _names(given.get("disallowed"))
     if isinstance(tools, dict):
-        switches = convert(tools, dict[str, bool])
+        switches = {name: on in (True, "yes", "on") for name, on in convert(tools, dict[str, bool | Switch]).items()}
         barred += [name for name, on in switches.items() if not on and name != "*"]
         tools = [name for name, on in switches.items() if on] or (["*"] if switches and "*" not in switches else [])
     names = [name for name in _names(tools) if name.lower() != "none"]
-    return [*CODING_TOOLS] if {"*", "all"} & {*names} else names, barred
+    if any(name.lower() in ("except", "but", "not", "no", "without") or name[0] in "-!" for name in names):
+        raise RetinueError("`tools` lists only what is allowed; put the rest in `disallowedTools`")
+    for name in barred:
+        if not canonical(name.partition("(")[0]) and (meant := _nearest(name.lower(), CODING_TOOLS, 0.75)):
+            raise RetinueError(f'no tool named "{name}" can be barred; did you mean "{meant}"?')
+    return [*CODING_TOOLS] if {"*", "all"} & {name.lower() for name in names} else names, barred
 
 
 def _names(value: Any) -> list[str]:
@@ -114,9 +120,8 @@ def _names(value: Any) -> list[str]:
 
 
 @cache
-def _misspelt_limit(key: str) -> str | None:
-    """Other hosts' keys are ignored, but to ignore a mistyped restriction would grant every tool."""
+def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
+    """Other hosts' keys and tools are ignored, but to ignore a mistyped restriction would grant too much."""
     from difflib import get_close_matches
 
-    close = get_close_matches(key, ("tools", "allowedtools", "disallowedtools", "capabilityceiling"), 1, 0.8)
-    return close[0] if close else None
+    return next(iter(get_close_matches(word, known, 1, likeness)), None)

@@ -85,12 +85,12 @@ class Runs:
     def set_model(self, run_id: str, model: str) -> None:
         self._db.query("UPDATE runs SET model = ? WHERE id = ?", model, run_id)
 
-    def charge(self, lineage: Sequence[str], usage: Usage) -> None:
-        """Count one turn against a run and its ancestors."""
+    def charge(self, lineage: Sequence[str], usage: Usage, turns: int) -> None:
+        """Count usage against a run and its ancestors."""
         self._db.for_each(
-            "UPDATE runs SET turns = turns + 1, input = input + ?, output = output + ?, cache_read = cache_read + ?,"
+            "UPDATE runs SET turns = turns + ?, input = input + ?, output = output + ?, cache_read = cache_read + ?,"
             " cache_write = cache_write + ?, cost = cost + ? WHERE id = ?",
-            [(*msgspec.structs.astuple(usage), run_id) for run_id in lineage],
+            [(turns, *msgspec.structs.astuple(usage), run_id) for run_id in lineage],
         )
 
     def find(self, given: str) -> Record:

@@ -35,12 +35,16 @@ def _segments(glob: str) -> list[str]:
 
 
 def _matches(pattern: list[str], parts: list[str]) -> bool:
-    if pattern and pattern[-1] != "**" and not fnmatchcase(parts[-1], pattern[-1]):
+    if pattern and pattern[-1] != "**" and not _fits(parts[-1], pattern[-1]):
         return False
     reached = {0}
     for segment in pattern:
         if segment == "**":
             reached = set(range(min(reached), len(parts) + 1))
-        elif not (reached := {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], segment)}):
+        elif not (reached := {n + 1 for n in reached if n < len(parts) and _fits(parts[n], segment)}):
             return False
     return len(parts) in reached
+
+
+def _fits(name: str, segment: str) -> bool:
+    return name == segment or fnmatchcase(name, segment)  # `[id]` is a common name for a folder

@@ -23,6 +23,7 @@ _LINE_BYTES = 400
 _LONGEST_RECORD = 8192
 _RIPGREP = ["--no-config", "--hidden", "--glob=!.git", "--null"]
 _MATCH = re.compile(rb"([^\0]*)\0(\d+)[:\0]([^\n]*)\n")
+_BINARY_NOTICE = re.compile(rb".*binary file.*\(found .*\)\n")
 Match = tuple[str, int, bytes]
 
 
@@ -39,7 +40,7 @@ async def grep(
     target = bench.resolve(path)
     target.stat()
     folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
-    options = ["-n", "-H", *["-i"] * ignoreCase, *["-F"] * literal, "-e"]
+    options = ["-n", "-H", *["-a"] * (name != "."), *["-i"] * ignoreCase, *["-F"] * literal, "-e"]
     if ripgrep := _ripgrep(bench):
         argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options, pattern]
     else:
@@ -71,7 +72,7 @@ class _Matches:
         while record := _MATCH.match(data, end):
             end = record.end()
             if record[1] != self._last[0]:
-                name = os.fsdecode(record[1]).removeprefix("./")
+                name = os.path.normpath(os.fsdecode(_BINARY_NOTICE.sub(b"", record[1])))
                 self._last = record[1], name, self._wanted(name)
             if self._last[2]:
                 self.matches.append((self._last[1], int(record[2]), record[3][:_LONGEST_RECORD]))
@@ -105,7 +106,7 @@ async def find(bench: Bench, pattern: str, path: str = ".", limit: Positive = 10
     folder = bench.resolve(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is not a folder.")
-    wanted = _wanted(bench, folder, pattern.removeprefix(str(folder)))
+    wanted = _wanted(bench, folder, pattern)
     if ripgrep := _ripgrep(bench):
         argv = [ripgrep, *_RIPGREP, "--files"]
     else:  # the files that lack a pattern which nothing matches
@@ -127,5 +128,5 @@ def _ripgrep(bench: Bench) -> str | None:
 
 def _wanted(bench: Bench, folder: Path, glob: str) -> Callable[[str], bool]:
     # The glob is applied here because ripgrep's own would override .gitignore, and Git's has no braces.
-    fits = globs.matcher(glob or "*")
+    fits = globs.matcher(glob.removeprefix(str(folder)) or "*")
     return lambda name: fits(name) and bench.site.access_to(os.path.join(folder, name)) != "none"

@@ -16,6 +16,8 @@ from retinue.tools.tool import ToolError
 
 Access = Literal["none", "read", "write"]
 MASK = b"[masked]"
+# What local servers take for a key. To mask these, or any value shorter than the mask, would only garble files.
+_PLACEHOLDERS = {"lm-studio", "lmstudio", "not-needed", "placeholder", "sk-no-key-required", "localhost"}
 # Nobody can answer a pager, an editor or a password prompt.
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 # Git exports these to its hooks. They would point a child's Git at the caller's repository and index.
@@ -46,11 +48,13 @@ class Secrets:
 
     def __init__(self, env: Mapping[str, str], names: Iterable[str]) -> None:
         hidden = {*names}
-        # A shorter value is a placeholder such as "none", and masking it would garble files.
-        self._values = sorted({v for n in hidden if len(v := os.fsencode(env.get(n, "").strip())) >= len(MASK)})[::-1]
+        values = {env.get(name, "").strip() for name in hidden} - _PLACEHOLDERS
+        self._values = sorted((os.fsencode(value) for value in values if len(value) >= len(MASK)), reverse=True)
         hidden.update(_GIT_LOCATIONS)
         self.clean_env = {
-            name: value for name, value in env.items() if name not in hidden and not self.within(os.fsencode(value))
+            name: value
+            for name, value in env.items()
+            if name not in hidden and (name in ("PATH", "HOME") or not self.within(os.fsencode(value)))
         } | _UNATTENDED
 
     def within(self, data: bytes) -> bool:

@@ -1,5 +1,7 @@
 """The `structured_output` tool, which ends a task with data that fits the caller's schema."""
 
+import json
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -75,6 +77,10 @@ def _validator_class(schema: Json) -> Any:
 
 
 def _under_value(schema: Json) -> Json:
+    # References to the schema's root must follow it down.
+    schema = json.loads(
+        re.sub(r'("\$ref": "#)(?!/\$defs/|/definitions/)(?=["/])', r"\1/properties/value", json.dumps(schema))
+    )
     hoisted: Json = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     value = {key: each for key, each in schema.items() if key not in (*hoisted, "$schema")}
     return {"type": "object", "properties": {"value": value}, "required": ["value"], **hoisted}

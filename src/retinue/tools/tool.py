@@ -57,10 +57,14 @@ def from_function(
             checked = msgspec.structs.asdict(shapes.build(signature, given))
         except ValueError as error:
             raise ToolError(f"Invalid arguments: {error}. {name} takes: {', '.join(schema['properties'])}.") from None
-        if is_async:
-            value = await function(*first, **checked)
-        else:
-            value = await asyncio.to_thread(function, *first, **checked)
+        try:
+            value = await (function(*first, **checked) if is_async else asyncio.to_thread(function, *first, **checked))
+        except SystemExit as error:  # as argparse does
+            raise ToolError(f"{name} exited with {error.code}.") from None
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise ToolError(f"Something that {name} was waiting for was cancelled.") from None
         if isinstance(value, ToolResult):
             return value
         return ToolResult(value if isinstance(value, str) else shapes.to_json(value))
