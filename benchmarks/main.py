@@ -3,8 +3,12 @@
 import sys
 
 import fleet
+import workspaces
 
-BENCHMARKS = {each.__name__: each for each in (fleet.fleet, fleet.cold, fleet.peers, fleet.shapes)}
+BENCHMARKS = {
+    each.__name__: each
+    for each in (fleet.fleet, fleet.cold, fleet.peers, fleet.shapes, workspaces.landing, workspaces.landing_large)
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no benchmark named {unknown.pop()}; use any of: {' '.join(BENCHMARKS)}")

@@ -170,6 +170,7 @@ def test_the_demo_needs_nothing_and_leaves_nothing(lab):
     (lab.home / "config.toml").unlink()
     out = lab.cli("demo").stdout
     assert "scripted" in out and "prices.py:3: TAX" in out and "\nOK\n" in out and os.listdir(lab.home) == []
+    assert all(text in out for text in ("sent back for repair", "+def with_tax(amount, rate=TAX)", "+# Your own note"))
 
 
 @pytest.mark.parametrize(

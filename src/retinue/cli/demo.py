@@ -14,7 +14,7 @@ def demo() -> None:
 
 async def _play() -> int:
     from retinue.cli.waiting import wait_and_show
-    from retinue.demo.scenes import SCENES, stage
+    from retinue.demo.scenes import SCENES, stage, uncommitted_changes
 
     say("The model in this demo is scripted: its replies and token counts are canned, and nothing leaves this machine.")
     async with stage() as (engine, model, project):
@@ -23,5 +23,6 @@ async def _play() -> int:
             say(f"\n=== {number}. {scene.__doc__}\n")
             if status := await wait_and_show(await scene(engine, model, project), as_json=False):
                 return status
+        say(f"\nThe working tree now holds everyone's changes, yours too:\n\n{uncommitted_changes(engine, project)}")
     say('\nNow with a real model:  retinue run --model PROVIDER/ID --agent explore "Explain this project"')
     return 0

@@ -15,6 +15,7 @@ from retinue.texts import Texts
 from retinue.types import Json, Task
 
 _sample = Texts("demo/sample.md")
+_WITH_RATE = "with_tax(amount, rate):\n    return round(amount * (1 + rate)"
 _TEST = f"{shlex.quote(sys.executable)} -B -m unittest -q"
 
 
@@ -35,6 +36,10 @@ def _scripted(model: ScriptedModel, prompt: str, *steps: Json) -> str:
     pace = {"delay": 0.5, "pace": 0.03} if sys.stderr.isatty() else {}
     model.on(prompt, *(step | pace for step in steps))
     return prompt
+
+
+def _edit(path: str, old: str, new: str) -> Json:
+    return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
 
 
 async def read_in_parallel(engine: Retinue, model: ScriptedModel, project: Path) -> Batch:
@@ -58,7 +63,7 @@ async def fix_then_review(engine: Retinue, model: ScriptedModel, project: Path) 
         model,
         "Fix the failing test",
         call("bash", command=_TEST),
-        call("edit", path="prices.py", edits=[{"oldText": "prices[1:]", "newText": "prices"}]),
+        _edit("prices.py", "prices[1:]", "prices"),
         call("bash", command=f"{_TEST} 2>&1 | tail -n 3"),
         {"text": "total() skipped the first price. After the fix, the tests print:\n", "echo": True},
     )
@@ -72,4 +77,31 @@ async def fix_then_review(engine: Retinue, model: ScriptedModel, project: Path) 
     )
 
 
-SCENES = [read_in_parallel, fix_then_review]
+async def land_in_a_dirty_tree(engine: Retinue, model: ScriptedModel, project: Path) -> Batch:
+    """Two agents edit at once, in private copies of a dirty tree. One fails the tests, and repairs its work."""
+    with (project / "prices.py").open("a") as prices:
+        prices.write("\n\n# Your own note, not yet committed.\n")
+    passwords = _scripted(
+        model,
+        "Stop unknown users from logging in with no password",
+        _edit("auth.py", "users.get(name) == password", "name in users and users[name] == password"),
+        {"text": "log_in now needs the name to exist."},
+    )
+    tax = _scripted(
+        model,
+        "Let callers choose the tax rate",
+        _edit("prices.py", "with_tax(amount):\n    return round(amount * (1 + TAX)", _WITH_RATE),
+        {"text": "with_tax now takes a rate."},
+        _edit("prices.py", "amount, rate)", "amount, rate=TAX)"),
+        {"text": "with_tax now takes a rate. The tests showed that it needs a default, so it has one."},
+    )
+    return await engine.start([Task(prompt, verify=_TEST) for prompt in (passwords, tax)], workspace="isolated")
+
+
+def uncommitted_changes(engine: Retinue, project: Path) -> str:
+    diff = ["git", "diff", "--unified=0", "--no-prefix"]
+    lines = subprocess.run(diff, cwd=project, env=engine.core.env, capture_output=True, text=True).stdout.splitlines()
+    return "\n".join(line for line in lines if line.startswith(("+", "-")) and not line.startswith("---"))
+
+
+SCENES = [read_in_parallel, fix_then_review, land_in_a_dirty_tree]

@@ -138,12 +138,10 @@ class Engine:
 
     @contextmanager
     def chores(self, run_ids: Sequence[str]) -> Iterator[None]:
-        """If this process dies within the block, another will bring these runs' reports up to date."""
+        """If the block fails, or this process dies in it, the next process brings these runs' reports up to date."""
         self.store.chores.add(run_ids, self.owner.id)
-        try:
-            yield
-        finally:
-            self.store.chores.finish(run_ids, self.owner.id)
+        yield
+        self.store.chores.finish(run_ids, self.owner.id)
 
     def foreign_claim(self, tree: str) -> str | None:
         """Who else may be writing to a working tree."""

@@ -166,7 +166,8 @@ class IsolatedPlace(Workplace):
         while holder := self.engine.foreign_claim(self.job.root):
             self.run.enter(State.WAITING, f"{holder} is writing to the tree")
             await asyncio.sleep(_CLAIM_POLL_SECONDS)
-        return await self._do(step)
+        with self.engine.chores([self.run.id]):
+            return await self._do(step)
 
     async def prepare_repair(self, setback: Setback) -> None:
         if setback.start:

@@ -22,6 +22,8 @@ def salvage(engine: "Engine", record: Record) -> None:
     """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""
     runs = engine.store.runs
     report = runs.report(record.id)
+    if not record.state.settled:  # it has been resumed, and looks after itself
+        return
     try:
         if report.work:
             with ExitStack() as stack:

@@ -45,9 +45,9 @@ class ScriptedModel:
         self.server.scripts[name] = _as_steps(steps)
         return f"@script:{name}"
 
-    def on(self, text: str, *steps: Json | str) -> None:
-        """As `script`, for any user message that holds `text`."""
-        self.server.triggers = self.server.triggers | {text: _as_steps(steps)}
+    def on(self, text: str, *steps: Json | str, model: str | None = None) -> None:
+        """As `script`, for any user message that holds `text`, or only in requests for one model id."""
+        self.server.triggers = self.server.triggers | {(text, model): _as_steps(steps)}
 
     def open_gate(self, name: str) -> None:
         self._loop.call_soon_threadsafe(lambda: self.server.gate(name).set())

@@ -30,7 +30,7 @@ class Received:
 class Server:
     def __init__(self) -> None:
         self.scripts: dict[str, list[Json]] = {}
-        self.triggers: dict[str, list[Json]] = {}
+        self.triggers: dict[tuple[str, str | None], list[Json]] = {}
         self.received: deque[Received] = deque(maxlen=200)
         self.stats: Counter[str] = Counter()
         # Requests in flight beyond which the answer is 429, and tokens beyond which it is 400. Zero is no limit.
@@ -83,7 +83,7 @@ class Server:
             self.stats["throttled"] += 1
             return _refuse(out, 429, "too many concurrent requests", self.retry_after)
 
-        step, attempt = self._pick(messages)
+        step, attempt = self._pick(messages, body["model"])
         if "gate" in step:
             self.stats[f"at:{step['gate']}"] += 1
             await self.gate(step["gate"]).wait()
@@ -103,12 +103,12 @@ class Server:
         self.stats.update(replies=1, input=reply.tokens_in, output=reply.tokens_out)
         await _send(out, [*events, ""], step.get("pace"))
 
-    def _pick(self, messages: list[formats.Message]) -> tuple[Json, int]:
+    def _pick(self, messages: list[formats.Message], model: str) -> tuple[Json, int]:
         """The step that this conversation has reached, and how often it has been asked for."""
         turn = 0
         for message in reversed(messages):
             turn += message.role == "assistant"
-            if message.role == "user" and (found := self._script_in(message.text)):
+            if message.role == "user" and (found := self._script_in(message.text, model)):
                 key, steps, argument = found
                 if turn >= len(steps):
                     break
@@ -116,9 +116,10 @@ class Server:
                 return json.loads(json.dumps(steps[turn]).replace("$1", argument)), self._tries[key, turn]
         return {"text": "done"}, 1
 
-    def _script_in(self, text: str) -> tuple[str, list[Json], str] | None:
-        if trigger := next((trigger for trigger in self.triggers if trigger in text), None):
-            return trigger, self.triggers[trigger], ""
+    def _script_in(self, text: str, model: str) -> tuple[str, list[Json], str] | None:
+        for (trigger, only_for), steps in self.triggers.items():
+            if trigger in text and only_for in (None, model):
+                return f"{trigger} {only_for}", steps, ""
         if marker := _MARKER.search(text):
             return marker[0], self.scripts.get(marker[1], [{"text": f"no script named {marker[1]}"}]), marker[2] or ""
         return None

@@ -74,6 +74,12 @@ class Journal:
             (self.folder / name).mkdir(parents=True)
         (self.folder / ".gitignore").write_text("*\n")
 
+    def abandon(self) -> None:
+        """Remove what was staged, unless a journal still needs it."""
+        if not any((self.folder / name).exists() for name in ("journal", "done")):
+            with suppress(OSError):
+                disk.remove(self.folder)
+
     def commit(self, entry: Entry) -> None:
         try:
             (self.folder / "draft").write_text(json.dumps(msgspec.to_builtins(entry)))
@@ -84,7 +90,11 @@ class Journal:
             for number, step in enumerate(entry.steps):
                 self._check(number, step)
             (self.folder / "journal").rename(self.folder / "done")
-        finally:
+        except BaseException:
+            self._conclude()
+            raise
+        # The work has landed. Whatever tidying fails now, the next holder of the lock does.
+        with suppress(OSError, WorkspaceError):
             self._conclude()
 
     def _swap_in(self, number: int, step: Step) -> None:

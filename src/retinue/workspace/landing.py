@@ -54,8 +54,7 @@ def apply(
     except FileNotFoundError as error:
         raise Moved(error.filename) from None
     finally:
-        if not any((journal.folder / name).exists() for name in ("journal", "done")):
-            disk.remove(journal.folder)
+        journal.abandon()
 
 
 def _check_place(source: Repository, change: Change, deleted: set[str]) -> list[str]:

@@ -1,0 +1,74 @@
+"""Eight isolated one-file edits, landing included, beside the same job done with `git worktree`."""
+
+import random
+import shutil
+import subprocess
+
+from harness import RETINUE, Cost, Lab, compare, lab
+
+from retinue.testing import call
+
+TASKS = 8
+WORKTREES = f"""
+set -e
+for n in $(seq 0 {TASKS - 1}); do
+    git worktree add -q -b task-$n ../task-$n
+    echo "# edit" >> ../task-$n/edited/$n.py
+    git -C ../task-$n commit -qam edit
+done
+for n in $(seq 0 {TASKS - 1}); do
+    git merge -q --no-edit task-$n
+    git worktree remove ../task-$n
+    git branch -qd task-$n
+done
+"""
+
+
+def fill(place: Lab, files: int) -> None:
+    """A repository shaped like a large Python project: about four files to a folder, of 5 KB on average."""
+    chance = random.Random(files)
+    words = [chance.randbytes(chance.randint(2, 6)).hex() for _ in range(3000)]
+    paths = [f"edited/{n}.py" for n in range(TASKS)]
+    paths += (f"p{n // 700}/m{n // 28}/d{n // 4}/f{n}.py" for n in range(files - TASKS))
+    for path in (place.work / path for path in paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(
+            "".join(" ".join(chance.choices(words, k=6)) + "\n" for _ in range(int(chance.expovariate(0.011))))
+        )
+    (place.home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n")
+    for command in "init -q", "add -A", "commit -qm start", "gc -q":
+        subprocess.run(["git", *command.split()], cwd=place.work, env=place.env, check=True)
+
+
+def side_by_side(files: int, rounds: int) -> None:
+    with lab() as place:
+        fill(place, files)
+
+        def retinue(*options: str) -> Cost:
+            content = f"# {random.random()}\n"
+            prompts = [place.model.script(call("write", path=f"edited/{n}.py", content=content)) for n in range(TASKS)]
+            cost = place.measure([RETINUE, "run", "--workspace", "isolated", *options, *prompts])
+            if any((place.work / f"edited/{n}.py").read_text() != content for n in range(TASKS)):
+                raise RuntimeError("the edits did not land")
+            subprocess.run(["git", "commit", "-qam", "edits"], cwd=place.work, env=place.env, check=True)
+            return cost
+
+        def cold() -> Cost:
+            shutil.rmtree(place.home / "state", ignore_errors=True)
+            return retinue()
+
+        entrants = {
+            "git worktree": lambda: place.measure(["sh", "-c", WORKTREES]),
+            "retinue, cold": cold,
+            "retinue, warm": retinue,
+            "retinue, warm, with --verify true": lambda: retinue("--verify", "true"),
+        }
+        compare(f"{TASKS} isolated edits in {files:,} files", rounds, entrants)
+
+
+def landing() -> None:
+    side_by_side(7_000, rounds=5)
+
+
+def landing_large() -> None:
+    side_by_side(70_000, rounds=1)
