@@ -11,18 +11,21 @@ if TYPE_CHECKING:
     from retinue.errors import RetinueError, RunFailed, StoreError, WorkspaceError
     from retinue.library.api import Retinue, open
     from retinue.library.handles import Batch, TaskHandle
-    from retinue.types import Event, Limits, RunResult, State, Task, TaskResult, Usage
+    from retinue.types import Event, Limits, Notices, Receipt, RunResult, State, Tail, Task, TaskResult, Usage
 
 __all__ = [
     "Batch",
     "Event",
     "Limits",
+    "Notices",
+    "Receipt",
     "Retinue",
     "RetinueError",
     "RunFailed",
     "RunResult",
     "State",
     "StoreError",
+    "Tail",
     "Task",
     "TaskHandle",
     "TaskResult",

@@ -24,18 +24,18 @@ _YAML_SCALARS = {
 }
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+            text = file.read(limit + 1)
     except UnicodeDecodeError:
         raise RetinueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise RetinueError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise RetinueError(f"cannot read {str(path)!r}: {error}") from None
-    if len(text) > MAX_BYTES:
-        raise RetinueError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it or shorten it")
+    if len(text) > limit:
+        raise RetinueError(f"{path} is larger than {limit // 2**20} MB; split it or shorten it")
     return text
 
 

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from retinue.types import Json, Usage
 
+_SUBJECTS = ("command", "pattern", "args", "path", "question")
+
 
 class Image(Struct, frozen=True):
     media_type: str
@@ -21,6 +23,8 @@ class ToolSpec(Struct, frozen=True):
     description: str
     parameters: Json
     read_only: bool = False
+    # It waits for someone else, so the agent's clock stops meanwhile.
+    waits: bool = False
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +33,12 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     arguments: Json
     # Why the model's arguments could not be read. They are then empty, so that providers accept the history.
     fault: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """Its name and what it acts on. Long enough that a view can redact it before cutting it."""
+        subject = next((self.arguments[key] for key in _SUBJECTS if key in self.arguments), "")
+        return f"{self.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}"[:2000].strip()
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, tag_field="role"):

@@ -35,6 +35,9 @@ class State(StrEnum):
         return self not in (State.QUEUED, State.RUNNING, State.WAITING)
 
 
+RESUMABLE = (State.INTERRUPTED, State.FAILED, State.PARTIAL, State.SKIPPED)
+
+
 class Usage(Struct, frozen=True):
     """Tokens as the provider counted them. `input` includes the cached ones; `cost` is in USD, or None if unknown."""
 
@@ -139,7 +142,11 @@ class Task(Struct, frozen=True):
     # How many agents try it, or a model for each.
     attempts: int | Sequence[str] | None = None
     limits: Limits = Limits()
+    # An earlier run, whose agent's conversation this goes on with or copies; or a `.jsonl` transcript.
     resume_from: str | None = None
+    fork_from: str | None = None
+    # A name under which this host's later tasks go on with the same conversation.
+    session_id: str | None = None
 
 
 class Event(Struct, frozen=True):
@@ -178,6 +185,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     agent: str | None
     model: str | None
     turns: int
+    question: str | None
     # Where work that has not landed is.
     ref: str | None
     patch: str | None
@@ -211,3 +219,34 @@ class RunResult(Struct, frozen=True, kw_only=True):
         if self.state is not State.COMPLETED:
             raise RunFailed(f"run {self.id} is {self.state}" + (f": {self.reason}" if self.reason else ""))
         return self
+
+
+class Receipt(Struct, frozen=True):
+    """What became of a steer. Sending it again with the same `key` is safe."""
+
+    status: Literal["steered", "activated", "duplicate", "not-applied"]
+    key: str
+    detail: str
+
+
+class Tail(Struct, frozen=True):
+    text: str
+    next_offset: int
+    state: State
+
+
+class Notices(Struct, frozen=True):
+    """What a host has not been told yet."""
+
+    settled: list[RunResult]
+    asking: list[TaskResult]
+
+    def __bool__(self) -> bool:
+        return bool(self.settled or self.asking)
+
+
+class Cleanup(Struct, frozen=True):
+    workspaces: int
+    runs: int
+    # Each workspace that stays, and why.
+    left: list[str]

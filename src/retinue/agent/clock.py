@@ -1,8 +1,8 @@
 """The time that an agent has worked. It does not run while the agent waits for someone else."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 # The last turn starts when time is already up.
 LAST_TURN_SECONDS = 60.0
@@ -11,6 +11,7 @@ LAST_TURN_SECONDS = 60.0
 class Clock:
     def __init__(self, limit: float | None) -> None:
         self._limit = limit
+        self._deadline: asyncio.Timeout | None = None
         self.seconds = 0.0
 
     @asynccontextmanager
@@ -22,10 +23,25 @@ class Clock:
         now = asyncio.get_running_loop().time
         started, left = now(), self._limit - self.seconds
         try:
-            async with asyncio.timeout(max(left, LAST_TURN_SECONDS) if last_turn else left):
+            async with asyncio.timeout(max(left, LAST_TURN_SECONDS) if last_turn else left) as self._deadline:
                 yield
         except TimeoutError:
-            started = min(started, now() - left)  # a timer may fire a moment early
+            self.seconds = self._limit  # a timer may fire a moment early
             raise
         finally:
-            self.seconds += now() - started + 1e-9
+            self.seconds += now() - started
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """For a wait within `running`."""
+        if (deadline := self._deadline) is None or deadline.expired():
+            yield
+            return
+        now = asyncio.get_running_loop().time
+        stopped, due = now(), deadline.when() or 0
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            self.seconds -= now() - stopped
+            deadline.reschedule(due + now() - stopped)

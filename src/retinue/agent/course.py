@@ -4,6 +4,7 @@ All of it follows from the transcript, so a task that is resumed goes on exactly
 """
 
 import math
+from collections.abc import Sequence
 
 from retinue.agent.protocol import Launch, prompts
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
@@ -27,6 +28,19 @@ class Course:
         self._deliver_with = launch.deliver_with
         self.said = ""
         self._begin()
+
+    @classmethod
+    def of(cls, launch: Launch, transcript: Sequence[Message]) -> "Course":
+        course = cls(launch)
+        for message in transcript:
+            course.add(message)
+        return course
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it can get no further without a fresh allowance."""
+        outcome = self.outcome()
+        return self.on_last_turn or (outcome is not None and outcome.state is not State.COMPLETED)
 
     def _begin(self) -> None:
         self._spent = dict.fromkeys(_WHAT, 0.0)

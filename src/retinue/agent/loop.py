@@ -7,6 +7,7 @@ record alone, so starting and resuming are the same thing.
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 
 import msgspec
@@ -18,12 +19,10 @@ from retinue.agent.history import CHARS_PER_TOKEN, History, closings
 from retinue.agent.protocol import Launch, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult
 from retinue.models.protocol import Fault, Model, ModelError, Request
-from retinue.texts import one_line
 from retinue.tools.toolbox import Toolbox
 from retinue.types import Outcome, State
 
 _MOST_CALLS_AT_ONCE = 16
-_SUBJECTS = ("command", "pattern", "args", "path", "question")
 
 
 class Loop:
@@ -99,8 +98,10 @@ class Loop:
             if refusal := self._course.refusal(reply, call):
                 await self._record(ToolResult(refusal, call.id, error=True))
             else:
-                self._link.emit("tool", describe(call))
-                await self._record(await self._toolbox.call(call))
+                self._link.emit("tool", call.summary)
+                with self._clock.stopped() if self._toolbox.waits(call) else nullcontext():
+                    result = await self._toolbox.call(call)
+                await self._record(result)
 
     async def _record(self, message: Message) -> None:
         self._remember(message)  # first, because a record is made even if the wait for it is cancelled
@@ -109,8 +110,3 @@ class Loop:
     def _remember(self, message: Message) -> None:
         self._history.add(message)
         self._course.add(message)
-
-
-def describe(call: ToolCall) -> str:
-    subject = next((call.arguments[key] for key in _SUBJECTS if key in call.arguments), "")
-    return one_line(f"{call.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}", 200)

@@ -63,7 +63,7 @@ class Board:
         if event.kind == "text":
             row.doing = ((row.doing if row.writing else "") + event.text)[-400:]
         elif event.kind not in ("turn", "note"):
-            row.doing = event.text
+            row.doing = event.text.replace("question: ", "asks (see `retinue answer`): ", 1)
         row.writing = event.kind == "text"
 
     def render(self, height: int) -> Table:
@@ -107,8 +107,11 @@ async def show_board(batch: Batch, start: RunResult) -> None:
     board, console = Board(start), Console(stderr=True)
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 
+    stale = asyncio.Event()
+
     async def redraw() -> None:
-        while True:
+        while await stale.wait():
+            stale.clear()
             live.update(board.render(console.height), refresh=True)
             await asyncio.sleep(_FRAME_SECONDS)
 
@@ -118,6 +121,7 @@ async def show_board(batch: Batch, start: RunResult) -> None:
             async with aclosing(batch.events()) as events:
                 async for event in events:
                     board.take(event)
+                    stale.set()
         finally:
             drawing.cancel()
             await asyncio.gather(drawing, return_exceptions=True)

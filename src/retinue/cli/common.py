@@ -1,33 +1,17 @@
-"""What the commands share: an engine on an event loop, and waiting for a batch."""
+"""What the commands share: an engine on an event loop, and a handle on a run."""
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from retinue.processes.runtime import run_async
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
 
-T = TypeVar("T")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def run_async(work: Callable[[], Awaitable[T]]) -> T:
-    import resource
-
-    import uvloop
-
-    # Each live agent holds a socket, and the usual soft limit is 256 or 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-    async def main() -> T:
-        return await work()
-
-    return uvloop.run(main())
 
 
 def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
@@ -35,11 +19,12 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
 
     @functools.wraps(command)
     def callback(**options: Any) -> None:
+        from retinue.engine.hosts import COMMAND_LINE
         from retinue.library.api import open
 
         async def main() -> int | None:
             engine: Retinue
-            async with open(max_concurrent=options.pop("max_concurrent", None)) as engine:
+            async with open(host=COMMAND_LINE, max_concurrent=options.pop("max_concurrent", None)) as engine:
                 return await command(engine, **options)
 
         raise SystemExit(run_async(main))

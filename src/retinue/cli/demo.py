@@ -2,8 +2,8 @@
 
 import click
 
-from retinue.cli.common import run_async
 from retinue.cli.terminal import say
+from retinue.processes.runtime import run_async
 
 
 @click.command()

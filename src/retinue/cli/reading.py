@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 import click
 
 from retinue.cli import views
-from retinue.cli.common import json_option, with_engine
+from retinue.cli.common import json_option, with_engine, with_run
 from retinue.cli.terminal import say, say_json, tell
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
+    from retinue.library.handles import Batch
 
 
 @click.command()
-@click.option("-n", "--limit", type=click.IntRange(1, 2**53), default=50, show_default=True, help="How many to list.")
+@click.option("-n", "--limit", type=click.IntRange(1, 2**53), default=100, show_default=True, help="How many to list.")
 @json_option
 @with_engine
 async def ls(engine: Retinue, limit: int, as_json: bool) -> None:
@@ -32,12 +33,11 @@ async def ls(engine: Retinue, limit: int, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
 @json_option
-@with_engine
-async def show(engine: Retinue, run: str, as_json: bool) -> None:
+@with_run
+async def show(run: Batch, as_json: bool) -> None:
     """Show a run's state and results."""
-    result = engine.get(run).result()
+    result = run.result()
     if as_json:
         say_json(result)
     else:

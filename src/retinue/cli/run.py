@@ -32,6 +32,8 @@ FILE = click.Path(path_type=Path)
 @click.option("--keep", is_flag=True, help="Leave isolated work on a branch, and not in your tree.")
 @click.option("--schema", type=FILE, help="A JSON Schema that each result must fit.")
 @click.option("--continue", "resume_from", metavar="RUN", help="Go on with an earlier agent's conversation.")
+@click.option("--fork", "fork_from", metavar="RUN", help="Start from a copy of an earlier agent's conversation.")
+@click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
 @click.option("--max-concurrent", type=COUNT, metavar="N", help="Agents at work at once.")
 @click.option("--max-turns", type=COUNT, metavar="N", help="Turns for each task.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Working time for each task.")
@@ -47,6 +49,7 @@ async def run(
     workspace: Where | None,
     attempts: str | None,
     keep: bool,
+    detach: bool,
     schema: Path | None,
     max_turns: int | None,
     timeout: float | None,
@@ -61,7 +64,7 @@ async def run(
     """
     from msgspec.structs import replace
 
-    from retinue.cli.waiting import wait_and_show
+    from retinue.cli.waiting import show_started, wait_and_show
     from retinue.programs.plan import Plan, PlannedTask, read_plan, read_schema
     from retinue.types import Limits
 
@@ -88,8 +91,10 @@ async def run(
         token_budget=planned.token_budget,
         max_tokens=max_tokens,
         max_cost=max_cost,
+        questions=detach,
+        detach=detach,
     )
-    return await wait_and_show(batch, as_json)
+    return show_started(batch.result(), as_json) if detach else await wait_and_show(batch, as_json)
 
 
 def _with_stdin(prompts: tuple[str, ...]) -> list[str]:

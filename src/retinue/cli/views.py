@@ -27,6 +27,8 @@ def task(result: TaskResult, *, detailed: bool = False) -> str:
     if files := result.files if detailed else result.files[:_MOST_FILES]:
         more = len(result.files) - len(files)
         lines.append(f"files: {', '.join(files)}" + f", and {more} more" * bool(more))
+    if result.question:
+        lines += [f"question: {result.question}", f'next: retinue answer {result.run} "TEXT"']
     if result.landing:
         lines.append(f"landing: {result.landing}")
     lines += (f"{name}: {place}" for name in ("ref", "patch", "checkout") if (place := getattr(result, name)))
@@ -61,8 +63,14 @@ def progress_line(event: Event) -> str:
     name = "/".join(filter(None, (event.task, event.attempt)))
     if event.kind != "state":
         return f"{name}: {event.text}"
+    hint = f'; retinue answer {event.run} "TEXT"' if event.text.startswith("question: ") else ""
     spent = f"; {spending(event.usage)}" if event.state.settled else ""
-    return f"{name}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent
+    return f"{name}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent + hint
+
+
+def tail_line(event: Event) -> str:
+    name = "/".join(filter(None, (event.task, event.attempt)))
+    return f"{name}> {one_line(event.text, 200)}" if event.kind == "tool" else f"{name}: {event.text.strip()}"
 
 
 def listing(results: Sequence[RunResult]) -> str:

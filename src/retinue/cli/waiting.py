@@ -3,63 +3,97 @@
 import asyncio
 import signal
 import sys
-from contextlib import aclosing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any
 
 from retinue.cli import views
 from retinue.cli.terminal import say, say_json, tell
 from retinue.errors import StoreError
 from retinue.library.handles import Batch
-from retinue.types import RunResult, State
+from retinue.types import RESUMABLE, RunResult, State
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-async def wait_and_show(batch: Batch, as_json: bool) -> int:
+async def wait_and_show(batch: Batch, as_json: bool, timeout: float | None = None) -> int:
+    """A signal interrupts a run that this process owns. Any other run is left alone."""
     start = batch.result()
     for note in start.notes:
         tell(f"note: {note}")
-    loop = asyncio.get_running_loop()
-    caught: asyncio.Future[int] = loop.create_future()
-
-    def on_signal(number: int) -> None:
-        loop.remove_signal_handler(number)
-        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once; recovery does the rest
-        if not caught.done():
-            caught.set_result(number)
-
-    async def interrupt_on_signal() -> None:
-        await asyncio.shield(caught)
-        await batch.interrupt()
-
-    handled = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
-    for number in handled:
-        loop.add_signal_handler(number, on_signal, number)
+    caught: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+    progress = asyncio.create_task(_show_progress(batch, start))
     try:
-        async with asyncio.TaskGroup() as group:
-            interrupter = group.create_task(interrupt_on_signal())
-            await _show_progress(batch, start)
-            interrupter.cancel()
-        result = await batch.wait()
-    except* StoreError as errors:
-        tell(f"retinue: {errors.exceptions[0]}")
-        raise SystemExit(1) from None
+        with _catching(caught.set_result):
+            ends: list[asyncio.Future[Any]] = [progress, caught]
+            await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if caught.done() and batch.is_own:
+                await batch.interrupt()
+            result = await batch.wait(0 if caught.done() or not progress.done() else None)
+    except StoreError as error:
+        tell(f"retinue: {error}")
+        return 1
     finally:
-        for number in handled:
-            loop.remove_signal_handler(number)
+        progress.cancel()
+        with suppress(asyncio.CancelledError, StoreError):
+            await progress
+    status = show_result(result, as_json, start.notes)
+    return 128 + caught.result() if caught.done() and status else status
+
+
+def show_result(result: RunResult, as_json: bool, notes_told: Sequence[str] = ()) -> int:
     if as_json:
         say_json(result)
     else:
         say(views.answer(result))
     for note in result.notes:
-        if note not in start.notes:
+        if note not in notes_told:
             tell(f"note: {note}")
     tell(views.closing_line(result))
-    if caught.done() and result.state is State.INTERRUPTED:
-        return 128 + caught.result()
+    if result.state in RESUMABLE:
+        tell(f"To go on from where it stopped: retinue resume {result.id}")
     return 0 if result.state is State.COMPLETED else 1
 
 
+def show_started(result: RunResult, as_json: bool) -> int:
+    """For a run that goes on elsewhere. Its id is all of stdout, so that a script can keep it."""
+    for note in result.notes:
+        tell(f"note: {note}")
+    if as_json:
+        say_json(result)
+    else:
+        say(result.id)
+    tell(f"It goes on in the background. For the result: retinue wait {result.id}")
+    return 0
+
+
+@contextmanager
+def _catching(on_signal: Callable[[int], None]) -> Iterator[None]:
+    """Only the first signal is caught. A second ends the process at once, and recovery does the rest."""
+    loop = asyncio.get_running_loop()
+    handled = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+
+    def release() -> None:
+        while handled:
+            loop.remove_signal_handler(number := handled.pop())
+            signal.signal(number, signal.SIG_DFL)
+
+    def first(number: int) -> None:
+        if handled:
+            release()
+            on_signal(number)
+
+    for number in handled:
+        loop.add_signal_handler(number, first, number)
+    try:
+        yield
+    finally:
+        release()
+
+
 async def _show_progress(batch: Batch, start: RunResult) -> None:
+    if start.state.settled:
+        return
     if sys.stderr.isatty():
         from retinue.cli.board import show_board
 

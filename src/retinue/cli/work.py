@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @with_run
 async def diff(run: Batch) -> None:
     """Show what isolated tasks changed, as a patch."""
-    if not (patch := await run.diff()):
+    if not (patch := await run.diff(exact=not sys.stdout.isatty())):
         tell("There is no isolated work to show.")
     elif sys.stdout.isatty():
         say(patch.decode(errors="replace").removesuffix("\n"))
@@ -66,5 +66,7 @@ async def discard(run: Batch) -> None:
 @with_engine
 async def gc(engine: Retinue) -> None:
     """Free disk space. Work that has not landed is never lost."""
-    removed, left = await engine.gc()
-    say("\n".join([f"Removed {views.counted(removed, 'workspace')}.", *(f"Left {each}" for each in left)]))
+    done = await engine.gc()
+    say(f"Removed {views.counted(done.workspaces, 'workspace')} and {views.counted(done.runs, 'old run')}.")
+    for each in done.left:
+        say(f"Left {each}")

@@ -53,6 +53,11 @@ class Concurrency(Section, frozen=True):
     models: dict[str, Count] = {}
 
 
+class Retention(Section, frozen=True):
+    runs: Count = 256
+    days: Amount = 7.0
+
+
 class Config(Section, frozen=True):
     model: str | None = None
     thinking: Thinking | None = None
@@ -68,6 +73,7 @@ class Config(Section, frozen=True):
     workspace: Furnishing = Furnishing()
     limits: Limits = Limits()
     retry: Retry = Retry()
+    retention: Retention = Retention()
     concurrency: Concurrency = msgspec.field(default_factory=Concurrency)
     aliases: dict[str, Alias | str] = {}
     agents: dict[str, Pin] = {}

@@ -1,11 +1,12 @@
-"""One process's engine: what its runs share, and admitting them."""
+"""One process's engine: what its runs share, and finding any run."""
 
 import asyncio
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,40 +16,54 @@ from retinue.agent.protocol import Executor
 from retinue.config.places import Places
 from retinue.config.settings import Config, Pin, load_config
 from retinue.config.trust import Trust
-from retinue.engine import owners
+from retinue.engine import owners, retention
+from retinue.engine.changes import Changes
+from retinue.engine.diagnostics import Diagnostics
+from retinue.engine.hosts import Host
 from retinue.engine.results import chosen
 from retinue.engine.run import Run
 from retinue.engine.scheduler import Scheduler
-from retinue.engine.specs import Draft, Job, Program
-from retinue.errors import RetinueError, unknown
+from retinue.engine.specs import Job
+from retinue.errors import RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.providers import key_names
 from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import BUILT_IN, Catalog, Source
 from retinue.profiles.profile import Profile
-from retinue.store.runs import Record, Report
+from retinue.redaction import Redactor
+from retinue.store.runs import Record
 from retinue.store.store import Store
-from retinue.texts import one_line
+from retinue.texts import one_line, well_formed
 from retinue.tools.site import Secrets
 from retinue.types import Json, State
 
 T = TypeVar("T")
+_PRUNING_INTERVAL_SECONDS = 60
+_PRUNING_SECONDS = 0.2
 
 
 class Engine:
     """Its parts are made on first use, so that a broken configuration never stops anyone from reading a result."""
 
-    def __init__(self, places: Places, env: Mapping[str, str], overrides: Json) -> None:
+    def __init__(self, places: Places, env: Mapping[str, str], overrides: Json, host: str) -> None:
         self.places = places
         self.env = env
         self.live: dict[str, Run] = {}
-        self._overrides = overrides
-        self._closing = False
+        self.overrides = overrides
+        self.changes = Changes(self)
+        self.diagnostics = Diagnostics(places.state)
+        self.closed = False
+        self.host_name = host
+        self._paused: set[str] = set()
+        self._pruning: asyncio.Task[None] | None = None
+        self._next_pruning = 0.0
+        # Trees whose end the store refused to record.
+        self._unrecorded: list[Run] = []
         self._threads = asyncio.Semaphore(min(os.cpu_count() or 1, 8))
 
     @cached_property
     def _loaded(self) -> tuple[Config, list[str]]:
-        return load_config(self.places, self.env, self._overrides)
+        return load_config(self.places, self.env, self.overrides)
 
     @property
     def config(self) -> Config:
@@ -93,6 +108,14 @@ class Engine:
     def owner(self) -> owners.Owner:
         return owners.Owner(self.store.path.parent)
 
+    @cached_property
+    def host(self) -> Host:
+        return Host(self.store.path.parent, self.host_name, Path(well_formed(str(self.places.project.root))))
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.env, self.secrets.keys)
+
     def catalog(self) -> Catalog:
         """Profiles and skills as they are on disk now."""
         places, trusted = self.places, Trust(self.places.state).read
@@ -125,13 +148,44 @@ class Engine:
 
     def recover(self) -> None:
         """Put right whatever dead processes left."""
-        owners.recover(self.places.state, self.store)
-        for run_id, owner in self.store.chores.all():
-            if not self.is_alive(owner) and self.store.chores.take_over(run_id, owner, self.owner.id):
-                from retinue.engine.upkeep import salvage
+        if owners.recover(self.places.state, self.store):
+            self.diagnostics.log("recovered from a dead owner")
+            self.changes.notify()
+        with suppress(StoreError):
+            while self._unrecorded:
+                self._unrecorded[-1].record_at_last()
+                self._unrecorded.pop()
+        if orphaned := [(run_id, owner) for run_id, owner in self.store.chores.all() if not self.is_alive(owner)]:
+            from retinue.engine.upkeep import take_over
 
-                salvage(self, self.store.runs.get(run_id))
-                self.store.chores.finish([run_id], self.owner.id)
+            take_over(self, orphaned)
+            self.changes.notify()
+
+    def heed_requests(self) -> None:
+        """Act on the pauses and stops that anyone has asked of this process's runs."""
+        requests = self.store.runs.requests(self.owner.id) if self.live else []
+        paused = {record.id for record in requests if record.paused}
+        for run_id in paused ^ self._paused:
+            if run := self.live.get(run_id):
+                run.set_paused(run_id in paused)
+        self._paused = paused
+        for record in requests:
+            if record.stop and (run := self.live.get(record.id)):
+                run.stop(record.stop, f"{record.stop} on request")
+        self.changes.notify()
+
+    def fault_of(self, run_id: str) -> RetinueError | None:
+        """Why the store does not know that a run of this process has ended."""
+        self.recover()
+        return next((root.fault for root in self._unrecorded if any(run.id == run_id for run in root.walk())), None)
+
+    def is_being_salvaged(self, run_id: str) -> bool:
+        """Whether another process is still putting right what a crash left of a run's tree."""
+        root = self.store.runs.get(run_id).root
+        self.recover()
+        return any(
+            self.store.runs.get(run).root == root for run, owner in self.store.chores.all() if owners.SALVAGER in owner
+        )
 
     def is_alive(self, owner: str) -> bool:
         return bool(owner) and owners.is_alive(self.places.state, owner)
@@ -146,10 +200,10 @@ class Engine:
     def foreign_claim(self, tree: str) -> str | None:
         """Who else may be writing to a working tree."""
         self.recover()
-        return self._rival(tree)
+        return self.rival(tree, self.owner.id)
 
-    def _rival(self, tree: str) -> str | None:
-        rival = self.store.claims.rival(tree, self.owner.id)
+    def rival(self, tree: str, holder: str) -> str | None:
+        rival = self.store.claims.rival(tree, holder)
         return rival and f'run {rival} ("{one_line(self.store.runs.get(rival).title, 60)}")'
 
     def job_of(self, run_id: str) -> Job:
@@ -163,7 +217,7 @@ class Engine:
     def find(self, reference: str) -> Record:
         """The run that `RUN` or `RUN/TASK` names. `RUN` may be the start of an id."""
         self.recover()
-        run_id, *names = reference.strip().split("/")
+        run_id, *names = well_formed(reference).strip().split("/")
         record = self.store.runs.find(run_id)
         for name in filter(None, names):
             tasks = {child.name: child for child in self.store.runs.children(record.id)}
@@ -172,84 +226,39 @@ class Engine:
             record = tasks[name]
         return record
 
-    def find_agent_run(self, reference: str) -> Record:
-        """As `find`, but a batch stands for its only task."""
+    def find_agent_run(self, reference: str, *, live: bool = False) -> Record:
+        """As `find`, but a batch stands for its only task, or with `live` for the only one that has not settled."""
         record = self.find(reference)
         while record.agent is None:
             if record.kind == "attempts":
                 return chosen(self.store, record)
             children = self.store.runs.children(record.id)
+            children = [child for child in children if live and not child.state.settled] or children
             if len(children) != 1:
                 choices = ", ".join(f"{record.id}/{child.name}" for child in children[:20])
                 raise RetinueError(f"{record.id} has {len(children)} tasks; name one of: {choices}")
             record = children[0]
         return record
 
-    def admit(self, draft: Draft, parent: Run | None = None) -> Run:
-        """Record a tree of runs as queued, whole or not at all."""
-        if self._closing:
-            raise RetinueError("this engine is closed; start work inside `async with retinue.open()`")
-        self.recover()
-        runs: list[tuple[Record, Run]] = list(self._made(draft, parent))
-        with self.store.transaction:
-            for tree in {record.claim for record, _ in runs if record.claim}:
-                if holder := self._rival(tree):
-                    raise RetinueError(
-                        f"{holder} is writing to {tree}; wait for it, cancel it, or use the isolated workspace"
-                    )
-            self._check_agents_free([run for _, run in runs])
-            self.store.runs.add([record for record, _ in runs], [run.draft.spec for _, run in runs])
-            for _, run in runs:
-                if run.report.notes:
-                    self.store.runs.set_report(run.id, run.report)
-        for _, run in runs:
-            self.live[run.id] = run
-            if run.parent:
-                run.parent.children.append(run)
-        return runs[0][1]
-
-    def _made(self, draft: Draft, parent: Run | None) -> Iterator[tuple[Record, Run]]:
-        run_id, spec = f"r_{os.urandom(6).hex()}", draft.spec
-        agent = profile = model = claim = None
-        if isinstance(spec, Job):
-            agent, profile, model = draft.agent or run_id, spec.profile, spec.launch.models[0]
-            claim = spec.root if spec.claims else None
-            self._check_priced(spec, parent)
-        parent_id, root = (parent.id, parent.lineage[-1].id) if parent else (None, run_id)
-        record = Record(
-            *(run_id, parent_id, root, draft.kind, draft.name, draft.title, draft.cwd),
-            *(agent, profile, model, self.owner.id, claim, claim and self.owner.id),
-            state=State.QUEUED,
-            reason=None,
-            created=time.time(),
-        )
-        run = Run(self, record, draft, parent, Report(notes=draft.notes))
-        yield record, run
-        for child in draft.children:
-            yield from self._made(child, run)
-
-    def _check_priced(self, job: Job, parent: Run | None) -> None:
-        specs = (run.draft.spec for run in (parent.lineage if parent else ()))
-        if any(isinstance(spec, Program) and spec.budget.max_cost for spec in specs):
-            for model in job.launch.models:
-                if not self.models.has_price(model):
-                    raise RetinueError(f'a cost cap needs the price of {model}; set [prices."{model}"] in config.toml')
-
-    def _check_agents_free(self, runs: list[Run]) -> None:
-        taken: dict[str, str] = {}
-        for run in runs:
-            if agent := run.draft.agent:
-                if holder := taken.get(agent) or next((r.id for r in self.store.runs.live_on(agent)), None):
-                    raise RetinueError(f"{run.name} continues an agent that {holder} is using; wait for it, or fork")
-                taken[agent] = run.name
-
     def forget(self, root: Run) -> None:
+        """A tree has settled."""
         for run in root.walk():
             self.live.pop(run.id, None)
+        self._unrecorded += [root] if root.fault else []
+        self.diagnostics.log("settled", root.id, root.fault, state=root.state, tasks=len(root.children))
+        if not (self.closed or root.fault) and time.monotonic() >= self._next_pruning:
+            self._next_pruning = time.monotonic() + _PRUNING_INTERVAL_SECONDS
+            self._pruning = asyncio.create_task(self._prune())
+
+    async def _prune(self) -> None:
+        try:
+            await retention.prune(self, _PRUNING_SECONDS)
+        except Exception as error:  # housekeeping never fails the work
+            self.diagnostics.log("pruning failed", error=error)
 
     async def close(self) -> None:
         """Interrupt what still runs, and release everything."""
-        self._closing = True
+        self.closed = True
         await uninterrupted(self._close())
 
     async def _close(self) -> None:
@@ -258,9 +267,12 @@ class Engine:
             root.stop(State.INTERRUPTED, "its engine was closed")
         for root in roots:
             await root.wait()
+        if self._pruning:
+            await asyncio.wait([self._pruning])
+        self.changes.close()
         made = vars(self)
         if "models" in made:
             await self.models.close()
-        for part in "store", "owner":
+        for part in "store", "owner", "host":
             if part in made:
                 made[part].close()

@@ -25,7 +25,6 @@ T = TypeVar("T")
 # Runs a step that makes the work count, such as its landing, and gives its answer: whether it did.
 Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
 _MOST_TRIALS = 10
-_CLAIM_POLL_SECONDS = 0.1
 
 
 class IsolatedPlace(Workplace):
@@ -58,6 +57,9 @@ class IsolatedPlace(Workplace):
 
     async def enter(self) -> Site:
         isolation = self.isolation
+        if isolation.work.landed:
+            self._after = []
+            await self._do(isolation.start_over)
         is_new = isolation.work.start is None
         if is_new:
             self.run.update(work=isolation.work)
@@ -163,9 +165,11 @@ class IsolatedPlace(Workplace):
         return setback and replace(setback, start=start)
 
     async def _when_unclaimed(self, step: Callable[[], T]) -> T:
-        while holder := self.engine.foreign_claim(self.job.root):
-            self.run.enter(State.WAITING, f"{holder} is writing to the tree")
-            await asyncio.sleep(_CLAIM_POLL_SECONDS)
+        while self.run.paused or self.engine.foreign_claim(self.job.root):
+            holder = self.engine.foreign_claim(self.job.root)
+            self.run.enter(State.WAITING, "paused" if self.run.paused else f"{holder} is writing to the tree")
+            await self.run.unpaused()
+            await self.engine.changes.until(lambda: not self.engine.foreign_claim(self.job.root))
         with self.engine.chores([self.run.id]):
             return await self._do(step)
 
@@ -174,7 +178,7 @@ class IsolatedPlace(Workplace):
             await self._do(self.isolation.start_from, setback.start)
 
     async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
-        if self._isolation is None:
+        if self._isolation is None or self.run.report.work is None:
             return
         isolation = self.isolation
         if setback and isolation.work.proposal:

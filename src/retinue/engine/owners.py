@@ -7,16 +7,28 @@ from typing import BinaryIO
 
 from retinue.store.store import Store
 
+# In the id of an owner that holds chores only for as long as it takes to do them.
+SALVAGER = "salvager"
 _DIED = "the process that ran it ended"
 
 
 class Owner:
-    def __init__(self, state: Path) -> None:
-        self.id = f"{os.getpid()}-{os.urandom(4).hex()}"
+    def __init__(self, state: Path, name: str | None = None, inherited_lock: int | None = None) -> None:
+        self.handed_over = False
+        self.id = name or f"{os.getpid()}-{os.urandom(4).hex()}"
         self._path = _lock_path(state, self.id)
         self._path.parent.mkdir(exist_ok=True)
-        self._lock: BinaryIO = self._path.open("wb")
+        self._lock: BinaryIO = self._path.open("wb") if inherited_lock is None else os.fdopen(inherited_lock, "wb")
+        os.set_inheritable(self.fileno(), False)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def fileno(self) -> int:
+        return self._lock.fileno()
+
+    def let_go(self) -> None:
+        """Leave the lock to the process that has inherited it."""
+        self.handed_over = True
+        self._lock.close()
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -34,14 +46,15 @@ def is_alive(state: Path, owner: str) -> bool:
     return False
 
 
-def recover(state: Path, store: Store) -> None:
-    """Mark the runs of dead owners as interrupted."""
-    for owner in store.runs.live_owners():
-        if not is_alive(state, owner):
-            with store.transaction:
-                store.chores.add_live_runs_of(owner)
-                store.runs.interrupt_all_of(owner, _DIED)
-            _lock_path(state, owner).unlink(missing_ok=True)
+def recover(state: Path, store: Store) -> bool:
+    """Mark the runs of dead owners as interrupted. Returns whether there were any."""
+    dead = [owner for owner in store.runs.live_owners() if not is_alive(state, owner)]
+    for owner in dead:
+        with store.transaction:
+            store.chores.add_live_runs_of(owner)
+            store.runs.interrupt_all_of(owner, _DIED)
+        _lock_path(state, owner).unlink(missing_ok=True)
+    return bool(dead)
 
 
 def _lock_path(state: Path, owner: str) -> Path:

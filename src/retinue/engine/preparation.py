@@ -13,14 +13,17 @@ from retinue.config import routing
 from retinue.config.places import Project
 from retinue.config.settings import Pin
 from retinue.documents import convert
+from retinue.engine.exchange import read_transcript
 from retinue.engine.specs import Draft, Job
 from retinue.errors import RetinueError, unknown
+from retinue.messages import Message
 from retinue.profiles.catalog import DEFAULT_PROFILE, Skill
 from retinue.profiles.instructions import project_instructions
 from retinue.profiles.profile import Profile
-from retinue.store.runs import Record
+from retinue.store.runs import Record, encoded
 from retinue.texts import one_line, well_formed
 from retinue.tools import structured
+from retinue.tools.asking import asking_tool
 from retinue.tools.tool import Tool, from_function
 from retinue.tools.toolbox import CODING_TOOLS, can_write, canonical
 from retinue.types import Furnishing, Json, Limits, Task, Thinking, Where
@@ -46,12 +49,15 @@ class _Plain(Struct):
     verify: str | None
     limits: Limits
     resume_from: str | None
+    fork_from: str | None
+    session_id: str | None
 
 
 class Preparation:
     """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
 
-    def __init__(self, engine: "Engine", *, keep: bool = False) -> None:
+    def __init__(self, engine: "Engine", *, keep: bool = False, questions: bool = False) -> None:
+        self._questions = questions
         self._keep = keep
         self._engine = engine
         self._config = engine.config
@@ -66,11 +72,12 @@ class Preparation:
 
     def draft(self, task: Task, name: str) -> Draft:
         _check(task)
-        task, earlier = self._continuing(task)
+        task, earlier, history = self._continuing(task)
         profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
         project = self._once(self._project, task.cwd)
         tools, functions = self._tools(task, profile)
         granted = [tool.spec for tool in functions.values()]
+        granted += [asking_tool().spec] if self._questions else []
         schema = None
         if task.schema is not None:
             schema = self._once(structured.checked_schema, task.schema, key=repr(task.schema))
@@ -94,7 +101,8 @@ class Preparation:
             profile=profile.name,
             cwd=str(project.cwd),
             root=str(project.root),
-            readable=readable,
+            readable=readable + ((str(self._engine.places.run_folder(earlier.agent or "")),) if earlier else ()),
+            functions=tuple(functions),
             system_prompt=task.system_prompt,
             schema=schema,
             depends_on=tuple(dict.fromkeys(task.depends_on)),
@@ -107,7 +115,7 @@ class Preparation:
             verify_seconds=self._config.verify_seconds,
             repairs=self._config.repairs,
         )
-        title = one_line(well_formed(task.description or task.prompt), 200)
+        title = one_line(self._engine.redactor.text(well_formed(task.description or task.prompt)[:5000]), 200)
         output_type = None if isinstance(task.schema, dict) else task.schema
         return Draft(
             kind="agent",
@@ -115,7 +123,9 @@ class Preparation:
             title=title,
             cwd=job.cwd,
             spec=job,
-            agent=earlier.agent if earlier else None,
+            agent=earlier.agent if earlier and task.fork_from is None else None,
+            session=task.session_id,
+            history=tuple(map(encoded, history)),
             functions=functions,
             output_type=output_type,
         )
@@ -125,11 +135,25 @@ class Preparation:
             self._done[key] = work(*arguments)
         return self._done[key]
 
-    def _continuing(self, task: Task) -> tuple[Task, Record | None]:
-        """A follow-up is done by the same kind of agent in the same place, unless it says otherwise."""
-        if task.resume_from is None:
-            return task, None
-        record = self._engine.find_agent_run(task.resume_from)
+    def _continuing(self, task: Task) -> tuple[Task, Record | None, list[Message]]:
+        """The task, the run that it follows, and the messages that a new agent starts with.
+
+        A follow-up is done by the same kind of agent in the same place, unless it says otherwise.
+        """
+        engine = self._engine
+        if task.resume_from is not None and task.fork_from is not None:
+            raise RetinueError("a task can continue a conversation or fork one, but not both")
+        source = task.fork_from if task.resume_from is None else task.resume_from
+        if task.session_id and (latest := engine.store.runs.latest_in(engine.host.id, task.session_id)):
+            if source is not None:
+                raise RetinueError(f'the session "{task.session_id}" already has a conversation; name another')
+            source = latest
+        if source is None:
+            return task, None, []
+        if source.lower().endswith(".jsonl"):
+            return task, None, self._once(read_transcript, engine.places.project.cwd / os.path.expanduser(source))
+        record = engine.find_agent_run(source)
+        history = [] if task.fork_from is None else engine.store.transcripts.through(record.agent or "", record.id)
         earlier = self._engine.job_of(record.id)
         task = replace(task, cwd=task.cwd or earlier.cwd)
         if task.agent in (None, earlier.profile):
@@ -142,7 +166,7 @@ class Preparation:
                 system_prompt=task.system_prompt or earlier.system_prompt,
                 tools=earlier.launch.tools if task.tools is None else task.tools,
             )
-        return task, record
+        return task, record, history
 
     def _profile(self, name: str) -> Profile:
         profile = self._catalog.get(name)
@@ -191,7 +215,7 @@ class Preparation:
         for each in task.tools:
             if not isinstance(each, str):
                 tool = self._once(from_function, each, key=id(each))
-                if tool.spec.name in (*functions, *CODING_TOOLS, structured.NAME):
+                if tool.spec.name in (*functions, *CODING_TOOLS, structured.NAME, "ask_parent"):
                     raise RetinueError(f'a tool named "{tool.spec.name}" already exists; rename the function')
                 functions[tool.spec.name] = tool
             elif not (name := canonical(each)):

@@ -138,6 +138,7 @@ class Proposals:
                 discarded.append(record.name)
             elif (scratch := pool.scratch_slot(self._engine.places.state, record.id)).exists():
                 await self._engine.blocking(pool.give_back, scratch, 0)
+                self._engine.store.runs.set_report(record.id, replace(report, landing="discarded"))
                 discarded.append(record.name)
         return discarded
 

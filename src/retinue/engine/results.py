@@ -2,7 +2,7 @@
 
 from retinue.store.runs import Record
 from retinue.store.store import Store
-from retinue.types import RunResult, State, TaskResult, Work
+from retinue.types import RESUMABLE, RunResult, State, TaskResult, Work
 
 
 def chosen(store: Store, task: Record) -> Record:
@@ -23,11 +23,16 @@ def task_result(store: Store, record: Record) -> TaskResult:
         notes += store.runs.report(record.id).notes
     if work.strays and work.checkout:
         notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
+    agents = [best] if best is record else store.runs.children(record.id)
+    questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
+    if record.state.settled and (unread := store.mail.undelivered_count(best.id)):
+        later = "; resuming delivers them" if record.state in RESUMABLE else ""
+        notes.append(f"steers that were not applied, because it stopped first: {unread}{later}")
     ref = work.branch or f"refs/retinue/{best.id}/proposal"
     return TaskResult(
         id=record.name,
         state=record.state,
-        reason=record.reason,
+        reason=_reason(record),
         output=report.output,
         data=report.data,
         files=list(report.files),
@@ -38,6 +43,7 @@ def task_result(store: Store, record: Record) -> TaskResult:
         agent=best.profile,
         model=best.model,
         turns=record.turns,
+        question=next((question.text for question in questions if question), None),
         ref=ref if work.proposal and not work.landed else None,
         patch=report.patch,
         checkout=work.checkout,
@@ -51,7 +57,7 @@ def run_result(store: Store, record: Record, *, with_tasks: bool = True) -> RunR
     return RunResult(
         id=record.id,
         state=record.state,
-        reason=record.reason,
+        reason=_reason(record),
         usage=record.usage,
         tasks=[task_result(store, task) for task in tasks],
         title=record.title,
@@ -60,3 +66,9 @@ def run_result(store: Store, record: Record, *, with_tasks: bool = True) -> RunR
         finished=record.finished,
         notes=[] if record.parent else list(store.runs.report(record.id).notes),
     )
+
+
+def _reason(record: Record) -> str | None:
+    if record.reason or record.state.settled or not record.paused:
+        return record.reason
+    return "pausing" if record.state is State.RUNNING else "paused"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from retinue.engine.specs import Budget, Draft, Job, Program
-from retinue.errors import RetinueError
+from retinue.errors import RetinueError, StoreError
 from retinue.processes.pipes import uninterrupted
 from retinue.store.runs import Record, Report
 from retinue.texts import well_formed
@@ -48,6 +48,8 @@ class Run:
         self._task: asyncio.Task[None] | None = None
         self._in_body = False
         self._stop: Outcome | None = None
+        self._unpaused = asyncio.Event()
+        self._unpaused.set()
         if record.state.settled:
             self._settled.set()
 
@@ -84,21 +86,50 @@ class Run:
         if self._task and self._in_body:
             self._task.cancel()
 
+    @property
+    def paused(self) -> bool:
+        return not self._unpaused.is_set()
+
+    def set_paused(self, paused: bool) -> None:
+        if paused:
+            self._unpaused.clear()
+        else:
+            self._unpaused.set()
+        if self.children and self.state in (State.RUNNING, State.WAITING):  # a program has no turn to finish
+            self.enter(*((State.WAITING, "paused") if paused else (State.RUNNING,)))
+
+    async def unpaused(self) -> None:
+        while self.paused:
+            await self._unpaused.wait()
+
     def enter(self, state: State, reason: str | None = None) -> None:
         assert not self.state.settled, f"{self.id} has already settled"
+        reason = reason and self.engine.redactor.text(well_formed(reason))
         if (state, reason) == (self.state, self.reason):
             return
-        store = self.engine.store
-        with store.transaction:
-            store.runs.set_state(self.id, state, reason)
-            if state.settled:
-                store.runs.set_report(self.id, self.report)
+        self._store_state(state, reason)
         self.state, self.reason = state, reason
         self.emit("state", reason or "")
+        self.engine.changes.notify()
+
+    def _store_state(self, state: State, reason: str | None) -> None:
+        with self.engine.store.transaction:
+            self.engine.store.runs.set_state(self.id, state, reason)
+            if state.settled:
+                self.update()
+
+    def record_at_last(self) -> None:
+        """Store how this tree ended, which the store refused at the time."""
+        with self.engine.store.transaction:
+            for run in self.walk():
+                if not self.engine.store.runs.get(run.id).state.settled:
+                    run._store_state(run.state, run.reason)
 
     def update(self, **changes: Any) -> None:
-        self.report = replace(self.report, **changes)
-        self.engine.store.runs.set_report(self.id, self.report)
+        """Reports are for showing, so they are stored redacted, by the process that knows the keys."""
+        self.report = report = replace(self.report, **changes)
+        shown = self.engine.redactor.data({"output": report.output, "data": report.data, "notes": report.notes})
+        self.engine.store.runs.set_report(self.id, replace(report, **shown))
 
     def note(self, text: str) -> None:
         """Add something that whoever reads the result should know."""
@@ -161,6 +192,9 @@ class Run:
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
+            self.engine.diagnostics.log("failed", self.id, error)
+            if isinstance(error, StoreError):
+                return Outcome(State.INTERRUPTED, str(error))
             return Outcome(State.FAILED, str(error) if isinstance(error, RetinueError) else repr(error))
         finally:
             self._in_body = False
@@ -187,10 +221,10 @@ class Run:
         if outcome.output or outcome.data is not None:
             self.report = replace(self.report, output=outcome.output, data=outcome.data)
         try:
-            self.enter(outcome.state, outcome.reason and well_formed(outcome.reason))
+            self.enter(outcome.state, outcome.reason)
         except RetinueError as error:
             self.lineage[-1].fault = error
-            self.state, self.reason = State.FAILED, str(error)
+            self.state, self.reason = State.INTERRUPTED, str(error)
             self.emit("state", self.reason)
         finally:
             self._settled.set()

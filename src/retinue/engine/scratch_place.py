@@ -37,8 +37,8 @@ class ScratchPlace(Workplace):
 
     async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
         state = outcome.state if outcome else self.run.stopped_as
-        # A task that is resumed after a crash or an outage must find its files again.
-        if self._scratch.exists and (state is State.INTERRUPTED or (state is State.FAILED and not setback)):
+        # A task that is resumed must find its files again.
+        if self._scratch.exists and state not in (State.COMPLETED, State.CANCELLED) and not setback:
             return
         if self._scratch.exists:
             self.run.update(landing="discarded")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from retinue.agent.protocol import Launch
 from retinue.tools.tool import Tool
@@ -19,6 +20,12 @@ class Budget(Struct, frozen=True, omit_defaults=True):
     # These also stop running tasks, at their next turn.
     max_tokens: Count | None = None
     max_cost: Amount | None = None
+
+    def over(self, earlier: "Budget") -> "Budget":
+        return Budget(*(own or old for own, old in zip(astuple(self), astuple(earlier), strict=True)))
+
+    def is_hard(self, _: Usage) -> str | None:
+        return "max_tokens" if self.max_tokens else "max_cost" if self.max_cost else None
 
     def stops_running(self, usage: Usage) -> str | None:
         if self.max_tokens and usage.tokens >= self.max_tokens:
@@ -48,6 +55,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     depends_on: tuple[str, ...] = ()
     # The run whose conversation it continues.
     follows: str | None = None
+    # The names of its tools that are Python functions.
+    functions: tuple[str, ...] = ()
     workspace: Where = "shared"
     furnishing: Furnishing = Furnishing()
     sandbox: bool = False
@@ -71,6 +80,8 @@ class Program(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="progra
 
     budget: Budget = Budget()
     options: Json = {}
+    # What its caller asked for, so that a resume can do the same.
+    max_concurrent: int | None = None
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -85,6 +96,9 @@ class Draft(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     # The agent whose conversation it continues.
     agent: str | None = None
+    session: str | None = None
+    # The encoded messages that a new agent starts with.
+    history: tuple[str, ...] = ()
     # These live in the caller's process, and cannot be stored.
     functions: Mapping[str, Tool] = {}
     output_type: Any = None

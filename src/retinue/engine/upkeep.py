@@ -1,14 +1,17 @@
 """Workspaces that no task is looking after: those of a process that died, and those that are no longer needed."""
 
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from retinue.engine.owners import SALVAGER, Owner
 from retinue.engine.proposals import Proposal
 from retinue.engine.workplace import watch_of
 from retinue.errors import WorkspaceError
+from retinue.processes.shell import outwait
 from retinue.store.runs import Record
 from retinue.texts import well_formed
 from retinue.types import State
@@ -18,13 +21,36 @@ if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 
-def salvage(engine: "Engine", record: Record) -> None:
+def take_over(engine: "Engine", chores: list[tuple[str, str]]) -> None:
+    """Do the chores of dead owners, under a lock of their own, so that others can wait for just that."""
+    store = engine.store
+    with closing(Owner(engine.places.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
+        with store.transaction:
+            taken = [run_id for run_id, owner in chores if store.chores.take_over(run_id, owner, salvager.id)]
+        for run_id in taken:
+            _salvage(engine, store.runs.get(run_id))
+            store.chores.finish([run_id], salvager.id)
+
+
+def _salvage(engine: "Engine", record: Record) -> None:
     """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""
     runs = engine.store.runs
     report = runs.report(record.id)
     if not record.state.settled:  # it has been resumed, and looks after itself
         return
+    outwait(engine.places.run_folder(record.agent or record.id))
+    if not report.output:
+        replies = engine.store.transcripts.replies_since(None, [record])[1]
+        said = next((reply.text for _, reply in reversed(replies) if reply.text.strip()), "")
+        runs.set_report(record.id, report := replace(report, output=engine.redactor.text(said)))
     try:
+        for slot in pool.slots(engine.places.state) if report.work else ():
+            if (
+                pool.holder(slot) == record.id
+                and report.work
+                and str(slot) not in (report.work.slot, *report.work.retained)
+            ):
+                pool.give_back(slot, keep_warm=0)  # it was being prepared or verified, and holds no work
         if report.work:
             with ExitStack() as stack:
                 proposal = Proposal(engine, record, stack, {})

@@ -7,31 +7,37 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, overload
 
+import msgspec
+
 from retinue.config.places import Places
 from retinue.config.trust import Trust
 from retinue.documents import read_text
+from retinue.engine import admission, retention
 from retinue.engine.engine import Engine
+from retinue.engine.hosts import take_notices
 from retinue.engine.results import run_result
-from retinue.engine.specs import Budget
+from retinue.engine.specs import Budget, Program
 from retinue.errors import RetinueError
 from retinue.library.handles import Batch
+from retinue.library.starting import Hosted, launch, owning
 from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
-from retinue.types import RunResult, Task, TaskResult, Where
+from retinue.types import Cleanup, Notices, RunResult, Task, TaskResult, Where
 
 
 @asynccontextmanager
 async def open(
-    cwd: str | os.PathLike[str] = ".", *, env: Mapping[str, str] | None = None, **settings: Any
+    cwd: str | os.PathLike[str] = ".", *, env: Mapping[str, str] | None = None, host: str = "python", **settings: Any
 ) -> AsyncIterator["Retinue"]:
     """An engine for the project at `cwd`. What still runs when the block ends is interrupted.
 
-    `env` stands in for `os.environ`. `settings` are keys of `config.toml`, and beat the file.
+    `env` stands in for `os.environ`. `host` names whoever gets the notices of its runs. `settings` are keys of
+    `config.toml`, and beat the file.
     """
     env = dict(os.environ if env is None else env)
-    engine = Engine(Places.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None})
+    engine = Engine(Places.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
     try:
         yield Retinue(engine)
     finally:
@@ -48,7 +54,7 @@ class Retinue:
     async def run(self, tasks: Sequence[Task], **options: Any) -> RunResult: ...
     async def run(self, tasks: Task | Sequence[Task], **options: Any) -> TaskResult | RunResult:
         """`start`, then wait. If the caller is cancelled, the work is interrupted."""
-        started = await self.start(tasks, **options)
+        started = await self.start(tasks, questions=options.pop("questions", False), **options)
         try:
             result = await started.wait()
         except asyncio.CancelledError:
@@ -66,31 +72,62 @@ class Retinue:
         token_budget: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
+        questions: bool = True,
+        detach: bool = False,
     ) -> Batch:
-        """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts."""
-        tasks = [tasks] if isinstance(tasks, Task | str) else list(tasks)
-        draft = batch.draft_batch(
-            self.core, tasks, batch.Options(brief, workspace, keep), Budget(token_budget, max_tokens, max_cost)
-        )
-        run = self.core.admit(draft)
-        run.start(batch.run_batch)
-        return Batch(self.core, run.id)
+        """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts.
+
+        With `questions`, its agents may ask, and then wait for `answer`. With `detach`, a process of its own runs it.
+        """
+        core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
+        options = batch.Options(brief, workspace, keep, questions)
+        draft = batch.draft_batch(core, tasks, options, Budget(token_budget, max_tokens, max_cost))
+        with owning(core, detach) as owner:
+            if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
+                raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
+            runs = admission.admit(core, draft, owner.id)
+            launch(core, owner, runs[0][0].id, lambda: runs)
+        return Batch(core, runs[0][0].id, Hosted.of(runs))
+
+    async def wait_any(self, runs: Sequence[Batch | str], timeout: float | None = None) -> RunResult | None:
+        """The result of the first of these to settle, or None if none has within `timeout`. None is disturbed."""
+        batches = [self.get(run) if isinstance(run, str) else run for run in runs]
+        if not batches:
+            raise RetinueError("there is no run to wait for; give at least one")
+        first = await self.core.changes.until(lambda: next((b for b in batches if b.has_settled()), None), timeout)
+        return await first.wait() if first else None
+
+    async def notices(self, timeout: float | None = 0) -> Notices:
+        """What this host has not been told, once. With a `timeout`, or None for no limit, it waits for something."""
+        return await take_notices(self.core, timeout)
+
+    @asynccontextmanager
+    async def as_when_started(self, run: Batch, max_concurrent: int | None = None) -> AsyncIterator["Retinue"]:
+        """An engine with the project and the concurrency that a run was started with, for resuming it."""
+        core = self.core
+        root = core.store.runs.get(core.find(run.id).root)
+        asked = msgspec.json.decode(core.store.runs.spec(root.id), type=Program).max_concurrent
+        cwd = root.cwd if os.path.isdir(root.cwd) else core.places.project.cwd
+        settings = core.overrides | {"max_concurrent": max_concurrent or asked}
+        async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
+            yield engine
 
     def get(self, run_id: str) -> Batch:
         """Any stored run, by its id or the start of it."""
         return Batch(self.core, self.core.find(run_id).id)
 
-    def runs(self, limit: int = 20) -> list[RunResult]:
+    def runs(self, limit: int = 100) -> list[RunResult]:
         """Root runs, newest first, without their tasks."""
         self.core.recover()
         return [run_result(self.core.store, record, with_tasks=False) for record in self.core.store.runs.roots(limit)]
 
-    async def gc(self) -> tuple[int, list[str]]:
-        """Remove checkouts whose work is safe under a ref. Gives how many went, and why each of the rest stays."""
+    async def gc(self) -> Cleanup:
+        """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""
         from retinue.engine.upkeep import clear_workspaces
 
         self.core.recover()
-        return await clear_workspaces(self.core)
+        workspaces, left = await clear_workspaces(self.core)
+        return Cleanup(workspaces, await retention.prune(self.core), left)
 
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""

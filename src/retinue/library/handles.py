@@ -1,70 +1,147 @@
-"""Handles on a batch and on one of its tasks."""
+"""Handles on a batch and on one of its tasks. They work the same on a run that another process owns."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
+import msgspec
 from msgspec.structs import replace
 
+from retinue.documents import convert
+from retinue.engine import admission, control, following
 from retinue.engine.engine import Engine
 from retinue.engine.results import run_result, task_result
-from retinue.errors import RetinueError
+from retinue.engine.specs import Budget
+from retinue.errors import RetinueError, StoreError
+from retinue.library.starting import Hosted, launch, owning
+from retinue.store.runs import Record
 from retinue.tools import shapes
-from retinue.types import Event, EventKind, RunResult, State, TaskResult
+from retinue.tools.tool import from_function
+from retinue.types import Event, EventKind, Receipt, RunResult, State, Tail, TaskResult
 
 if TYPE_CHECKING:
     from retinue.engine.proposals import Proposals
 
 R = TypeVar("R")
+_ALL_KINDS = get_args(EventKind)
 
 
 class _Handle(ABC, Generic[R]):
-    def __init__(self, engine: Engine, run_id: str, output_types: dict[str, Any] | None = None) -> None:
+    def __init__(self, engine: Engine, run_id: str, hosted: Hosted | None = None) -> None:
         self.id = run_id
         self._engine = engine
-        self._live = engine.live.get(run_id)
-        live = self._live.walk() if self._live else ()
-        self._output_types = output_types or {run.id: run.draft.output_type for run in live if run.draft.output_type}
+        self._hosted = hosted or Hosted()
 
     @abstractmethod
     def result(self) -> R:
         """How things stand now."""
 
-    async def wait(self) -> R:
-        """The result, once it has settled. Cancelling this wait leaves the run alone."""
-        if self._live:
-            await self._live.wait()
-            if fault := self._live.lineage[-1].fault:
-                raise fault
+    @property
+    def is_own(self) -> bool:
+        """Whether this process is running it."""
+        return self.id in self._engine.live
+
+    def has_settled(self) -> bool:
+        if run := self._engine.live.get(self.id):
+            return run.state.settled
+        if fault := self._engine.fault_of(self.id):
+            raise fault
+        return self._engine.store.runs.get(self.id).state.settled and not self._engine.is_being_salvaged(self.id)
+
+    async def wait(self, timeout: float | None = None) -> R:
+        """The result once it has settled, or as it stands after `timeout`. The run is not disturbed either way."""
+        if run := self._engine.live.get(self.id):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(run.wait(), timeout)
+            self.has_settled()
+        else:
+            await self._engine.changes.until(self.has_settled, timeout)
         return self.result()
 
-    async def cancel(self) -> R:
-        """Stop for good. Returns once its processes have ended."""
-        return await self._stop(State.CANCELLED, "cancelled on request")
-
-    async def interrupt(self) -> R:
-        """Stop for now."""
-        return await self._stop(State.INTERRUPTED, "interrupted on request")
-
-    async def events(self, kinds: Collection[EventKind] = get_args(EventKind)) -> AsyncGenerator[Event, None]:
+    def events(self, kinds: Collection[EventKind] = _ALL_KINDS) -> AsyncGenerator[Event, None]:
         """The present state of each task, then what happens until the run settles."""
-        if not (run := self._live):
-            return
-        queue: asyncio.Queue[Event] = asyncio.Queue()
-        for each in [*run.children, run]:
-            queue.put_nowait(each.event("state", each.reason or ""))
-        with run.heard_by(queue.put_nowait, {"state", *kinds}):
-            while True:
-                event = await queue.get()
-                if event.kind in kinds and (run.parent is None or event.task == run.name):
-                    yield event
-                if event.run == self.id and event.state.settled:
-                    return
+        if run := self._engine.live.get(self.id):
+            return following.live_events(run, kinds)
+        return following.stored_events(self._engine, self._record(), kinds, replay=False)
 
-    async def diff(self) -> bytes:
-        """What its isolated tasks changed, as a patch."""
-        return await self._proposals().diff()
+    def history(self, *, follow: bool = False) -> AsyncGenerator[Event, None]:
+        """Every turn and call so far, and each task's state. With `follow`, it goes on until the run settles."""
+        return following.stored_events(self._engine, self._record(), _ALL_KINDS, replay=True, follow=follow)
+
+    async def tail(self, offset: int = 0, *, limit: int = 20_000, wait: float = 0) -> Tail:
+        """What one task's agent has said, from `offset`. Waits up to `wait` seconds for there to be more."""
+        return await following.tail(self._engine, self._engine.find_agent_run(self.id, live=True), offset, limit, wait)
+
+    def export(self, *, exact: bool = False) -> bytes:
+        """One task's transcript as JSONL, redacted unless `exact`."""
+        from retinue.engine.exchange import export
+
+        record = self._engine.find_agent_run(self.id)
+        transcript = self._engine.store.transcripts.through(record.agent or "", record.id)
+        return b"".join(export(transcript, None if exact else self._engine.redactor))
+
+    async def steer(self, text: str, *, key: str | None = None, everyone: bool = False) -> Receipt:
+        """Tell the task that is at work something before its next turn. Sending the same `key` again is safe."""
+        return control.steer(self._engine, self._record(), text, key, everyone)
+
+    async def answer(self, text: str) -> str:
+        """Answer the task that has asked a question. Gives its id."""
+        return control.answer(self._engine, self._record(), text)
+
+    async def pause(self) -> None:
+        """Let the turns that are under way finish, and start no more until `resume`."""
+        record = self._record()
+        if record.state.settled:
+            raise RetinueError(f"{self.id} is already {record.state}, so there is nothing to pause")
+        control.set_paused(self._engine, record, True)
+
+    async def resume(
+        self,
+        *,
+        tools: Sequence[Callable[..., Any]] = (),
+        detach: bool = False,
+        token_budget: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+    ) -> bool:
+        """Release a pause, and then the answer is True; or go on with what is unfinished, from its last turn.
+
+        `tools` are the Python functions that its tasks had, and the budgets replace the run's own.
+        """
+        engine, hosted = self._engine, self._hosted
+        budget = convert(msgspec.structs.asdict(Budget(token_budget, max_tokens, max_cost)), Budget)
+        if control.set_paused(engine, record := self._record(), False):
+            return True
+        hosted.functions |= {tool.spec.name: tool for tool in map(from_function, tools)}
+        await engine.changes.until(lambda: not engine.is_being_salvaged(record.root))
+        with owning(engine, detach) as owner:
+            if admission.reopen(engine, record, owner.id, {} if detach else hosted.functions, budget):
+                launch(
+                    engine,
+                    owner,
+                    record.root,
+                    lambda: admission.stored(engine, record.root, hosted.functions, hosted.output_types),
+                )
+        return False
+
+    async def interrupt(self, timeout: float | None = None) -> R:
+        """Stop for now. Returns once its processes have ended, or after `timeout`."""
+        self._stop(State.INTERRUPTED)
+        return await self.wait(timeout)
+
+    async def cancel(self, timeout: float | None = None) -> R:
+        """Stop for good. Returns once its processes have ended, or after `timeout`."""
+        self._stop(State.CANCELLED)
+        await self.wait(timeout)
+        control.give_up(self._engine, self._record())
+        return self.result()
+
+    async def diff(self, *, exact: bool = True) -> bytes:
+        """What its isolated tasks changed, as a patch. One that is not `exact` is redacted, and may not apply."""
+        patch = await self._proposals().diff()
+        return patch if exact else self._engine.redactor.text(patch.decode(errors="replace")).encode()
 
     async def apply(self) -> dict[str, str | None]:
         """Land its kept work, without `verify`. Gives, for each task, None or why it did not land."""
@@ -75,35 +152,48 @@ class _Handle(ABC, Generic[R]):
         return await self._proposals().undo()
 
     async def discard(self) -> list[str]:
-        """Delete its work that has not landed."""
-        return await self._proposals().discard()
+        """Delete its work that has not landed. If it was interrupted, it is then cancelled."""
+        discarded = await self._proposals().discard()
+        control.give_up(self._engine, self._record())
+        return discarded
+
+    def _stop(self, state: State) -> None:
+        try:
+            control.request_stop(self._engine, self._record(), state)
+        except StoreError:  # a full disk must not keep an owner from stopping
+            if not self.is_own:
+                raise
+            self._engine.live[self.id].stop(state, f"{state} on request")
+
+    def _record(self) -> Record:
+        return self._engine.find(self.id)
 
     def _proposals(self) -> "Proposals":
         from retinue.engine.proposals import Proposals
 
-        return Proposals(self._engine, self._engine.find(self.id))
-
-    async def _stop(self, state: State, reason: str) -> R:
-        if self._live:
-            self._live.stop(state, reason)
-        elif not self._engine.find(self.id).state.settled:
-            raise RetinueError(f"{self.id} belongs to another process; stop it there")
-        return await self.wait()
+        return Proposals(self._engine, self._record())
 
     def _typed(self, task: TaskResult) -> TaskResult:
-        kind = self._output_types.get(task.run)
-        return task if kind is None or task.data is None else replace(task, data=shapes.build(kind, task.data))
+        if task.data is not None and (kind := self._hosted.output_types.get(task.run)):
+            with suppress(ValueError):  # redaction, or a detached owner, may have left data that the type refuses
+                return replace(task, data=shapes.build(kind, task.data))
+        return task
 
 
 class TaskHandle(_Handle[TaskResult]):
     def result(self) -> TaskResult:
-        return self._typed(task_result(self._engine.store, self._engine.find(self.id)))
+        return self._typed(task_result(self._engine.store, self._record()))
 
 
 class Batch(_Handle[RunResult]):
     def __getitem__(self, task_id: str) -> TaskHandle:
-        return TaskHandle(self._engine, self._engine.find(f"{self.id}/{task_id}").id, self._output_types)
+        return TaskHandle(self._engine, self._engine.find(f"{self.id}/{task_id}").id, self._hosted)
 
     def result(self) -> RunResult:
-        result = run_result(self._engine.store, self._engine.find(self.id))
+        """How things stand now. When its own host reads a settled run, no notice is left to deliver."""
+        engine, record = self._engine, self._record()
+        if record.unread and record.host == engine.host.id:
+            with suppress(StoreError):  # a result can be read from a store that cannot be written
+                engine.store.runs.mark_read(record.id)
+        result = run_result(engine.store, record)
         return replace(result, tasks=[self._typed(task) for task in result.tasks])

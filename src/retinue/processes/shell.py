@@ -1,6 +1,7 @@
 """An agent's shell: commands run under a keeper process, which is started on first use."""
 
 import asyncio
+import fcntl
 import marshal
 import os
 import shutil
@@ -8,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -21,10 +23,13 @@ _PR_SET_DUMPABLE = 4
 # How long output may trail the command's exit. A background process can hold the pipe open for ever.
 _DRAIN_SECONDS = 0.1
 _GRACE_SECONDS = 0.5
+_LOCK = "shell.lock"
 
 
 class Shell:
-    def __init__(self, cwd: str, env: Mapping[str, str], policy: Policy | None = None) -> None:
+    def __init__(self, cwd: str, env: Mapping[str, str], policy: Policy | None, folder: str) -> None:
+        """`folder` stays locked for as long as any of this shell's processes may live."""
+        self._folder = folder
         self._cwd = cwd
         self._policy = policy
         self._env = dict(env)
@@ -35,7 +40,7 @@ class Shell:
         """The command's exit status, or None if it ran out of time. What it left running lives until `close`."""
         # A keeper is confined once, before its first command.
         rules = None if self._keeper else confinement.landlock_rules(self._policy)
-        self._keeper = self._keeper or _Keeper()
+        self._keeper = self._keeper or _Keeper(self._folder)
         bash = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
         argv = [*confinement.wrapper(self._policy, self._cwd), bash, "-c", command]
         pipe = Pipe(sink)
@@ -67,14 +72,15 @@ class Shell:
 class _Keeper:
     """The engine's end of `keeper.py`."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str) -> None:
         _hide_environment()
         self._channel, theirs = socket.socketpair()
-        with theirs:
+        with theirs, open(os.path.join(folder, _LOCK), "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py")],
                 stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
+                stdout=lock.fileno(),  # the keeper prints nothing, and its commands get a pipe in its place
                 stderr=subprocess.DEVNULL,
                 env={},
                 start_new_session=True,
@@ -129,6 +135,16 @@ class _Keeper:
 
     def _signal(self, number: int) -> None:
         _signal_group(self._group, number)
+
+
+def outwait(folder: Path, seconds: float = 6) -> None:
+    """Wait until the keepers that a dead engine left in `folder` have ended what they started."""
+    deadline = time.monotonic() + seconds
+    with suppress(FileNotFoundError), (folder / _LOCK).open() as lock:
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.01)
 
 
 def _signal_group(group: int | None, number: int) -> None:

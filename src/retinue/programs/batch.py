@@ -35,6 +35,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     workspace: Where | None = None
     # Leave isolated work on a branch, and not in the tree.
     keep: bool = False
+    # Offer `ask_parent`: someone may be there to answer.
+    questions: bool = False
 
 
 def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget: Budget) -> Draft:
@@ -42,7 +44,7 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget:
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
     budget, options = convert(msgspec.structs.asdict(budget), Budget), convert(msgspec.structs.asdict(options), Options)
-    preparation, drafts = Preparation(engine, keep=options.keep), dict[str, Draft]()
+    preparation, drafts = Preparation(engine, keep=options.keep, questions=options.questions), dict[str, Draft]()
     for number, task in enumerate(tasks, 1):
         name = _name_of(task, number)
         if name in drafts:
@@ -61,7 +63,11 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget:
         name="batch",
         title=first.title + (f" (and {len(drafts) - 1} more)" if len(drafts) > 1 else ""),
         cwd=str(engine.places.project.cwd),
-        spec=Program(budget=budget, options={"brief": options.brief and well_formed(options.brief)}),
+        spec=Program(
+            budget=budget,
+            options={"brief": options.brief and well_formed(options.brief)},
+            max_concurrent=engine.overrides.get("max_concurrent"),
+        ),
         children=tuple(drafts.values()),
         notes=preparation.notes + (_TAKING_TURNS,) * any(count > 1 for count in writers.values()),
     )
@@ -79,8 +85,9 @@ def _name_of(task: Task, number: int) -> str:
 async def run_batch(batch: Run) -> Outcome:
     assert isinstance(batch.draft.spec, Program)
     batch.enter(State.RUNNING)
+    batch.set_paused(batch.paused)
     tasks = {task.name: task for task in batch.children}
-    jobs = {name: _job(task.draft) for name, task in tasks.items()}
+    jobs = {name: _job_of(task) for name, task in tasks.items()}
     trees = _outermost({job.root for job in jobs.values()})
     lines: defaultdict[str, list[tuple[Run, asyncio.Event]]] = defaultdict(list)
     authors: dict[tuple[str, str], Run] = {}
@@ -122,7 +129,7 @@ async def _run_task(task: Run, context: Context, authors: dict[tuple[str, str], 
     try:
         return await (run_attempts if task.children else do_task)(task, context)
     finally:
-        if (job := _job(task.draft)).workspace != "scratch":
+        if (job := _job_of(task)).workspace != "scratch":
             _note_overlaps(task, job.root, authors)
 
 
@@ -153,3 +160,7 @@ def _summary(tasks: list[Run]) -> Outcome:
 def _job(draft: Draft) -> Job:
     """Attempts differ only in their model, so the first stands for them all."""
     return draft.spec if isinstance(draft.spec, Job) else _job(draft.children[0])
+
+
+def _job_of(task: Run) -> Job:
+    return (task.children[0] if task.children else task).job

@@ -23,6 +23,8 @@ class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
     schema: Json | str | None = None
     depends_on: list[str | int] | str | int | None = None
     resume_from: str | None = None
+    fork_from: str | None = None
+    session_id: str | None = None
     workspace: Where | None = None
     verify: str | None = None
     attempts: int | list[str] | None = None
@@ -45,6 +47,8 @@ class PlannedTask(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
             tools=self.tools,
             schema=read_schema(folder / self.schema) if isinstance(self.schema, str) else self.schema,
             depends_on=[str(need) for need in needs or ()],
+            fork_from=self.fork_from,
+            session_id=self.session_id,
             workspace=self.workspace,
             verify=self.verify,
             attempts=self.attempts,

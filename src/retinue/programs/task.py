@@ -44,6 +44,9 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
     try:
         while True:
             outcome = setback = None
+            landed = task.report.work is not None and task.report.work.landed
+            if landed and (outcome := session.conclusion()):  # just before a crash
+                return outcome
             result = await _converse(session, place, context)
             if result.state is not State.COMPLETED:
                 return (outcome := result)
@@ -53,12 +56,15 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
             await place.prepare_repair(setback)
             if not setback.feedback or task.report.repairs >= task.job.repairs:
                 return (outcome := replace(result, state=State.FAILED, reason=setback.reason))
-            task.update(repairs=task.report.repairs + 1)
+            session.tell(UserMessage(setback.feedback, "renewal"), repairs=task.report.repairs + 1)
             task.note(f"sent back for repair: {setback.reason.splitlines()[0]}")
-            await session.record(UserMessage(setback.feedback, "renewal"))
             task.enter(State.WAITING, "a slot for the repair")
     finally:
-        await place.leave(outcome, setback)
+        try:
+            await place.leave(outcome, setback)
+        except asyncio.CancelledError:
+            if outcome is None:  # otherwise the stop came too late to change anything
+                raise
 
 
 async def _converse(session: Session, place: Workplace, context: Context) -> Outcome:

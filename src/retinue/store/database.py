@@ -30,6 +30,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._depth = 0
+        self._patient = True
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():  # closing any descriptor of an open store would drop this process's locks on it
@@ -53,15 +54,17 @@ class Database:
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
-    def for_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def for_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
+        """Gives the number of rows changed."""
         try:
-            self._connection.executemany(sql, rows)
+            return self._connection.executemany(sql, rows).rowcount
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
     def __enter__(self) -> None:
         if not self._depth:
             self.query("BEGIN IMMEDIATE")  # a deferred one would fail at once, despite the busy timeout
+            self._be_patient(True)
         self._depth += 1
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
@@ -100,6 +103,14 @@ class Database:
             )
         return version
 
+    def _be_patient(self, patient: bool) -> None:
+        """Once one write has waited in vain, the rest fail at once, and not each after a wait of its own."""
+        if patient != self._patient:
+            self._patient = patient
+            self._connection.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 10}")
+
     def _explained(self, error: sqlite3.Error) -> StoreError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        if code == "SQLITE_BUSY":
+            self._be_patient(False)
         return StoreError(f"cannot use the store {self.path}: {error}; {_REMEDIES.get(code, 'check the file')}")

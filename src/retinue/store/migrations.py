@@ -10,15 +10,25 @@ MIGRATIONS = [
         name TEXT NOT NULL,
         title TEXT NOT NULL,
         cwd TEXT NOT NULL,
+        host TEXT NOT NULL,
+        owner TEXT NOT NULL,
         agent TEXT,
+        session TEXT,
         profile TEXT,
         model TEXT,
-        owner TEXT NOT NULL,
         -- The working tree that it may write to, and who shares that right.
         claim TEXT,
         holder TEXT,
         state TEXT NOT NULL,
         reason TEXT,
+        -- What anyone may ask of it: a pause, or the state to stop in.
+        paused INTEGER NOT NULL DEFAULT 0,
+        stop TEXT,
+        -- Whether its agent would still read a steer.
+        listening INTEGER NOT NULL DEFAULT 1,
+        -- For a settled root: its host has not had the result.
+        unread INTEGER NOT NULL DEFAULT 0,
+        holds_work INTEGER NOT NULL DEFAULT 0,
         created REAL NOT NULL,
         started REAL,
         finished REAL,
@@ -36,6 +46,10 @@ MIGRATIONS = [
     CREATE INDEX runs_by_agent ON runs (agent);
     CREATE INDEX live_runs ON runs (owner) WHERE finished IS NULL;
     CREATE INDEX claims ON runs (finished) WHERE claim IS NOT NULL;
+    CREATE INDEX requests ON runs (owner) WHERE finished IS NULL AND (paused OR stop IS NOT NULL);
+    CREATE INDEX notices ON runs (host) WHERE unread;
+    CREATE INDEX sessions ON runs (host, session) WHERE session IS NOT NULL;
+
     CREATE TABLE chores (run TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (run, owner));
 
     -- Large values stand apart, so that counting a turn rewrites only a small row.
@@ -43,12 +57,43 @@ MIGRATIONS = [
     CREATE TABLE reports (run TEXT PRIMARY KEY, body TEXT NOT NULL);
 
     CREATE TABLE messages (
-        seq INTEGER PRIMARY KEY,
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
         agent TEXT NOT NULL,
         run TEXT NOT NULL,
         at REAL NOT NULL,
         body TEXT NOT NULL
     );
     CREATE INDEX messages_by_agent ON messages (agent);
+
+    CREATE TABLE mail (
+        seq INTEGER PRIMARY KEY,
+        kind TEXT NOT NULL,
+        root TEXT NOT NULL,
+        run TEXT NOT NULL,
+        key TEXT NOT NULL,
+        text TEXT NOT NULL,
+        answer TEXT,
+        sent REAL NOT NULL,
+        delivered REAL,
+        UNIQUE (run, kind, key)
+    );
+    CREATE INDEX mail_by_key ON mail (root, key);
+    CREATE INDEX mail_undelivered ON mail (kind, run) WHERE delivered IS NULL;
+
+    CREATE TABLE pruned_usage (
+        day TEXT NOT NULL,
+        model TEXT NOT NULL,
+        profile TEXT NOT NULL,
+        state TEXT NOT NULL,
+        tasks INTEGER NOT NULL,
+        turns INTEGER NOT NULL,
+        input INTEGER NOT NULL,
+        output INTEGER NOT NULL,
+        cache_read INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL,
+        cost REAL,
+        seconds REAL NOT NULL,
+        PRIMARY KEY (day, model, profile, state)
+    );
     """,
 ]

@@ -12,7 +12,7 @@ from retinue.store.database import Database
 from retinue.types import Landing, State, Usage, Work
 
 
-class Record(Struct, frozen=True, array_like=True):
+class Record(Struct, frozen=True, array_like=True, kw_only=True):
     """A row of `runs`. `name` is a task's id within its parent."""
 
     id: str
@@ -22,15 +22,21 @@ class Record(Struct, frozen=True, array_like=True):
     name: str
     title: str
     cwd: str
-    agent: str | None
-    profile: str | None
-    model: str | None
+    host: str
     owner: str
-    claim: str | None
-    holder: str | None
-    state: State
-    reason: str | None
     created: float
+    agent: str | None = None
+    session: str | None = None
+    profile: str | None = None
+    model: str | None = None
+    claim: str | None = None
+    holder: str | None = None
+    state: State = State.QUEUED
+    reason: str | None = None
+    paused: int = 0
+    stop: State | None = None
+    listening: int = 1
+    unread: int = 0
     started: float | None = None
     finished: float | None = None
     turns: int = 0
@@ -56,6 +62,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     work: Work | None = None
     patch: str | None = None
     repairs: int = 0
+    # Resumed after a limit or a failure, and not yet told that it may go on.
+    renewed: bool = False
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)
@@ -76,11 +84,55 @@ class Runs:
     def set_state(self, run_id: str, state: State, reason: str | None) -> None:
         now = time.time()
         started, finished = now if state is State.RUNNING else None, now if state.settled else None
-        sql = "UPDATE runs SET state = ?, reason = ?, started = coalesce(started, ?), finished = ? WHERE id = ?"
-        self._db.query(sql, state, reason, started, finished, run_id)
+        self._db.query(
+            "UPDATE runs SET state = ?1, reason = ?2, started = coalesce(started, ?3), finished = ?4,"
+            " unread = parent IS NULL AND ?4 IS NOT NULL WHERE id = ?5",
+            *(state, reason, started, finished, run_id),
+        )
 
     def set_report(self, run_id: str, report: Report) -> None:
-        self._db.query("INSERT OR REPLACE INTO reports VALUES (?, ?)", run_id, encoded(report))
+        work = report.work or Work()
+        holds_work = bool(work.has_unlanded or work.slot or work.retained)
+        with self._db:
+            self._db.query("INSERT OR REPLACE INTO reports VALUES (?, ?)", run_id, encoded(report))
+            sql = "UPDATE runs SET holds_work = ?1 WHERE id = ?2 AND agent IS NOT NULL AND holds_work != ?1"
+            self._db.query(sql, holds_work, run_id)
+
+    def set_spec(self, run_id: str, spec: Struct) -> None:
+        self._db.query("UPDATE specs SET body = ? WHERE run = ?", encoded(spec), run_id)
+
+    def set_listening(self, run_id: str, listening: bool) -> None:
+        self._db.query("UPDATE runs SET listening = ?1 WHERE id = ?2 AND listening != ?1", listening, run_id)
+
+    def set_paused(self, run_ids: Sequence[str], paused: bool) -> bool:
+        sql = "UPDATE runs SET paused = ?1 WHERE id = ?2 AND finished IS NULL AND paused != ?1"
+        return self._db.for_each(sql, [(paused, run_id) for run_id in run_ids]) > 0
+
+    def request_stop(self, run_ids: Sequence[str], state: State) -> None:
+        sql = "UPDATE runs SET stop = ? WHERE id = ? AND finished IS NULL AND stop IS NOT 'cancelled'"
+        self._db.for_each(sql, [(state, run_id) for run_id in run_ids])
+
+    def requests(self, owner: str) -> list[Record]:
+        return self._select("owner = ? AND finished IS NULL AND (paused OR stop IS NOT NULL)", owner)
+
+    def give_up(self, run_ids: Sequence[str], root: str) -> None:
+        sql = "UPDATE runs SET state = 'cancelled', reason = 'cancelled on request'"
+        sql += " WHERE state = 'interrupted' AND id = ?"
+        self._db.for_each(sql, [(run_id,) for run_id in run_ids])
+        self._db.query(f"{sql} AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')", root)
+
+    def reopen(self, run_ids: Sequence[str], owner: str) -> None:
+        self._db.for_each(
+            "UPDATE runs SET state = 'queued', reason = NULL, finished = NULL, paused = 0, stop = NULL, listening = 1,"
+            " unread = 0, owner = ?1, holder = ?1 WHERE id = ?2",
+            [(owner, run_id) for run_id in run_ids],
+        )
+
+    def unread(self, host: str) -> list[Record]:
+        return self._select("host = ? AND unread ORDER BY finished", host)
+
+    def mark_read(self, run_id: str) -> None:
+        self._db.query("UPDATE runs SET unread = 0 WHERE id = ?", run_id)
 
     def set_model(self, run_id: str, model: str) -> None:
         self._db.query("UPDATE runs SET model = ? WHERE id = ?", model, run_id)
@@ -107,7 +159,7 @@ class Runs:
         raise RetinueError(f"{problem}; " + (f"use one of:{listed}" if listed else "nothing has been run yet"))
 
     def get(self, run_id: str) -> Record:
-        return self._select("id = ?", run_id)[0]
+        return self.look_up(run_id) or self.find(run_id)
 
     def look_up(self, run_id: str) -> Record | None:
         return next(iter(self._select("id = ?", run_id)), None)
@@ -118,8 +170,33 @@ class Runs:
     def children(self, run_id: str) -> list[Record]:
         return self._select("parent = ? ORDER BY seq", run_id)
 
-    def live_on(self, agent: str) -> list[Record]:
-        return self._select("agent = ? AND +finished IS NULL", agent)
+    def tree(self, root: str) -> list[Record]:
+        return self._select("root = ? ORDER BY seq", root)
+
+    def subtree(self, top: Record) -> list[Record]:
+        """A run as it is now, and all below it, parents first."""
+        if top.parent is None:
+            return self.tree(top.id)
+        found = self._select("id = ?", top.id)
+        for record in found:
+            found += [] if record.agent else self.children(record.id)
+        return found
+
+    def live_on(self, agent: str) -> str | None:
+        return self._one_id("agent = ? AND +finished IS NULL", agent)
+
+    def latest_on(self, agent: str) -> str | None:
+        return self._one_id("agent = ?", agent)
+
+    def live_in(self, host: str, session: str) -> str | None:
+        return self._one_id("host = ? AND session = ? AND +finished IS NULL", host, session)
+
+    def latest_in(self, host: str, session: str) -> str | None:
+        return self._one_id("host = ? AND session = ?", host, session)
+
+    def _one_id(self, where: str, *values: str) -> str | None:
+        rows = self._db.query(f"SELECT id FROM runs WHERE {where} ORDER BY seq DESC LIMIT 1", *values)
+        return rows[0][0] if rows else None
 
     def spec(self, run_id: str) -> str:
         return str(self._db.query("SELECT body FROM specs WHERE run = ?", run_id)[0][0])
@@ -132,8 +209,12 @@ class Runs:
         return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM runs WHERE finished IS NULL")]
 
     def interrupt_all_of(self, owner: str, reason: str) -> None:
-        sql = "UPDATE runs SET state = ?, reason = ?, finished = ? WHERE owner = ? AND finished IS NULL"
-        self._db.query(sql, State.INTERRUPTED, reason, time.time(), owner)
+        """A run that had been told to stop ends as it was told to."""
+        self._db.query(
+            "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, finished = ?, unread = parent IS NULL"
+            " WHERE owner = ? AND finished IS NULL",
+            *(reason, time.time(), owner),
+        )
 
     def _select(self, where: str, *values: Any) -> list[Record]:
         return msgspec.convert(self._db.query(f"SELECT {_COLUMNS} FROM runs WHERE {where}", *values), list[Record])

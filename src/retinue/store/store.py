@@ -6,6 +6,8 @@ from retinue.errors import StoreError
 from retinue.store.claims import Chores, Claims
 from retinue.store.database import Database
 from retinue.store.grouping import Grouping
+from retinue.store.mail import Mail
+from retinue.store.pruning import Pruning
 from retinue.store.runs import Runs
 from retinue.store.transcripts import Transcripts
 
@@ -18,7 +20,13 @@ class Store:
         self.runs = Runs(self.transaction)
         self.claims = Claims(self.transaction)
         self.chores = Chores(self.transaction)
+        self.mail = Mail(self.transaction)
+        self.pruning = Pruning(self.transaction)
         self.transcripts = Transcripts(self.transaction)
+
+    def version(self) -> int:
+        """Changes whenever another connection commits."""
+        return int(self.transaction.query("PRAGMA data_version")[0][0])
 
     def check(self) -> None:
         if (verdict := self.transaction.query("PRAGMA quick_check(1)")[0][0]) != "ok":

@@ -1,13 +1,16 @@
 """Agents' transcripts, which only grow."""
 
 import time
+from collections.abc import Sequence
 
 import msgspec
 
-from retinue.messages import Message
+from retinue.messages import Message, Reply
 from retinue.store.database import Database
+from retinue.store.runs import Record
 
 _decode = msgspec.json.Decoder(Message).decode
+_decode_reply = msgspec.json.Decoder(Reply).decode
 
 
 class Transcripts:
@@ -25,3 +28,22 @@ class Transcripts:
 
     def has_begun(self, agent: str, run_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM messages WHERE agent = ? AND run = ? LIMIT 1", agent, run_id))
+
+    def through(self, agent: str, run_id: str) -> list[Message]:
+        """The transcript as it stood when one of the agent's runs ended, or stands now if that is its latest."""
+        later = "SELECT id FROM runs WHERE agent = ?1 AND seq > (SELECT seq FROM runs WHERE id = ?2)"
+        sql = f"SELECT body FROM messages WHERE agent = ?1 AND run NOT IN ({later}) ORDER BY seq"
+        return [_decode(body) for (body,) in self._db.query(sql, agent, run_id)]
+
+    def last_position(self) -> int:
+        return int(self._db.query("SELECT coalesce(max(seq), 0) FROM messages")[0][0])
+
+    def replies_since(self, position: int | None, runs: Sequence[Record]) -> tuple[int, list[tuple[str, Reply]]]:
+        """The position now, and the replies that these runs have had since `position`, or ever if that is None."""
+        now, ids = self.last_position(), {run.id for run in runs}
+        sql = """SELECT seq, run, body FROM messages WHERE seq <= ? AND body GLOB '{"role":"assistant"*' AND """
+        if position is None:
+            rows = [row for run in runs if run.agent for row in self._db.query(sql + "agent = ?", now, run.agent)]
+        else:
+            rows = self._db.query(sql + "seq > ?", now, position)
+        return now, [(run_id, _decode_reply(body)) for _, run_id, body in sorted(rows) if run_id in ids]

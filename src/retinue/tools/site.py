@@ -50,6 +50,7 @@ class Secrets:
         hidden = {*names}
         values = {env.get(name, "").strip() for name in hidden} - _PLACEHOLDERS
         self._values = sorted((os.fsencode(value) for value in values if len(value) >= len(MASK)), reverse=True)
+        self.keys = [os.fsdecode(value) for value in self._values]
         hidden.update(_GIT_LOCATIONS)
         self.clean_env = {
             name: value
@@ -97,7 +98,7 @@ class Bench:
         env = self.secrets.clean_env | self.site.env | {"PWD": self.site.cwd}
         if self.site.policy:  # the usual temporary folder may hold the source tree, and then it cannot be written
             env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.own_folder("tmp")))
-        return Shell(self.site.cwd, env, self.site.policy)
+        return Shell(self.site.cwd, env, self.site.policy, str(self.own_folder(".")))
 
     async def aclose(self) -> None:
         if "shell" in vars(self):

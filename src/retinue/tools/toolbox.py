@@ -7,7 +7,9 @@ from importlib import import_module
 
 from msgspec.structs import replace
 
+from retinue.errors import StoreError
 from retinue.messages import ToolCall, ToolResult, ToolSpec
+from retinue.processes.pipes import uninterrupted
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import Tool, ToolError, from_function, manual
@@ -74,12 +76,17 @@ class Toolbox:
     def only_reads(self, call: ToolCall) -> bool:
         return self._read_only.get(call.name, False)
 
+    def waits(self, call: ToolCall) -> bool:
+        return any(spec.waits and spec.name == call.name for spec in self.specs)
+
     async def call(self, call: ToolCall) -> ToolResult:
         """Every failure is a result, and every result is masked and bounded."""
         try:
             result = await self._run(call)
         except ToolError as error:
             result = ToolResult(str(error), error=True)
+        except StoreError:  # the engine's trouble, and nothing that the model can help
+            raise
         except Exception as error:
             result = ToolResult(f"{type(error).__name__}: {error}", error=True)
         data = self._bench.secrets.mask(result.text.encode(errors="replace"))
@@ -97,8 +104,10 @@ class Toolbox:
             raise ToolError(f"Not run: the arguments are not a valid JSON object ({call.fault}). Call it again.")
         if not (tool := self._coding.get(call.name)):
             return await self._forward(call)
-        if not tool.spec.read_only:
+        if call.name == "bash":
             return await tool.run(call.arguments, self._bench)
+        if not tool.spec.read_only:  # a write on a thread cannot be stopped, and must not outlast its task
+            return await uninterrupted(tool.run(call.arguments, self._bench))
         try:
             async with asyncio.timeout(self._bench.site.command_seconds):
                 return await tool.run(call.arguments, self._bench)

@@ -26,9 +26,11 @@ def take(state: Path, root: Path, run_id: str, last_used: Path | None = None) ->
     pool = state / "workspaces" / hashlib.sha256(bytes(root)).hexdigest()[:12]
     pool.mkdir(parents=True, exist_ok=True)
     warm = sorted(path.parent for path in pool.glob("*/manifest"))
-    for slot in chain(filter(None, [last_used]), warm, (pool / str(number) for number in count(1))):
-        slot.mkdir(exist_ok=True)
-        if try_take(slot, run_id):
+    # A name is never used twice, so a Git that outlived a killed engine cannot write into a new slot.
+    for slot in chain([last_used] if last_used in warm else [], warm, (pool / os.urandom(4).hex() for _ in count())):
+        if slot not in warm:
+            slot.mkdir(exist_ok=True)
+        if slot and try_take(slot, run_id):
             return slot
     raise AssertionError
 

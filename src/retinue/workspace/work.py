@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -268,8 +268,25 @@ class Isolation:
         self.unpin()
 
     def unpin(self) -> None:
-        self._source.set_refs(dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved", "landed"))))
-        disk.remove(self.project.journal.displaced(self.run_id))
+        _unpin(self._source, [self.run_id])
+
+    def start_over(self) -> None:
+        """Go on after work has landed. What comes next is a proposal of its own."""
+        self._source.set_refs({self.ref("landed"): None, self.ref("landed-earlier"): self.work.proposal})
+        self.release()
+        self.work = Work(retained=self.work.retained)
+
+
+def _unpin(source: Repository, run_ids: Sequence[str]) -> None:
+    names = "start", "proposal", "unresolved", "landed", "landed-earlier"
+    source.set_refs({f"refs/retinue/{run_id}/{name}": None for run_id in run_ids for name in names})
+    for run_id in run_ids:
+        disk.remove(Journal(source).displaced(run_id))
+
+
+def unpin_all(root: Path, env: Mapping[str, str], state: Path, run_ids: Sequence[str]) -> None:
+    with closing(Repository(root, env, state)) as source:
+        _unpin(source, run_ids)
 
 
 def undo(project: Project, landed: Sequence[Isolation]) -> None:

@@ -1,0 +1,71 @@
+"""Learning that the store has changed, whether this process changed it or another did."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from retinue.errors import StoreError
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
+T = TypeVar("T")
+POLL_SECONDS = 0.05
+# A process that dies changes nothing in the store, so whoever waits also looks for dead owners this often.
+_POLLS_BETWEEN_RECOVERIES = 10
+
+
+class Changes:
+    """Polls only while this process owns a run or waits for something."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._waiters: set[asyncio.Event] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._version: int | None = None
+        self._polls = 0
+
+    def notify(self) -> None:
+        """SQLite does not count a connection's own writes, so whoever makes one that matters says so here."""
+        for waiter in self._waiters:
+            waiter.set()
+
+    async def until(self, condition: Callable[[], T], seconds: float | None = None) -> T:
+        """The condition's first true value, or its last once `seconds` have passed."""
+        with self.subscription() as changed, suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not (value := condition()):
+                    await changed.wait()
+                    changed.clear()
+                return value
+        return condition()
+
+    @contextmanager
+    def subscription(self) -> Iterator[asyncio.Event]:
+        self._waiters.add(changed := asyncio.Event())
+        self.keep_polling()
+        try:
+            yield changed
+        finally:
+            self._waiters.remove(changed)
+
+    def keep_polling(self) -> None:
+        if self._timer is None and (self._waiters or self._engine.live):
+            self._timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _poll(self) -> None:
+        self._timer, self._polls = None, self._polls + 1
+        self.keep_polling()
+        try:
+            if self._waiters and self._polls % _POLLS_BETWEEN_RECOVERIES == 0:
+                self._engine.recover()
+            if (version := self._engine.store.version()) != self._version:
+                self._engine.heed_requests()
+                self._version = version
+        except StoreError:  # the next write meets the same fault, and reports it
+            self.notify()

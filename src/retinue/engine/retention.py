@@ -1,0 +1,55 @@
+"""Forgetting old runs, a whole tree at a time."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retinue.errors import WorkspaceError
+from retinue.store.runs import Record
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
+_DAY = 86_400
+# A program that is still running may well come back for a recent result, however many it has made since.
+_IN_USE_SECONDS = 3600
+
+
+async def prune(engine: "Engine", seconds: float | None = None) -> int:
+    """Remove the trees that are past the limits, oldest first, for at most about `seconds`. Gives their number."""
+    rules, now, started = engine.config.retention, time.time(), time.monotonic()
+    pruned = after = 0
+    while batch := engine.store.pruning.due(rules.runs, now - rules.days * _DAY, after):
+        for after, root, owner, finished in batch:  # noqa: B007
+            if seconds is not None and time.monotonic() - started > seconds:
+                return pruned
+            if now - finished > min(_IN_USE_SECONDS, rules.days * _DAY) or not engine.is_alive(owner):
+                pruned += await _prune_tree(engine, root)
+    return pruned
+
+
+async def _prune_tree(engine: "Engine", root: str) -> bool:
+    store = engine.store
+    with store.transaction:
+        tree = store.runs.tree(root)
+        landed = [(r, engine.job_of(r.id).root) for r in tree if r.agent and store.runs.report(r.id).work]
+        if (agents := store.pruning.remove(root)) is None:  # it was resumed or undone a moment ago
+            return False
+    await engine.blocking(_remove_files, engine, tree, agents, landed)
+    return True
+
+
+def _remove_files(engine: "Engine", tree: list[Record], agents: list[str], landed: list[tuple[Record, str]]) -> None:
+    from retinue.workspace import disk, pool
+
+    places = engine.places
+    folders = [*map(places.run_folder, agents), *(places.kept_folder(run.id) for run in tree)]
+    for folder in [*folders, *(pool.scratch_slot(places.state, run.id) for run in tree)]:
+        with suppress(OSError):
+            disk.remove(folder)
+    for root in {root for _, root in landed}:
+        from retinue.workspace.work import unpin_all
+
+        with suppress(WorkspaceError, OSError):  # the repository may be gone
+            unpin_all(Path(root), engine.secrets.clean_env, places.state, [r.id for r, at in landed if at == root])

@@ -1,0 +1,45 @@
+"""Deleting whole trees of runs. Their usage is added to totals that stay."""
+
+from retinue.store.database import Database
+
+_SPENT = """
+    parent IS NULL AND finished IS NOT NULL AND NOT EXISTS (
+        SELECT 1 FROM runs AS part WHERE part.root = runs.id AND (part.state = 'interrupted' OR part.holds_work)
+    )
+"""
+_TOTALS = ("tasks", "turns", "input", "output", "cache_read", "cache_write", "cost", "seconds")
+_PAGE = 100
+
+
+class Pruning:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def due(self, keep: int, finished_before: float, after: int) -> list[tuple[int, str, str, float]]:
+        """Position, id, owner and end of the next trees that are too old, or read and not among the newest `keep`."""
+        newest = "SELECT seq FROM runs WHERE parent IS NULL ORDER BY seq DESC LIMIT 1 OFFSET ?1"
+        return self._db.query(
+            f"SELECT seq, id, owner, finished FROM runs WHERE seq > ?3"
+            f" AND (finished < ?2 OR (NOT unread AND seq <= ({newest}))) AND {_SPENT} ORDER BY seq LIMIT {_PAGE}",
+            *(keep, finished_before, after),
+        )
+
+    def remove(self, root: str) -> list[str] | None:
+        """Gives the agents that no run is left on, or None if the tree must stay."""
+        db = self._db
+        with db:
+            if not db.query(f"SELECT 1 FROM runs WHERE id = ? AND {_SPENT}", root):
+                return None
+            db.query(
+                "INSERT INTO pruned_usage SELECT date(created, 'unixepoch'), model, profile, state, 1, turns,"
+                " input, output, cache_read, cache_write, cost, coalesce(finished - started, 0)"
+                " FROM runs WHERE root = ? AND agent IS NOT NULL ON CONFLICT DO UPDATE SET "
+                + ", ".join(f"{n} = {n} + excluded.{n}" for n in _TOTALS),
+                root,
+            )
+            for table in "specs", "reports", "mail", "chores":
+                db.query(f"DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE root = ?)", root)
+            agents = {agent for (agent,) in db.query("DELETE FROM runs WHERE root = ? RETURNING agent", root) if agent}
+            unused = [agent for agent in agents if not db.query("SELECT 1 FROM runs WHERE agent = ? LIMIT 1", agent)]
+            db.for_each("DELETE FROM messages WHERE agent = ?", [(agent,) for agent in unused])
+            return unused
