@@ -3,10 +3,11 @@
 import asyncio
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -106,6 +107,10 @@ class Lab:
 
     def json(self, *args, **options):
         return json.loads(self.cli(*args, "--json", **options).stdout)
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.home / "state/retinue.db", isolation_level=None)) as db:
+            return db.execute(statement).fetchall()
 
     def files(self, root=None):
         """Every file of the working tree, with its permissions; for a link, its target."""

@@ -1,42 +1,35 @@
 import json
-import sqlite3
-from contextlib import closing
 
 from lab import wait_for
 
 from retinue.testing import call
 
 
-def query(lab, sql):
-    with closing(sqlite3.connect(lab.home / "state/retinue.db", isolation_level=None)) as db:
-        return db.execute(sql).fetchall()
-
-
 def test_a_killed_owner_leaves_every_turn_and_an_interrupted_run(lab):
     owner = lab.spawn(
         "run", "--agent", "explore", lab.task("quick").prompt, lab.task(call("ls"), {"gate": "never"}).prompt
     )
-    wait_for(lambda: lab.model.stats["at:never"] and ("completed",) in query(lab, "SELECT state FROM runs"))
+    wait_for(lambda: lab.model.stats["at:never"] and ("completed",) in lab.sql("SELECT state FROM runs"))
     [run] = lab.json("ls")
     assert run["state"] == "running"
     owner.kill(), owner.wait()
     shown = lab.json("show", run["id"][:6])
     assert [shown["state"], *(task["state"] for task in shown["tasks"])] == ["interrupted", "completed", "interrupted"]
     assert shown["usage"]["input"] == lab.model.stats["input"]
-    rows = query(lab, f"SELECT body FROM messages WHERE run = '{shown['tasks'][1]['run']}' ORDER BY seq")
+    rows = lab.sql(f"SELECT body FROM messages WHERE run = '{shown['tasks'][1]['run']}' ORDER BY seq")
     assert [json.loads(body)["role"] for (body,) in rows] == ["user", "assistant", "tool"]
 
 
 def test_processes_that_start_together_share_a_new_private_store(lab):
     for process in [lab.spawn("run", "--agent", "explore", "Go") for _ in range(6)]:
         assert process.communicate()[0] == "done\n"
-    assert len(lab.json("ls")) == 6 and query(lab, "PRAGMA journal_mode") == [("wal",)]
+    assert len(lab.json("ls")) == 6 and lab.sql("PRAGMA journal_mode") == [("wal",)]
     assert (lab.home / "state").stat().st_mode & 0o077 == (lab.home / "state/retinue.db").stat().st_mode & 0o077 == 0
 
 
 def test_a_newer_or_corrupt_store_is_named_and_left_alone(lab):
     lab.cli("run", "Go")
-    query(lab, "PRAGMA user_version = 999")
+    lab.sql("PRAGMA user_version = 999")
     assert "newer Retinue" in lab.cli("run", "Go", status=2).stderr
     store = lab.write(lab.home / "state/retinue.db", "not a database, but somebody's file")
     assert "move it aside" in lab.cli("ls", status=2).stderr and store.read_text().startswith("not a database")

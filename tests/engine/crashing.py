@@ -1,0 +1,52 @@
+"""Runs a mixed batch, and kills itself at the Nth step: a write to the store, or the start of a process."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from itertools import count
+
+import retinue
+from retinue.store.database import Database
+
+
+async def look_after(batch):
+    """What a careful parent does, before a crash and again after it. Gives the result."""
+    while (await batch["steered"].steer("Use tabs", key="once")).status == "not-applied":
+        await batch.resume()
+    await batch.resume()
+    while not (result := await batch.wait(0.02)).state.settled:
+        if result["steered"].question:
+            await batch["steered"].answer("Port 8080")
+    return result
+
+
+def kill_at(fatal):
+    steps = count(1)
+
+    def counted(function, is_step):
+        def step(*args, **options):
+            if is_step(*args) and next(steps) == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*args, **options)
+
+        return step
+
+    Database.query = counted(Database.query, lambda _, sql, *values: sql.startswith(("COMMIT", "INSERT", "DELETE")))
+    subprocess.Popen.__init__ = counted(subprocess.Popen.__init__, lambda *_: True)
+    subprocess.Popen.wait = counted(subprocess.Popen.wait, lambda *_: True)
+    return steps
+
+
+async def main():
+    async with retinue.open() as engine:
+        batch = await engine.start([retinue.Task(**task) for task in json.loads(sys.argv[2])])
+        steps = kill_at(int(sys.argv[1]))
+        await look_after(batch)
+        print(next(steps))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,69 @@
+import json
+import random
+import signal
+import subprocess
+import sys
+
+import pytest
+from engine import crashing
+from lab import alive, calls, pids_in, sh
+
+from retinue.testing import call
+
+# The batch takes more steps than this, however its agents interleave.
+STEPS = 200
+POINTS = random.Random(4).sample(range(1, STEPS + 1), 200)
+QUICK = 6
+
+
+def mixed_batch(lab):
+    effects = lab.folder / "effects"
+    effects.mkdir()
+    lab.configure(f'allowed_dirs = ["{effects}"]')
+    lab.commit({"a": "a\n"})
+
+    def writer(name):
+        # A call that was cut short is not made again, so each agent makes its change twice.
+        change = call("write", path=name, content=name)
+        linger = f"setsid sleep 300 & echo $! >> {effects}/pids"
+        return [
+            calls(sh(f"echo {name}1 >> {effects}/log; {linger}"), change),
+            sh(f"echo {name}2 >> {effects}/log"),
+            change,
+        ]
+
+    scripts = {
+        "reader": ([calls(call("ls"), call("read", path="a"))], {"agent": "explore"}),
+        "steered": ([call("ls"), call("ask_parent", question="Which port?")], {"agent": "explore"}),
+        "left": (writer("left"), {"workspace": "isolated"}),
+        "right": (writer("right"), {"workspace": "isolated", "verify": "test -f right"}),
+        "last": (writer("last"), {"workspace": "isolated", "depends_on": ["left"]}),
+    }
+    tasks = [{"id": name, "prompt": lab.model.script(*steps, name), **more} for name, (steps, more) in scripts.items()]
+    return tasks, sum(len(steps) + 1 for steps, _ in scripts.values()), effects
+
+
+@pytest.mark.parametrize(
+    "point", [*POINTS[:QUICK], *(pytest.param(each, marks=pytest.mark.integration) for each in POINTS[QUICK:])]
+)
+async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
+    tasks, turns, effects = mixed_batch(lab)
+    argv = [sys.executable, crashing.__file__, str(point), json.dumps(tasks)]
+    crashed = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True)
+    assert crashed.returncode == -signal.SIGKILL, crashed
+    async with lab.open() as engine:
+        [run] = engine.runs()
+        recorded = sum(task.turns for task in engine.get(run.id).result().tasks)
+        asked = len(lab.model.server.received)
+        result = await crashing.look_after(engine.get(run.id))
+    assert [(task.state, task.output) for task in result.tasks] == [("completed", task["id"]) for task in tasks]
+    assert len(lab.model.server.received) - asked == turns - recorded and not lab.model.stats["rejected"]
+    assert {name: lab.read(name) for name in lab.files()} == {
+        "a": "a\n",
+        "left": "left",
+        "right": "right",
+        "last": "last",
+    }
+    log = (effects / "log").read_text().split()
+    assert len(log) == len(set(log)) and not any(map(alive, pids_in(effects / "pids"))) and not lab.held()
+    assert lab.sql("SELECT count(*) FROM messages WHERE body LIKE '%Use tabs%'") == [(1,)]

@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from lab import APIS, KEY, calls, sh, until, wait_for
+
+from retinue import Limits, RetinueError, Task
+from retinue.testing import call
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_kill_among_three_calls_repeats_none_however_many_resume(lab, api):
+    lab.configure(api=api)
+    turn = calls(sh("echo one >> log; echo kept"), sh("echo two >> log; sleep 300"), sh("echo three >> log"))
+    owner = lab.spawn("run", lab.task(turn, "finished").prompt)
+    wait_for(lambda: (lab.project / "log").exists() and "two" in lab.read("log"))
+    owner.kill(), owner.wait()
+    run = lab.json("ls")[0]["id"]
+    for process in [lab.spawn("resume", run) for _ in range(2)]:
+        assert "finished" in process.communicate()[0] and process.returncode == 0
+    assert lab.read("log") == "one\ntwo\n" and (lab.model.stats["requests"], lab.model.stats["rejected"]) == (2, 0)
+    sent = json.dumps(lab.model.requests[-1])
+    assert "kept" in sent and sent.count("it may have run") == 2
+
+
+async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
+    outage = {"text": "recovered", "fail": {"status": 503, "times": 6}}
+    tasks = [lab.task("fine"), lab.task(sh("echo x >> log"), outage, id="b"), lab.task("after", depends_on=["b"])]
+    async with lab.open() as engine:
+        failed = await engine.run(tasks)
+        assert [task.state for task in failed.tasks] == ["completed", "failed", "skipped"]
+    async with lab.open() as engine:
+        await (batch := engine.get(failed.id)).resume()
+        result = await batch.wait()
+    assert [task.output for task in result.tasks] == ["fine", "recovered", "after"] and lab.read("log") == "x\n"
+    assert result.usage.input == lab.model.stats["input"] and lab.model.stats["replies"] == 4
+
+
+@pytest.mark.parametrize("workspace", ["isolated", "scratch"])
+async def test_a_resumed_task_finds_its_files(lab, workspace):
+    lab.commit({"a": "a"})
+    steps = sh("echo mine > new"), sh("cat new") | {"gate": "hold"}, {"echo": True}
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(*steps, workspace=workspace))
+        await until(lambda: lab.model.stats["at:hold"])
+        await batch.interrupt()
+        assert not (await engine.gc()).workspaces
+        lab.model.open_gate("hold")
+        await batch.resume()
+        assert (await batch.wait()).tasks[0].output.strip() == "mine"
+    assert (lab.project / "new").exists() == (workspace == "isolated") and not lab.held()
+
+
+async def test_a_limit_is_renewed_and_a_budget_must_be_raised(lab):
+    step = call("ls") | {"usage": {"input": 100, "output": 0}}
+    async with lab.open() as engine:
+        limited = await engine.start(lab.task(step, "so far", "the rest", limits=Limits(max_turns=2)))
+        assert (await limited.wait()).state == "partial"
+        await limited.resume()
+        assert (await limited.wait()).check().tasks[0].output == "the rest"
+        capped = await engine.start(lab.task(step, "the rest"), max_tokens=50)
+        await capped.wait(), await capped.resume()
+        assert (await capped.wait()).tasks[0].turns == 1
+        await capped.resume(max_tokens=10**6)
+        assert (await capped.wait()).state == "completed"
+
+
+async def test_what_cannot_be_resumed_says_why(lab):
+    def lookup() -> str:
+        return "found"
+
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(call("lookup") | {"gate": "hold"}, {"echo": True}, tools=[lookup]))
+        cancelled = await engine.start(lab.task({"gate": "never"}, agent="explore"))
+        await cancelled.cancel()
+        with pytest.raises(RetinueError, match="cancelled"):
+            await cancelled.resume()
+    lab.model.open_gate("hold")
+    assert "Python function lookup" in lab.cli("resume", batch.id, status=2).stderr
+    async with lab.open() as engine:
+        await (batch := engine.get(batch.id)).resume(tools=[lookup])
+        assert (await batch.wait()).tasks[0].output == "found"
+
+
+async def test_a_fork_leaves_the_original_as_it_was(lab):
+    async with lab.open() as engine:
+        first = await engine.run(lab.task("pear"))
+        await engine.run(lab.task("plum", fork_from=first.run))
+        assert "pear" in json.dumps(lab.model.requests[-1])
+        await engine.run(lab.task("fig", resume_from=first.run))
+        assert "plum" not in json.dumps(lab.model.requests[-1])
+
+
+async def test_a_session_is_one_conversation_for_one_host(lab):
+    async with lab.open() as engine, lab.open(host="other") as other:
+        for each, answer in (engine, "pear"), (other, "plum"), (engine, "fig"):
+            await each.run(lab.task(answer, session_id="fruit"))
+    assert [m["content"] for m in lab.model.requests[-1]["messages"] if m["role"] == "assistant"] == ["pear"]
+
+
+def test_a_transcript_exports_redacted_and_imports_as_people_save_it(lab):
+    run = lab.json("run", lab.task(call("ls"), f"the key is {KEY}").prompt)["id"]
+    exported = lab.cli("export", run).stdout
+    assert KEY not in exported and KEY in lab.cli("export", run, "--exact").stdout
+    lab.write("saved.JSONL", "\ufeff" + exported.replace("\n", "\r\n\r\n"))
+    lab.cli("run", "--continue", "saved.JSONL", "More")
+    assert [m["role"] for m in lab.model.requests[-1]["messages"][1:]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "said"),
+    [("{", "not a message"), ('{"role":"tool","text":"x","call_id":"c"}', "not an open call")],
+)
+async def test_a_bad_transcript_names_its_line(lab, second, said):
+    lab.write("bad.jsonl", '{"role":"user","text":"Go"}\n' + second)
+    async with lab.open() as engine:
+        with pytest.raises(RetinueError, match=f"line 2: .*{said}"):
+            await engine.run(Task("More", resume_from="bad.jsonl"))
