@@ -8,4 +8,4 @@ mkdir -p "$1" && cd "$1"
     @earendil-works/pi-coding-agent@1.11.0 @earendil-works/pi-agent-core@1.11.0 @earendil-works/pi-ai@1.11.0
 [ -d peers ] || { python3 -m venv peers && peers/bin/pip install -q openai-agents aiohttp msgspec; }
 [ -d retinue ] || python3 -m venv retinue
-retinue/bin/pip install -q -c "$project/constraints.txt" "$project"
+retinue/bin/pip install -q -c "$project/constraints.txt" "$project" psutil

@@ -3,11 +3,16 @@
 import sys
 
 import fleet
+import supervision
 import workspaces
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (fleet.fleet, fleet.cold, fleet.peers, fleet.shapes, workspaces.landing, workspaces.landing_large)
+    for each in (
+        *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes),
+        *(workspaces.landing, workspaces.landing_large),
+        *(supervision.control, supervision.throttled, supervision.large_store),
+    )
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 from engine import crashing
-from lab import alive, calls, pids_in, sh
+from lab import alive, calls, pids_in, sh, until
 
 from retinue.testing import call
 
-# The batch takes more steps than this, however its agents interleave.
-STEPS = 200
+# The batch takes about 494 steps, a few more or fewer as its agents interleave.
+STEPS = 480
 POINTS = random.Random(4).sample(range(1, STEPS + 1), 200)
 QUICK = 6
 
@@ -52,7 +52,8 @@ async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
     crashed = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True)
     assert crashed.returncode == -signal.SIGKILL, crashed
     async with lab.open() as engine:
-        [run] = engine.runs()
+        # A child that was forked at that very moment holds the dead owner's lock until it has started its program.
+        [run] = await until(lambda: [run for run in engine.runs() if run.state.settled])
         recorded = sum(task.turns for task in engine.get(run.id).result().tasks)
         asked = len(lab.model.server.received)
         result = await crashing.look_after(engine.get(run.id))
