@@ -116,6 +116,11 @@ class Work(Struct, frozen=True, omit_defaults=True):
     unresolved: tuple[str, ...] = ()
     obstacles: tuple[str, ...] = ()
     strays: tuple[str, ...] = ()
+    # What the child made that Git ignores, and its files that are for their owner alone.
+    ignored: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+    # What landed before the task was resumed.
+    earlier: str | None = None
 
     @property
     def has_unlanded(self) -> bool:

@@ -10,7 +10,9 @@ def chosen(store: Store, task: Record) -> Record:
 
     def merit(attempt: Record) -> tuple[bool, ...]:
         work = store.runs.report(attempt.id).work or Work()
-        return work.landed, attempt.state is State.COMPLETED, attempt.state is State.INTERRUPTED, work.has_unlanded
+        # One that changed nothing is no winner while another has work that did not pass.
+        completed, won = attempt.state is State.COMPLETED, work.landed or work.branch is not None
+        return won, completed and work.has_unlanded, attempt.state is State.INTERRUPTED, work.has_unlanded, completed
 
     return task if task.agent else max(store.runs.children(task.id), key=merit)
 
@@ -23,6 +25,8 @@ def task_result(store: Store, record: Record) -> TaskResult:
         notes += store.runs.report(record.id).notes
     if work.strays and work.checkout:
         notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
+    if work.ignored:
+        notes.append(f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}")
     agents = [best] if best is record else store.runs.children(record.id)
     questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
     if record.state.settled and (unread := store.mail.undelivered_count(best.id)):

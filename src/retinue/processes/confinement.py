@@ -20,6 +20,8 @@ _OLDEST_LANDLOCK = 3
 # Package caches under the home folder. One that is missing is made if its tool is installed.
 _CACHES = {
     ".cache": "sh",
+    ".cache/pip": "pip",
+    ".cache/uv": "uv",
     ".npm": "npm",
     ".cargo/registry": "cargo",
     ".cargo/git": "cargo",
@@ -59,7 +61,22 @@ def commons(env: Mapping[str, str], protected: list[Path]) -> list[str]:
                 (home / name).mkdir(parents=True)
     places = ["/tmp", "/var/tmp", "/dev", *(str(home / name) for name in (*_CACHES, *_MORE_CACHES))]
     places += filter(None, map(env.get, _CACHE_VARIABLES))
-    return apart_from(protected, [Path(place).resolve() for place in places if os.path.exists(place)])
+    # Poetry and others keep environments among the caches. An install there would point the user's at a child's code.
+    on_path = (Path(entry).resolve().parent for entry in env.get("PATH", "").split(os.pathsep) if entry[:1] == "/")
+    active = [folder for folder in on_path if is_environment(folder)]
+    allowed = apart_from(protected, [Path(place).resolve() for place in places if os.path.exists(place)])
+    return [str(part) for folder in allowed for part in _around(active, Path(folder))]
+
+
+def is_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
+
+
+def _around(protected: list[Path], path: Path) -> Iterator[Path]:
+    if not any(each.is_relative_to(path) for each in protected):
+        yield path
+    elif path not in protected:
+        yield from (part for entry in path.iterdir() if not entry.is_symlink() for part in _around(protected, entry))
 
 
 def apart_from(protected: list[Path], folders: list[Path]) -> list[str]:

@@ -3,7 +3,7 @@
 import marshal
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk, private
+from retinue.workspace.furnishing import UNMISSED
 from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.repository import Repository, Survey
 
@@ -32,6 +33,9 @@ class Capture(Struct, frozen=True):
     # Changes that no tree can hold, and refs with work that is not in it.
     obstacles: list[str]
     strays: list[str]
+    # What the child made that Git ignores, and the files that it keeps from other users.
+    ignored: list[str]
+    private: list[str]
 
 
 class Checkout:
@@ -112,7 +116,13 @@ class Checkout:
             survey = Survey.of(git)
             survey.changed = [path for path in survey.changed if not self._was_built(path, manifest)]
             survey.deleted = [path for path in survey.deleted if manifest.built.get(path) != ()]
-            survey.changed += (path for path in {*forced, *written} if self._can_carry(path, submodules))
+            made = [
+                path
+                for path in survey.ignored_files + survey.ignored_folders
+                if path not in manifest.built and path.rpartition("/")[2] not in UNMISSED
+            ]
+            wanted = {*forced, *written, *self._moved_into(made, survey.deleted, manifest)}
+            survey.changed += (path for path in wanted if self._can_carry(path, submodules))
             tree = survey.write_tree(git)
         obstacles = [
             f"it made a Git repository in {path}/"
@@ -120,7 +130,26 @@ class Checkout:
             if not self._was_built(path, manifest)
         ]
         obstacles += [f"it wrote inside the submodule {path}" for path in submodules if self._wrote_in(path, manifest)]
-        return Capture(tree, head, obstacles, strays)
+        stored = {*survey.changed}
+        ignored = [path for path in made if any(file not in stored for file in self._files_in(path))]
+        secret = [
+            path for path in stored if (status := disk.status_of(self.path / path)) and not status.st_mode & 0o077
+        ]
+        return Capture(tree, head, obstacles, strays, ignored, secret)
+
+    def _moved_into(self, ignored: list[str], deleted: list[str], manifest: Manifest) -> Iterator[str]:
+        """Files that were moved to where Git ignores them. Without them, only the deletion would land."""
+        gone = {manifest.files.get(path, ())[1::2] for path in deleted}  # sizes and inodes
+        for file in (file for path in ignored for file in self._files_in(path)) if gone else ():
+            if disk.signature((self.path / file).lstat())[1::2] in gone:
+                yield file
+
+    def _files_in(self, path: str) -> Iterator[str]:
+        if (self.path / path).is_symlink() or not (self.path / path).is_dir():
+            yield path
+            return
+        for folder, _, names in os.walk(self.path / path):
+            yield from (os.path.relpath(f"{folder}/{name}", self.path) for name in names)
 
     def _index_was_changed(self) -> bool:
         theirs = disk.status_of(self.path / ".git/index")

@@ -13,7 +13,7 @@ from retinue.workspace import disk
 from retinue.workspace.repository import Repository
 
 # Caches that tools make again by themselves. Nobody needs to be told that they were left out.
-_UNMISSED = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".idea", ".vscode"}
+UNMISSED = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".idea", ".vscode"}
 _MOST_NAMED = 8
 
 
@@ -22,8 +22,8 @@ class Furnisher:
         self._source = source
         self._wanted = wanted
         self._submodules = [path for path in source.submodules(tree) if (source.root / path / ".git").exists()]
-        self._copied = self._matching(wanted.copy)
-        self.linked = self._matching(wanted.link)
+        self._copied = self._matching(wanted.copy, tree)
+        self.linked = self._matching(wanted.link, tree)
 
     @property
     def has_work(self) -> bool:
@@ -97,7 +97,7 @@ class Furnisher:
         missing = [
             f"{path}/"
             for path in self._source.ignored_folders
-            if path.rpartition("/")[2] not in _UNMISSED and not brought & {path, *disk.ancestors(path)}
+            if path.rpartition("/")[2] not in UNMISSED and not brought & {path, *disk.ancestors(path)}
         ]
         if not missing:
             return None
@@ -109,12 +109,22 @@ class Furnisher:
             "`link`, or build it with `setup`, under [workspace] in .retinue/config.toml"
         )
 
-    def _matching(self, patterns: Sequence[str]) -> list[str]:
+    def _matching(self, patterns: Sequence[str], tree: str) -> list[str]:
         root = self._source.root
         found = (path for pattern in patterns for path in sorted(root.glob(pattern.rstrip("/"))))
         # A project must not be able to name, through a link of its own, a file that is outside it.
         inside = (path for path in found if path.parent.resolve().is_relative_to(root) and path.name != ".git")
-        return list(dict.fromkeys(str(path.relative_to(root)) for path in inside))
+        paths = (str(path.relative_to(root)) for path in inside)
+        return list(dict.fromkeys(part for path in paths for part in self._ignored_parts(path, tree)))
+
+    def _ignored_parts(self, path: str, tree: str) -> list[str]:
+        """A folder with a tracked file, such as `.gitkeep`, is in the checkout already, but without the rest."""
+        source = self._source
+        if not ((source.root / path).is_dir() and source.resolve(f"{tree}:{path}")):
+            return [path]
+        git = source.git.using(GIT_INDEX_FILE=source.git_dir / "index", GIT_LITERAL_PATHSPECS="1")
+        ignored = git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--", path)
+        return [each.rstrip("/") for each in ignored]
 
 
 class Relinker:

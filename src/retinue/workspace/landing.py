@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +22,12 @@ def apply(
     refs: dict[str, str | None],
     keep_as: str | None = None,
     restore_from: Sequence[str] = (),
+    private: Collection[str] = (),
 ) -> None:
     """Make the changes, all or none, under the journal's lock. Raises `Moved` if a file is not as they expect.
 
     `refs` are set as part of it. A file that comes back takes its permissions from those displaced by `restore_from`.
+    A new file that is `private` is for its owner alone.
     """
     if operation := source.operation_under_way():
         raise WorkspaceError(f"a {operation} is under way in {source.root}; finish or abort it")
@@ -39,6 +41,8 @@ def apply(
         disk.outlast_timestamps(journal.folder / ".gitignore")
         with source.indexed() as git:
             normalized = _check_content(git, [change for change in changes if change.old_mode != ABSENT])
+        _check_filters(source, [change for change in changes if change.old_mode not in (ABSENT, LINK)])
+        moved_from = {change.old_id: source.root / change.path for change in changes if change.new_mode == ABSENT}
         with source.indexed() as git:
             normalized_now = _stage(git, [change for change in changes if change.new_mode != ABSENT], journal.folder)
         steps = []
@@ -46,9 +50,12 @@ def apply(
             staged = journal.folder / f"new/{number}"
             if change.new_mode != ABSENT:
                 (journal.folder / "staged" / change.path).rename(staged)
-                earlier = (journal.displaced(name) / change.path for name in restore_from)
+                earlier = [journal.displaced(name) / change.path for name in restore_from]
+                earlier += filter(None, [moved_from.get(change.new_id)])
                 if model := source.root / change.path if old else next(filter(Path.is_file, earlier), None):
                     _style_like(model, staged, change, change.path in normalized_now & normalized if old else None)
+                if change.path in private and not old and change.new_mode != LINK:
+                    staged.chmod(stat.S_IMODE(staged.stat().st_mode) & 0o700)
             steps.append(Step(change.path, old, identity(staged), change.new_id))
         journal.commit(Entry(steps, sorted(new_folders), refs, keep_as))
     except FileNotFoundError as error:
@@ -97,6 +104,24 @@ def _check_content(git: Git, changes: list[Change]) -> set[str]:
     if differing := git.line("update-index", "--refresh", ok=(0, 1)):
         raise Moved(differing.partition(": needs update")[0])
     return _stored_as_lf(git)
+
+
+def _check_filters(source: Repository, changes: list[Change]) -> None:
+    """A clean filter may leave something out, such as a notebook's output. Replacing that file would lose it."""
+    if not (changes and any(name.startswith("filter.") for name, _ in source.settings)):
+        return
+    git = source.git
+    filters = git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(c.path for c in changes))[2::3]
+    for change, name in zip(changes, filters, strict=True):
+        if name not in ("unspecified", "unset"):
+            content = (source.root / change.path).read_bytes().replace(b"\r\n", b"\n")
+            forms = (
+                git.raw("cat-file", *how, change.old_id) for how in (["blob"], ["--filters", f"--path={change.path}"])
+            )
+            if all(form.replace(b"\r\n", b"\n") != content for form in forms):
+                raise WorkspaceError(
+                    f'{change.path} holds something that its filter "{name}" keeps out of Git; save or clear that'
+                )
 
 
 def _stage(git: Git, changes: list[Change], folder: Path) -> set[str]:

@@ -61,9 +61,9 @@ def _setting(name: str, value: str) -> str:
 def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list[str]]:
     """Copy what a child committed into the user's repository.
 
-    Returns its HEAD, or None if it made no commit, and the refs that hold work of its own apart from that.
+    Returns its HEAD, or None if that has not moved, and the refs that hold work of its own apart from that.
     """
-    if not git_dir.is_dir() or set(os.listdir(git_dir / "objects")) <= {"info"}:
+    if not git_dir.is_dir() or (set(os.listdir(git_dir / "objects")) <= {"info"} and not (git_dir / "logs").exists()):
         return None, []
     # Only commands that start no program run under the child's settings, which it may have rewritten.
     child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_WORK_TREE=git_dir.parent, GIT_ALLOW_PROTOCOL="")

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from retinue.processes.confinement import is_environment
+
 _PYTHON_HOOK = Path(__file__).with_name("python")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "MYPYPATH", "RUBYLIB", "PERL5LIB", "CLASSPATH", "GOPATH")
 
@@ -18,7 +20,7 @@ def dependencies(source: Path, env: Mapping[str, str], ignored_folders: Iterable
 
 
 def _holds_packages(folder: Path) -> bool:
-    return folder.name == "node_modules" or any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
+    return folder.name == "node_modules" or is_environment(folder)
 
 
 def environment(source: Path, copy: Path, shared: list[Path], env: Mapping[str, str]) -> dict[str, str]:

@@ -17,6 +17,7 @@ from retinue.workspace.git import Git, nul_separated
 
 ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
 _SNAPSHOT_TRIES = 5
+_UNCOMMITTED = "Uncommitted work"
 
 
 class Change(Struct, frozen=True):
@@ -33,6 +34,7 @@ class Survey(Struct):
     changed: list[str] = []
     deleted: list[str] = []
     ignored_folders: list[str] = []
+    ignored_files: list[str] = []
     repositories: list[str] = []
 
     @classmethod
@@ -45,7 +47,9 @@ class Survey(Struct):
                 (survey.ignored_folders if code == "!!" else survey.repositories).append(path[:-1])
             elif code == " D" or (code[1] == "D" and code[0] not in "UD"):
                 survey.deleted.append(path)
-            elif code[1] not in " !":
+            elif code == "!!":
+                survey.ignored_files.append(path)
+            elif code[1] != " ":
                 survey.changed.append(path)
         return survey
 
@@ -66,6 +70,8 @@ class Repository:
         self.root = root
         self.state = state
         self.ignored_folders: list[str] = []
+        # Paths that have landed. Snapshots hold them even if they are ignored.
+        self.carried: set[str] = set()
         found = Git.at(root, env).attempt("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir")
         if found.returncode:
             raise WorkspaceError(f"Git cannot use {root}: {found.stderr.decode(errors='replace').strip()}")
@@ -100,7 +106,7 @@ class Repository:
                 survey = Survey.of(git)
                 self.ignored_folders = [p for p in survey.ignored_folders + survey.repositories if not self._is_ours(p)]
                 survey.changed = [path for path in survey.changed if not self._is_ours(path)]
-                survey.changed += (path for path in also if os.path.isfile(self.root / path))
+                survey.changed += (path for path in {*also, *self.carried} if os.path.isfile(self.root / path))
                 try:
                     return survey.write_tree(git)
                 except WorkspaceError:  # a file may have changed while Git read it
@@ -139,7 +145,12 @@ class Repository:
 
     def uncommitted(self, also: Iterable[str] = ()) -> str:
         """A commit of the working tree, on top of HEAD."""
-        return self.commit_onto(self.snapshot(also), self.head(), "Uncommitted work")
+        return self.commit_onto(self.snapshot(also), self.head(), _UNCOMMITTED)
+
+    def uncommitted_left_behind(self, start: str, head: str) -> tuple[str, str] | None:
+        """The user's uncommitted work, as an old and a new commit, if `start` has it in its history and `head` not."""
+        found = self.git.line("rev-list", "-1", "--parents", f"--grep=^{_UNCOMMITTED}$", start, f"^{head}").split()
+        return (found[1] if found[1:] else self.git.line("mktree"), found[0]) if found else None
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)

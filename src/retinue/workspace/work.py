@@ -17,7 +17,7 @@ from retinue.workspace.checkout import Checkout
 from retinue.workspace.furnishing import Furnisher
 from retinue.workspace.journal import Journal, Moved
 from retinue.workspace.private import Template
-from retinue.workspace.repository import ABSENT, Repository
+from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
 _LANDING_TRIES = 6
@@ -90,6 +90,9 @@ class Isolation:
         With `absorb`, that work becomes part of this task's own, and lands with it.
         """
         source = self._source
+        for earlier in after or ():
+            if earlier.landed and earlier.base and earlier.proposal:
+                source.carried.update(c.path for c in source.changes(earlier.base, earlier.proposal))
         origin = head = self.project.prepared()[0] if after is None else self.project.snapshot()
         for earlier in after or ():
             if earlier.landed or not (tip := earlier.proposal or (earlier.origin and earlier.base)):
@@ -146,8 +149,12 @@ class Isolation:
             pool.give_back(self._loose.pop(), self.project.wanted.pool)
         if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.slot)):
             self.release()
-            self.unpin()
-            self.work = replace(self.work, start=None)
+            if self.work.earlier:
+                self._source.set_refs({self.ref("landed"): self.work.earlier})
+                self._find_landed()
+            else:
+                self.unpin()
+                self.work = replace(self.work, start=None)
 
     def capture(self, written: Iterable[str]) -> None:
         """Make the checkout's files the proposal, unless they still hold a conflict."""
@@ -155,31 +162,46 @@ class Isolation:
         assert checkout and start
         found = checkout.capture(written)
         head = found.head or start.head
-        commit = source.commit_onto(found.tree, head, self._title)
+        tree, obstacles = self._with_users_work(found.tree, start.base, head) if found.head else (found.tree, [])
+        commit = source.commit_onto(tree, head, self._title)
         unresolved = self._unresolved(start, commit)
         changed = bool(unresolved) or bool(source.changes(start.base, commit))
         if changed or self.work.proposal:
             source.set_refs({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
-        obstacles, strays = (tuple(map(well_formed, each)) for each in (found.obstacles, found.strays))
-        self.work = replace(self.work, obstacles=obstacles, strays=strays, unresolved=unresolved, captured=True)
+        self.work = replace(
+            self.work,
+            obstacles=tuple(map(well_formed, found.obstacles + obstacles)),
+            strays=tuple(map(well_formed, found.strays)),
+            ignored=tuple(map(well_formed, found.ignored)),
+            private=tuple({*self.work.private, *map(well_formed, found.private)}),
+            unresolved=unresolved,
+            captured=True,
+        )
         if not unresolved:
             start = Start(start.base, head, commit)
             self.work = replace(self.work, start=start, base=start.base, proposal=commit if changed else None)
 
+    def _with_users_work(self, tree: str, base: str, head: str) -> tuple[str, list[str]]:
+        """A child that resets, or branches from `main`, drops the user's uncommitted work. That is no deletion."""
+        if (dropped := self._source.uncommitted_left_behind(base, head)) is None:
+            return tree, []
+        restored, conflicts = self._source.merge(*dropped, tree)
+        if conflicts:
+            return tree, [f"it left your uncommitted work behind, and then changed {', '.join(conflicts[:20])}"]
+        return restored, []
+
     def _unresolved(self, start: Start, commit: str) -> tuple[str, ...]:
-        """Conflicts that still have markers, or that were not touched: not every kind of conflict has markers."""
+        """Files that still have markers, and conflicts that were not touched: not every kind has markers."""
         if not start.conflicts:
             return ()
         touched = {well_formed(change.path): change for change in self._source.changes(start.tree, commit)}
-
-        def resolved(path: str) -> bool:
-            if (change := touched.get(path)) is None:
-                return False
-            return change.new_mode == ABSENT or not _MARKER.search(
-                self._source.git.raw("cat-file", "blob", change.new_id)
-            )
-
-        return tuple(path for path in start.conflicts if not resolved(path))
+        marked = [
+            path
+            for path, change in touched.items()
+            if change.new_mode not in (ABSENT, SUBMODULE)
+            and _MARKER.search(self._source.git.raw("cat-file", "blob", change.new_id))
+        ]
+        return (*marked, *(path for path in start.conflicts if path not in touched))
 
     def files(self) -> list[str]:
         work = self.work
@@ -230,16 +252,30 @@ class Isolation:
 
     def _apply(self, merge: Start) -> None:
         source = self._source
-        landed = source.commit(merge.tree, merge.base, self._title)
+        base = self._before_earlier_landing(merge.base)
+        landed, changes = source.commit(merge.tree, base, self._title), source.changes(merge.base, merge.tree)
         refs = dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved"))) | {self.ref("landed"): landed}
-        landing.apply(source, self.project.journal, source.changes(merge.base, landed), refs, keep_as=self.run_id)
-        self.work = replace(self.work, base=merge.base, proposal=landed, start=Start(merge.base, landed, landed))
-        self.work = replace(self.work, landed=True, unresolved=())
+        landing.apply(source, self.project.journal, changes, refs, keep_as=self.run_id, private=self.work.private)
+        source.carried.update(change.path for change in changes if change.old_mode == ABSENT)
+        self.work = replace(self.work, base=base, proposal=landed, start=Start(base, landed, landed))
+        self.work = replace(self.work, landed=True, unresolved=(), earlier=None)
+
+    def _before_earlier_landing(self, now: str) -> str:
+        """A task that lands twice is shown, and undone, as one change."""
+        if (earlier := self.work.earlier) is None:
+            return now
+        tree, conflicts = self._source.merge(earlier, now, f"{earlier}^")
+        return now if conflicts else self._source.commit(tree, now, self._title)
 
     def land_as_it_is(self) -> None:
         """Land settled work at the user's word, without `verify`."""
         if self.work.obstacles:
             raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; put that right in {self.work.checkout}")
+        start, unresolved = self.work.start, self.work.unresolved
+        if unresolved and start and self._source.changes(start.tree, self.ref("unresolved")):
+            raise WorkspaceError(
+                f"{', '.join(unresolved[:20])} is still in conflict; finish that in {self.work.checkout}"
+            )
         if self.work.proposal and not self.work.landed:
             self.land()
         self.release()
@@ -274,7 +310,7 @@ class Isolation:
         """Go on after work has landed. What comes next is a proposal of its own."""
         self._source.set_refs({self.ref("landed"): None, self.ref("landed-earlier"): self.work.proposal})
         self.release()
-        self.work = Work(retained=self.work.retained)
+        self.work = Work(retained=self.work.retained, earlier=self.work.proposal)
 
 
 def _unpin(source: Repository, run_ids: Sequence[str]) -> None:
