@@ -98,10 +98,27 @@ async def land_in_a_dirty_tree(engine: Retinue, model: ScriptedModel, project: P
     return await engine.start([Task(prompt, verify=_TEST) for prompt in (passwords, tax)], workspace="isolated")
 
 
+async def interrupt_and_resume(engine: Retinue, model: ScriptedModel, project: Path) -> Batch:
+    """An agent asks a question, and is interrupted. It is answered and resumed, and repeats nothing."""
+    prompt = _scripted(
+        model,
+        "Choose how long a token lasts",
+        call("read", path="auth.py"),
+        call("ask_parent", question="Should a token last an hour or a day?"),
+        {"text": "I was told: ", "echo": True},
+    )
+    batch = await engine.start(Task(prompt, agent="explore"))
+    await engine.notices(timeout=None)
+    await batch.interrupt()
+    await batch.answer("An hour.")
+    await batch.resume()
+    return batch
+
+
 def uncommitted_changes(engine: Retinue, project: Path) -> str:
     diff = ["git", "diff", "--unified=0", "--no-prefix"]
     lines = subprocess.run(diff, cwd=project, env=engine.core.env, capture_output=True, text=True).stdout.splitlines()
     return "\n".join(line for line in lines if line.startswith(("+", "-")) and not line.startswith("---"))
 
 
-SCENES = [read_in_parallel, fix_then_review, land_in_a_dirty_tree]
+SCENES = [read_in_parallel, fix_then_review, land_in_a_dirty_tree, interrupt_and_resume]
