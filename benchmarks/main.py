@@ -3,6 +3,7 @@
 import sys
 
 import fleet
+import serving
 import supervision
 import workspaces
 
@@ -12,6 +13,7 @@ BENCHMARKS = {
         *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes),
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
+        serving.mcp,
     )
 }
 

@@ -7,13 +7,16 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import psutil
 
 import retinue
 from retinue import Task
+from retinue.hosts.ceiling import rights_of_host
+from retinue.surfaces.desk import Desk
+from retinue.surfaces.surface import Call, Caller
 from retinue.testing import call
 
 APIS = ["chat", "responses", "messages"]
@@ -28,6 +31,13 @@ base_url = "{base_url}"
 api_key_env = "LAB_KEY"
 {provider}
 """
+
+
+class Said(str):
+    def __new__(cls, text, details):
+        said = super().__new__(cls, text)
+        said.details, said.run = details, details.get("run")
+        return said
 
 
 class Lab:
@@ -74,8 +84,32 @@ class Lab:
     def open(self, cwd=".", **settings):
         return retinue.open(self.project / cwd, env=self.env, **settings)
 
+    @asynccontextmanager
+    async def desk(self, *surfaces, read_only=False, host="test", **settings):
+        """A function that makes tool calls as a host's model would."""
+        async with self.open(host=host, **settings) as engine:
+            desk = Desk(Caller(engine, rights_of_host(engine, read_only=read_only)), surfaces or ["delegate"])
+
+            async def ask(tool, /, *, error=False, **arguments):
+                answer = await desk.call(Call(tool, arguments))
+                assert answer.error == error, answer.text
+                return Said(answer.text, answer.details)
+
+            ask.desk, ask.engine = desk, engine
+            await desk.open()
+            yield ask
+
+    def prompt(self, *steps):
+        return f"Go. {self.model.script(*steps)}"
+
+    def sent(self, request=-1):
+        return json.dumps(self.model.requests[request], ensure_ascii=False)
+
+    def offered(self, request=-1):
+        return [tool["function"]["name"] for tool in self.model.requests[request].get("tools", ())]
+
     def task(self, *steps, **options):
-        return Task(f"Go. {self.model.script(*steps)}", **options)
+        return Task(self.prompt(*steps), **options)
 
     async def run(self, *steps, **options):
         async with self.open() as engine:

@@ -17,6 +17,18 @@ class WorkspaceError(RetinueError):
     """Work could not be set up, captured or landed. Nothing was lost."""
 
 
+class InUse(RetinueError):
+    """Another run holds the working tree or the agent that this one needs."""
+
+
+class ConfigError(RetinueError):
+    """The configuration cannot be used."""
+
+
+class MissingKey(ConfigError):
+    """A model's key is not in the environment."""
+
+
 class RunFailed(RetinueError):
     """Raised by `check()` on a result that is not a success."""
 

@@ -1,5 +1,6 @@
 """Hiding secrets in what is shown. Transcripts stay exact."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -39,6 +40,18 @@ class Redactor:
     def _values(self) -> list[str]:
         guessed = (v for name, v in self._env.items() if len(v) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
         return sorted({*self._keys, *(value for value in guessed if value[0] not in "/~")}, key=len, reverse=True)
+
+    def found_in(self, json_text: str) -> list[str]:
+        """The secrets of this process's environment that a stored message holds."""
+        return [value for value, encoded in self._encoded if encoded in json_text]
+
+    @cached_property
+    def _encoded(self) -> list[tuple[str, str]]:
+        return [(value, json.dumps(value, ensure_ascii=False)[1:-1]) for value in self._values]
+
+    def learn(self, values: Iterable[str]) -> None:
+        """Add the secrets of other processes."""
+        self._values = sorted({*self._values, *values}, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for value in self._values:

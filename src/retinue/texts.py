@@ -1,6 +1,7 @@
 """The Markdown that models read, and clipping text to size."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -29,6 +30,20 @@ def clip(text: str, limit: int) -> str:
         return text
     half = max(limit // 2, 1)
     return f"{text[:half]}\n[... {len(text) - 2 * half} characters left out ...]\n{text[-half:]}"
+
+
+def fair_share(sizes: Iterable[int], total: int) -> int:
+    """The most that each may have, so that together they fit in `total` and only the largest are cut."""
+    ordered, left = sorted(sizes), max(total, 0)
+    for done, size in enumerate(ordered):
+        if size > (share := left // (len(ordered) - done)):
+            return share
+        left -= size
+    return max(total, 0)
+
+
+def first_bytes(text: str, limit: int) -> str:
+    return text[:limit].encode()[:limit].decode(errors="ignore")
 
 
 def one_line(text: str, limit: int) -> str:

@@ -15,6 +15,7 @@ Amount = Annotated[float, Meta(gt=0, le=1e9)]
 Inside = Annotated[str, Meta(pattern=r"^(?![/~]|\.?/*$)(?!(.*/)?\.\.(/|$))")]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 Where = Literal["shared", "scratch", "isolated"]
+Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note"]
 
@@ -191,6 +192,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     model: str | None
     turns: int
     question: str | None
+    question_id: str | None
     # Where work that has not landed is.
     ref: str | None
     patch: str | None
@@ -215,6 +217,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     created: float
     finished: float | None
     notes: list[str]
+    token_budget: int | None = None
 
     def __getitem__(self, task_id: str) -> TaskResult:
         return {task.id: task for task in self.tasks}[task_id]
@@ -248,6 +251,19 @@ class Notices(Struct, frozen=True):
 
     def __bool__(self) -> bool:
         return bool(self.settled or self.asking)
+
+
+class Totals(Struct, frozen=True):
+    """What a group of tasks came to. `cost` counts those whose price is known."""
+
+    group: str
+    tasks: int
+    failed: int
+    turns: int
+    input: int
+    output: int
+    cost: float | None
+    seconds: float
 
 
 class Cleanup(Struct, frozen=True):

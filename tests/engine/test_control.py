@@ -70,7 +70,6 @@ async def test_a_paused_task_finishes_its_turn_and_gives_up_its_slot_and_its_clo
         remote = other.get(batch.id)["task-1"]
         await remote.pause()
         assert remote.result().reason == "pausing"
-        await until(lambda: engine.core.live[remote.id].paused)
         lab.model.open_gate("hold")
         assert (await batch["task-2"].wait()).output == "other"
         assert (remote.result().state, remote.result().reason, remote.result().turns) == ("waiting", "paused", 1)
@@ -136,3 +135,13 @@ def test_a_detached_run_is_supervised_by_commands(lab):
     assert heard(lab, "Use tabs") == heard(lab, "8080") == 1
     assert "Port set." in lab.cli("notices").stdout and lab.cli("notices").stdout == "Nothing new.\n"
     assert run in lab.cli("cancel", "r_nope", status=2).stderr
+
+
+async def test_a_steer_that_the_budget_leaves_no_turn_for_is_not_called_delivered(lab):
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(HOLD), max_tokens=10)
+        await until(lambda: lab.model.stats["at:hold"])
+        await batch.steer("More", key="k")
+        lab.model.open_gate("hold")
+        assert "not applied" in (await batch.wait()).tasks[0].notes[0]
+        assert (await batch.steer("More", key="k")).status == "not-applied"

@@ -52,6 +52,7 @@ async def test_secrets_are_redacted_in_every_view_and_exact_in_the_transcript(la
         batch = await engine.start(Task(f"{said} {lab.model.script(sh(f'echo {said}') | {'text': said}, said)}"))
         events = [event async for event in batch.events()]
     views = ["".join(event.text for event in events), (lab.home / "state/diagnostics.jsonl").read_text()]
+    del lab.env["DEPLOY_TOKEN"]  # whoever looks may have another environment
     for command in ["ls"], ["show", batch.id], ["show", batch.id, "--json"], ["tail", batch.id], ["export", batch.id]:
         views.append(lab.cli(*command).stdout)
     assert not [(secret, view) for secret in secrets for view in views if secret in view]

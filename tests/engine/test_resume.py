@@ -121,3 +121,38 @@ async def test_a_bad_transcript_names_its_line(lab, second, said):
     async with lab.open() as engine:
         with pytest.raises(RetinueError, match=f"line 2: .*{said}"):
             await engine.run(Task("More", resume_from="bad.jsonl"))
+
+
+async def test_a_dependent_gets_exact_text_after_a_resume_and_a_program_can_ask_for_it(lab):
+    url = "postgres://app:devpass@db/x"
+    async with lab.open() as engine:
+        batch = await engine.start([lab.task(url), lab.task("ok", depends_on=["task-1"])])
+        await batch["task-2"].pause(), await batch["task-1"].wait(), await batch.interrupt(), await batch.resume()
+        assert url not in (await batch.wait()).tasks[0].output and batch.result(exact=True).tasks[0].output == url
+    assert url in json.dumps(lab.model.requests[-1])
+
+
+async def test_cancel_is_for_good_even_after_a_failure(lab):
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task({"fail": {"status": 400}}))
+        await batch.wait(), await batch.cancel()
+        with pytest.raises(RetinueError, match="nothing to resume"):
+            await batch.resume()
+
+
+async def test_a_live_runs_budget_is_not_silently_left_as_it_was(lab):
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task({"gate": "never"}))
+        await batch.pause()
+        with pytest.raises(RetinueError, match="interrupt it"):
+            await batch.resume(max_tokens=5)
+
+
+async def test_a_continuation_takes_over_mail_and_work(lab):
+    lab.commit({"a": "a"})
+    async with lab.open() as engine:
+        first = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Port?"), workspace="isolated"))
+        await engine.notices(30), await first.steer("Use tabs"), await first.interrupt(), await first.answer("8080")
+        assert (await engine.run(lab.task("ok", resume_from=first.id))).files == ["b"]
+        assert (first.result().state, first.result().tasks[0].landing) == ("cancelled", "discarded")
+    assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080")) and not lab.held()

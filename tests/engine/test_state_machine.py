@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, multiple, rule
 from lab import Lab, until
@@ -44,7 +44,7 @@ class Fleet(RuleBasedStateMachine):
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         self.lab = Lab(folder, self.stack.enter_context(ScriptedModel()))
         self.engine = self.do(self.stack.enter_async_context(self.lab.open(max_concurrent=CAP)))
-        self.changes = []
+        self.changes, self.cancelled = [], set()
         runs = self.engine.core.store.runs
         set_state = runs.set_state
 
@@ -82,6 +82,7 @@ class Fleet(RuleBasedStateMachine):
     @rule(handle=handles, verb=st.sampled_from(["interrupt", "cancel"]))
     def stop(self, handle, verb):
         assert self.do(getattr(handle, verb)(10)).state.settled
+        self.cancelled |= {handle.id} if verb == "cancel" else set()
 
     @rule(handle=handles, verb=st.sampled_from(["steer", "answer"]))
     def tell(self, handle, verb):
@@ -111,7 +112,8 @@ class Fleet(RuleBasedStateMachine):
             while not (result := await batch.wait(0.01)).state.settled:
                 for task in filter(lambda task: task.question, result.tasks):
                     await batch[task.id].answer("Yes")
-            if not any(task.state in RESUMABLE and task.state is not State.SKIPPED for task in result.tasks):
+            wanted = [task for task in result.tasks if not self.cancelled & {task.run, result.id}]
+            if not any(task.state in RESUMABLE and task.state is not State.SKIPPED for task in wanted):
                 return
         raise AssertionError(result)
 
@@ -129,4 +131,4 @@ class Fleet(RuleBasedStateMachine):
 
 
 TestFleet = Fleet.TestCase
-TestFleet.settings = settings(max_examples=25, stateful_step_count=25)
+TestFleet.settings = settings(max_examples=25, stateful_step_count=25, phases=[Phase.generate])

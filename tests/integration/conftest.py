@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -51,3 +52,40 @@ def llama(tmp_path_factory):
             yield url
         finally:
             process.kill()
+
+
+@pytest.fixture(scope="session")
+def node_programs():
+    """Node 22 and the npm packages that the tests drive. Gives the PATH entries."""
+    node, packages = CACHE / "node", CACHE / "npm"
+    if not (node / "bin/node").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("installing Node needs micromamba")
+        subprocess.run(["micromamba", "create", "-qy", "-p", node, "-c", "conda-forge", "nodejs=22"], check=True)
+    wanted, installed = (HERE / "npm-packages.txt").read_text(), packages / "installed.txt"
+    if not installed.exists() or installed.read_text() != wanted:
+        env = os.environ | {"PATH": f"{node}/bin:{os.environ['PATH']}", "npm_config_update_notifier": "false"}
+        subprocess.run(
+            ["npm", "install", "--silent", "--no-audit", "--prefix", packages, *wanted.split()], env=env, check=True
+        )
+        installed.write_text(wanted)
+    return f"{node}/bin:{packages}/node_modules/.bin"
+
+
+@pytest.fixture
+def pi(lab, node_programs):
+    """Real Pi, with a private home whose one provider is the scripted model. Gives a function that runs it."""
+    provider = {"baseUrl": f"{lab.model.url}/v1", "api": "openai-completions", "apiKey": "pis-own-key"}
+    provider["models"] = [{"id": name, "reasoning": True} for name in ("parent", "other")]
+    lab.write(lab.folder / "home/.pi/agent/models.json", json.dumps({"providers": {"pilab": provider}}))
+    lab.write(lab.folder / "home/.pi/agent/settings.json", '{"defaultProvider": "pilab", "defaultModel": "parent"}')
+    lab.env |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+    lab.env["PATH"] = f"{node_programs}:{Path(sys.executable).parent}:{lab.env['PATH']}"
+
+    def run(*args, status=0):
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 90}
+        done = subprocess.run(["pi", *map(str, args)], cwd=lab.project, env=lab.env, **options)
+        assert done.returncode == status, done
+        return done.stdout
+
+    return run

@@ -6,7 +6,7 @@ from retinue.agent.history import CHARS_PER_TOKEN, History, estimate
 from retinue.agent.protocol import prompts
 from retinue.messages import Reply, Summary, ToolResult, UserMessage, Visible
 from retinue.models.protocol import Emit, Fault, Model, ModelError, Request
-from retinue.texts import clip
+from retinue.texts import clip, fair_share
 from retinue.types import Usage
 
 FULL_AT = 0.8
@@ -66,11 +66,7 @@ def _start_of_kept(messages: Sequence[Visible], tokens: int) -> int:
 def _retold(messages: Sequence[Visible], chars: int) -> str:
     """The messages as plain text of about `chars`. The longest are cut first."""
     entries = list(_entries(messages))
-    share, left = chars, chars
-    for done, size in enumerate(sorted(map(len, entries))):
-        if size > (share := left // (len(entries) - done)):
-            break
-        left -= size
+    share = fair_share(map(len, entries), chars)
     return clip("\n\n".join(clip(entry, max(share, 200)) for entry in entries), chars)
 
 

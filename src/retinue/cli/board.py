@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from retinue.cli import views
 from retinue.cli.terminal import inert
+from retinue.library import wording
 from retinue.library.handles import Batch
 from retinue.texts import one_line
 from retinue.types import Event, RunResult, State, Usage
@@ -87,13 +87,13 @@ class Board:
                 _cell(row.state, _STYLES[row.state]),
                 _cell(row.title),
                 _cell(doing, "dim"),
-                _cell(views.tokens(usage)),
-                _cell(views.cost(usage) or ""),
+                _cell(wording.tokens(usage)),
+                _cell(wording.cost(usage) or ""),
             )
         counts = Counter(row.state for row in rows)
         tally = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
         table.caption = _cell(
-            f"{self._id}: {tally}; {views.spending(sum((row.usage for row in rows), Usage()))}", "dim"
+            f"{self._id}: {tally}; {wording.spending(sum((row.usage for row in rows), Usage()))}", "dim"
         )
         table.caption_justify = "left"
         return table

@@ -65,7 +65,7 @@ async def resume(
         released = await batch.resume(
             detach=detach, token_budget=token_budget, max_tokens=max_tokens, max_cost=max_cost
         )
-        if released or detach:
+        if (released or detach) and not batch.has_settled():
             return show_started(batch.result(), as_json)
         status = await wait_and_show(batch, as_json)
         if batch.is_own:  # one task has settled, and its batch is about to
@@ -111,7 +111,7 @@ def _stopped(result: RunResult) -> int:
     if not result.state.settled:
         tell(f"retinue: {result.id} was told to stop, but its process has not answered; is it suspended?")
         return 1
-    say(views.closing_line(result))
+    say(views.whole(result))
     return 0
 
 
@@ -137,7 +137,7 @@ async def steer(run: Batch, text: str, key: str | None, everyone: bool, as_json:
 async def answer(run: Batch, text: str) -> None:
     """Answer a task's question."""
     say(f"Answered {await run.answer(text)}.")
-    if run.has_settled() and run.result().state == "interrupted":
+    if run.has_settled():
         tell(f"It will read that when it goes on: retinue resume {run.id}")
 
 

@@ -13,6 +13,7 @@ from retinue.cli import views
 from retinue.cli.common import with_engine
 from retinue.cli.terminal import say
 from retinue.errors import RetinueError
+from retinue.library import wording
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -37,7 +38,9 @@ async def doctor(engine: Retinue, ping: bool) -> int:
         from retinue.types import Task
 
         result = await engine.run(Task("Reply with the word ok.", tools=[], system_prompt=""))
-        rows.append(("FAIL", "ping", result.reason) if result.reason else ("ok", "ping", views.spending(result.usage)))
+        rows.append(
+            ("FAIL", "ping", result.reason) if result.reason else ("ok", "ping", wording.spending(result.usage))
+        )
     say(views.table(rows))
     return int(any(row[0] != "ok" for row in rows))
 
@@ -84,4 +87,4 @@ def _model(engine: Engine) -> str:
 
 def _profiles(engine: Engine) -> str:
     found, notes = engine.roster()
-    return "; ".join([views.counted(len(found), "profile"), *notes])
+    return "; ".join([wording.counted(len(found), "profile"), *notes])

@@ -21,6 +21,8 @@ _MODULES = {
     "undo": "work",
     "discard": "work",
     "gc": "work",
+    "stats": "reading",
+    "mcp": "serving",
     "agents": "profiles",
     "trust": "profiles",
     "doctor": "doctor",

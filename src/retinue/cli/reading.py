@@ -1,8 +1,8 @@
-"""`retinue ls` and `retinue show`."""
+"""`retinue ls`, `show` and `stats`."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -42,3 +42,16 @@ async def show(run: Batch, as_json: bool) -> None:
         say_json(result)
     else:
         say(views.whole(result))
+
+
+@click.command()
+@click.option("--by", type=click.Choice(["model", "profile", "day"]), multiple=True, help="All three by default.")
+@json_option
+@with_engine
+async def stats(engine: Retinue, by: tuple[Literal["model", "profile", "day"], ...], as_json: bool) -> None:
+    """Show cost, time and failures."""
+    groups = {name: engine.stats(name) for name in by or ("model", "profile", "day")}
+    if as_json:
+        say_json(groups)
+    else:
+        say("\n\n".join(views.totals(name, rows) for name, rows in groups.items()))

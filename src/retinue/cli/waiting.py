@@ -10,6 +10,7 @@ from typing import Any
 from retinue.cli import views
 from retinue.cli.terminal import say, say_json, tell
 from retinue.errors import StoreError
+from retinue.library import wording
 from retinue.library.handles import Batch
 from retinue.types import RESUMABLE, RunResult, State
 
@@ -49,7 +50,7 @@ def show_result(result: RunResult, as_json: bool, notes_told: Sequence[str] = ()
     for note in result.notes:
         if note not in notes_told:
             tell(f"note: {note}")
-    tell(views.closing_line(result))
+    tell(wording.closing_line(result))
     if result.state in RESUMABLE:
         tell(f"To go on from where it stopped: retinue resume {result.id}")
     return 0 if result.state is State.COMPLETED else 1

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli import views
 from retinue.cli.common import with_engine, with_run
 from retinue.cli.terminal import say, tell
 from retinue.errors import WorkspaceError
+from retinue.library import wording
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
@@ -67,6 +67,6 @@ async def discard(run: Batch) -> None:
 async def gc(engine: Retinue) -> None:
     """Free disk space. Work that has not landed is never lost."""
     done = await engine.gc()
-    say(f"Removed {views.counted(done.workspaces, 'workspace')} and {views.counted(done.runs, 'old run')}.")
+    say(f"Removed {wording.counted(done.workspaces, 'workspace')} and {wording.counted(done.runs, 'old run')}.")
     for each in done.left:
         say(f"Left {each}")

@@ -79,8 +79,11 @@ class Config(Section, frozen=True):
     agents: dict[str, Pin] = {}
     providers: dict[str, Provider] = {}
     prices: dict[str, Price] = {}
-    # Reserved: accepted, and not yet read.
     surface: Literal["compact", "full"] = "compact"
+    # What a host does with its runs when it goes, and when it comes back.
+    detach: bool = False
+    auto_resume: bool = False
+    # Reserved: accepted, and not yet read.
     temporal: Json = {}
     mcp_servers: dict[str, Json] = {}
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from retinue.engine.run import Run
 from retinue.engine.specs import Budget, Draft, Job, Program
-from retinue.errors import RetinueError
+from retinue.errors import InUse, RetinueError
 from retinue.store.runs import Record, Report
 from retinue.tools.tool import Tool
 from retinue.types import RESUMABLE, State
@@ -22,22 +22,28 @@ if TYPE_CHECKING:
 def admit(engine: "Engine", draft: Draft, owner: str) -> list[tuple[Record, Draft]]:
     """Store a tree of runs as queued. Parents come before their children."""
     engine.recover()
-    runs, store = list(_records(engine, draft, None, owner)), engine.store
     assert isinstance(draft.spec, Program)
+    runs, store = list(_records(engine, draft, None, owner)), engine.store
     _check_priced(engine, draft.spec.budget, [each.spec for _, each in runs if isinstance(each.spec, Job)])
     with store.transaction:
-        _check_free(engine, [record for record, _ in runs], owner)
+        _check_free(engine, [record for record, _ in runs], runs[0][0].holder)
         store.runs.add([record for record, _ in runs], [each.spec for _, each in runs])
         for record, each in runs:
             if each.notes:
                 store.runs.set_report(record.id, Report(notes=each.notes))
             for body in each.history:
-                store.transcripts.append(record.id, "", body)
+                engine.append(record.id, "", body)
+            if record.agent not in (None, record.id) and isinstance(each.spec, Job) and each.spec.follows:
+                store.mail.forward(each.spec.follows, record.root, record.id)
+                store.runs.give_up(
+                    [each.spec.follows], store.runs.get(each.spec.follows).root, f"continued as {record.id}"
+                )
     return runs
 
 
 def _records(engine: "Engine", draft: Draft, parent: Record | None, owner: str) -> Iterator[tuple[Record, Draft]]:
     run_id, job = f"r_{os.urandom(6).hex()}", draft.spec
+    own_claim = isinstance(job, Program) and job.terms.own_claim
     record = Record(
         id=run_id,
         parent=parent.id if parent else None,
@@ -48,11 +54,12 @@ def _records(engine: "Engine", draft: Draft, parent: Record | None, owner: str) 
         cwd=draft.cwd,
         host=engine.host.id,
         owner=owner,
+        holder=parent.holder if parent else run_id if own_claim else owner,
         created=time.time(),
     )
     if isinstance(job, Job):
         claim = job.root if job.claims else None
-        record = replace(record, agent=draft.agent or run_id, session=draft.session, claim=claim, holder=owner)
+        record = replace(record, agent=draft.agent or run_id, session=draft.session, claim=claim)
         record = replace(record, profile=job.profile, model=job.launch.models[0])
     yield record, draft
     for child in draft.children:
@@ -69,17 +76,15 @@ def _check_free(engine: "Engine", records: Sequence[Record], holder: str) -> Non
     """Nobody else may be writing to their trees, or using their agents."""
     for tree in {record.claim for record in records if record.claim}:
         if rival := engine.rival(tree, holder):
-            raise RetinueError(f"{rival} is writing to {tree}; wait for it, cancel it, or use the isolated workspace")
+            raise InUse(f"{rival} is writing to {tree}; wait for it, cancel it, or use the isolated workspace")
     users: dict[str, str] = {}
     for record in records:
         if record.session and (
             user := users.get(record.session) or engine.store.runs.live_in(record.host, record.session)
         ):
-            raise RetinueError(
-                f'{record.name} needs the session "{record.session}", which {user} is using; wait for it'
-            )
+            raise InUse(f'{record.name} needs the session "{record.session}", which {user} is using; wait for it')
         if record.agent and (user := users.get(record.agent) or engine.store.runs.live_on(record.agent)):
-            raise RetinueError(f"{record.name} continues an agent that {user} is using; wait for it, or fork it")
+            raise InUse(f"{record.name} continues an agent that {user} is using; wait for it, or fork it")
         users |= dict.fromkeys(filter(None, (record.agent, record.session)), record.name)
 
 
@@ -89,9 +94,14 @@ def reopen(engine: "Engine", target: Record, owner: str, functions: Mapping[str,
     with engine.store.transaction:
         tree = runs.tree(target.root)
         if not tree[0].state.settled:
-            if target.parent and runs.get(target.id).state.settled:
+            left = [
+                r
+                for r in runs.subtree(target)
+                if r.state is State.INTERRUPTED or (r.id == target.id and r.state in RESUMABLE)
+            ]
+            if left:
                 raise RetinueError(
-                    f"the rest of {target.root} is still at work; resume {target.name} when it has settled"
+                    f"the rest of {target.root} is still at work; resume {left[0].name} when it has settled"
                 )
             return False
         wanted = {record.id for record in runs.subtree(target)}
@@ -108,7 +118,7 @@ def reopen(engine: "Engine", target: Record, owner: str, functions: Mapping[str,
         spec = replace(spec, budget=raised.over(spec.budget))
         jobs = [_usable_job(engine, record, functions) for record in tasks]
         _check_priced(engine, spec.budget, jobs)
-        _check_free(engine, tasks, owner)
+        _check_free(engine, tasks, target.root if spec.terms.own_claim else owner)
         runs.set_spec(target.root, spec)
         above = {target.root, *(record.parent for record in tasks + unsummed)}
         runs.reopen([record.id for record in tree if record.id in above] + [r.id for r in tasks + unsummed], owner)
@@ -121,7 +131,8 @@ def reopen(engine: "Engine", target: Record, owner: str, functions: Mapping[str,
 def _can_go_on(engine: "Engine", record: Record) -> bool:
     assert record.agent
     runs = engine.store.runs
-    return runs.latest_on(record.agent) == record.id and runs.report(record.id).landing != "discarded"
+    is_latest = runs.latest_on(record.agent) == record.id
+    return is_latest and record.stop is not State.CANCELLED and runs.report(record.id).landing != "discarded"
 
 
 def _usable_job(engine: "Engine", record: Record, functions: Mapping[str, Tool]) -> Job:

@@ -54,6 +54,11 @@ class Changes:
         if self._timer is None and (self._waiters or self._engine.live):
             self._timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
 
+    def catch_up(self) -> None:
+        if (version := self._engine.store.version()) != self._version:
+            self._engine.heed_requests()
+            self._version = version
+
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -64,8 +69,6 @@ class Changes:
         try:
             if self._waiters and self._polls % _POLLS_BETWEEN_RECOVERIES == 0:
                 self._engine.recover()
-            if (version := self._engine.store.version()) != self._version:
-                self._engine.heed_requests()
-                self._version = version
+            self.catch_up()
         except StoreError:  # the next write meets the same fault, and reports it
             self.notify()

@@ -1,8 +1,10 @@
 """Stopping, pausing and steering any run. Each is a write to the store, which the run's owner then heeds."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from retinue.engine.terms import Rights
 from retinue.errors import RetinueError
 from retinue.store.runs import Record
 from retinue.texts import one_line, well_formed
@@ -77,21 +79,23 @@ def _listeners(engine: "Engine", agents: list[Record], everyone: bool) -> list[R
     tasks = list(dict.fromkeys(each.id if each.parent == each.root else each.parent or "" for each in targets))
     if len(tasks) > 1:
         names = ", ".join(engine.store.runs.get(task).name for task in tasks[:20])
-        raise RetinueError(f"several tasks are at work: {names}; name one with --task, or steer them all with --all")
+        raise RetinueError(f"several tasks are at work: {names}; name one of them")
     return [each for each in listening if {each.id, each.parent} & {*tasks}]
 
 
-def answer(engine: "Engine", record: Record, text: str) -> str:
+def answer(engine: "Engine", record: Record, text: str, question_id: str | None) -> str:
     """Release the task that has asked a question. Gives its name. An interrupted one reads it when it is resumed."""
     text, store = _checked(text), engine.store
     with store.transaction:
         agents = (each for each in store.runs.subtree(record) if each.agent and each.state is not State.CANCELLED)
-        asking = [each for each in agents if store.mail.open_question(each.id)]
+        questions = ((each, store.mail.open_question(each.id)) for each in agents)
+        asking = [each for each, question in questions if question and question_id in (None, question.id)]
         if not asking:
-            raise RetinueError(f"{record.id} has no open question; to tell it something, steer it")
+            named = f" with the id {question_id}" if question_id else ""
+            raise RetinueError(f"{record.id} has no open question{named}; to tell it something, steer it")
         if len(asking) > 1:
             names = ", ".join(each.name if each.parent == each.root else each.id for each in asking[:20])
-            raise RetinueError(f"several tasks have asked a question: {names}; name one with --task")
+            raise RetinueError(f"several tasks have asked a question: {names}; name one of them")
         store.mail.answer(asking[0].id, text)
     engine.changes.notify()
     return asking[0].name
@@ -103,3 +107,13 @@ def _checked(text: str) -> str:
     if len(text) > MAX_MESSAGE_CHARS:
         raise RetinueError(f"the message is longer than {MAX_MESSAGE_CHARS:,} characters; put the material in a file")
     return well_formed(text)
+
+
+def check_rights(engine: "Engine", record: Record, rights: Rights) -> None:
+    """To resume, direct or land a run is to use its rights, so the caller must have them too."""
+    for job in (engine.job_of(each.id) for each in engine.store.runs.subtree(record) if each.agent):
+        rights.folder_of(Path(job.root))
+        if not all(map(rights.allows, job.launch.tools)):
+            raise RetinueError(
+                f"{record.id} has tools above the {rights.ceiling} ceiling, so you can only read or stop it"
+            )

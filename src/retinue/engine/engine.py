@@ -24,7 +24,7 @@ from retinue.engine.results import chosen
 from retinue.engine.run import Run
 from retinue.engine.scheduler import Scheduler
 from retinue.engine.specs import Job
-from retinue.errors import RetinueError, StoreError, unknown
+from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.providers import key_names
 from retinue.processes.pipes import uninterrupted
@@ -63,7 +63,10 @@ class Engine:
 
     @cached_property
     def _loaded(self) -> tuple[Config, list[str]]:
-        return load_config(self.places, self.env, self.overrides)
+        try:
+            return load_config(self.places, self.env, self.overrides)
+        except RetinueError as error:
+            raise ConfigError(str(error)) from None
 
     @property
     def config(self) -> Config:
@@ -115,6 +118,16 @@ class Engine:
     @cached_property
     def redactor(self) -> Redactor:
         return Redactor(self.env, self.secrets.keys)
+
+    def viewer(self) -> Redactor:
+        """For what is read from the store, which another process may have written."""
+        self.redactor.learn(self.store.transcripts.secrets())
+        return self.redactor
+
+    def append(self, agent: str, run_id: str, body: str) -> None:
+        self.store.transcripts.append(agent, run_id, body)
+        if found := self.redactor.found_in(body):
+            self.store.transcripts.add_secrets(agent, found)
 
     def catalog(self) -> Catalog:
         """Profiles and skills as they are on disk now."""
@@ -197,10 +210,10 @@ class Engine:
         yield
         self.store.chores.finish(run_ids, self.owner.id)
 
-    def foreign_claim(self, tree: str) -> str | None:
+    def foreign_claim(self, tree: str, holder: str | None = None) -> str | None:
         """Who else may be writing to a working tree."""
         self.recover()
-        return self.rival(tree, self.owner.id)
+        return self.rival(tree, holder or self.owner.id)
 
     def rival(self, tree: str, holder: str) -> str | None:
         rival = self.store.claims.rival(tree, holder)

@@ -59,7 +59,7 @@ async def stored_events(
     engine: "Engine", record: Record, kinds: Collection[EventKind], *, replay: bool, follow: bool = True
 ) -> AsyncGenerator[Event, None]:
     """For any run, from what it records: states, turns and calls. With `replay`, the turns so far come first."""
-    store, redact = engine.store, engine.redactor.text
+    store = engine.store
     states: dict[str, object] = {}
     seen = None if replay else store.transcripts.last_position()
     with engine.changes.subscription() as changed:
@@ -70,7 +70,7 @@ async def stored_events(
                 return
             names = {each.id: each.name for each in runs.values()} | _name_above(engine, record)
             seen, messages = store.transcripts.replies_since(seen, list(runs.values()))
-            events = []
+            events, redact = [], engine.viewer().text
             for run_id, reply in messages:
                 events.append(_event("turn", runs[run_id], names, redact(reply.text)))
                 events += (_event("tool", runs[run_id], names, redact(call.summary)) for call in reply.calls)
@@ -115,4 +115,4 @@ async def tail(engine: "Engine", record: Record, offset: int, limit: int, second
 
 
 def _paragraph(engine: "Engine", reply: Reply) -> str:
-    return engine.redactor.text(reply.text.strip()) + "\n\n" if reply.text.strip() else ""
+    return engine.viewer().text(reply.text.strip()) + "\n\n" if reply.text.strip() else ""

@@ -42,7 +42,7 @@ class Host:
             self._lock.close()
 
 
-async def take_notices(engine: "Engine", seconds: float | None) -> Notices:
+async def take_notices(engine: "Engine", seconds: float | None, most: int | None) -> Notices:
     """All that the host has not been told: settled runs that it has not read, and open questions."""
     store, host = engine.store, engine.host.id
     engine.recover()
@@ -52,19 +52,23 @@ async def take_notices(engine: "Engine", seconds: float | None) -> Notices:
                 await engine.changes.until(lambda: store.runs.unread(host) or store.mail.untold_questions(host))
                 # This also lets anyone who was waiting for one of those results read it first.
                 await asyncio.sleep(_COALESCING_SECONDS)
-                if notices := _take(engine):
+                if notices := _take(engine, most):
                     return notices
     except TimeoutError:
         pass
-    return _take(engine)
+    return _take(engine, most)
 
 
-def _take(engine: "Engine") -> Notices:
+def _take(engine: "Engine", most: int | None) -> Notices:
     store, host = engine.store, engine.host.id
+    if not (store.runs.unread(host) or store.mail.untold_questions(host)):
+        return Notices([], [])
     with store.transaction:
-        settled, questions = store.runs.unread(host), store.mail.untold_questions(host)
+        questions = store.mail.untold_questions(host)[:most]
+        settled = store.runs.unread(host)[: most and most - len(questions)]
         store.mail.mark_delivered(questions)
         for record in settled:
             store.runs.mark_read(record.id)
-        asking = [task_result(store, store.runs.get(question.run)) for question in questions]
-        return Notices([run_result(store, record) for record in settled], asking)
+        viewer = engine.viewer()
+        asking = [task_result(store, store.runs.get(question.run), viewer) for question in questions]
+        return Notices([run_result(store, record, viewer) for record in settled], asking)

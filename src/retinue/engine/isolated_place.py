@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
 from retinue.engine import sites
-from retinue.engine.proposals import open_project, reported
+from retinue.engine.proposals import Proposals, open_project, reported
 from retinue.engine.run import Run
 from retinue.engine.workplace import Setback, Workplace
 from retinue.errors import WorkspaceError
@@ -165,11 +165,11 @@ class IsolatedPlace(Workplace):
         return setback and replace(setback, start=start)
 
     async def _when_unclaimed(self, step: Callable[[], T]) -> T:
-        while self.run.paused or self.engine.foreign_claim(self.job.root):
-            holder = self.engine.foreign_claim(self.job.root)
+        rival = partial(self.engine.foreign_claim, self.job.root, self.run.holder)
+        while (holder := rival()) or self.run.paused:
             self.run.enter(State.WAITING, "paused" if self.run.paused else f"{holder} is writing to the tree")
             await self.run.unpaused()
-            await self.engine.changes.until(lambda: not self.engine.foreign_claim(self.job.root))
+            await self.engine.changes.until(lambda: not rival())
         with self.engine.chores([self.run.id]):
             return await self._do(step)
 
@@ -185,6 +185,16 @@ class IsolatedPlace(Workplace):
             with suppress(WorkspaceError):  # the ref and the patch are enough to go on from
                 await self.enter()
         await uninterrupted(self._put_away(setback, resumable=self.run.stopped_as is State.INTERRUPTED))
+        if outcome and outcome.state is State.COMPLETED and not self.job.keep:
+            await uninterrupted(self._discard_absorbed())
+
+    async def _discard_absorbed(self) -> None:
+        """The unlanded work of the run that this one continues has landed with it, as this one left it."""
+        runs = self.engine.store.runs
+        if (earlier := runs.look_up(self.job.follows or "")) and earlier.agent == self.run.agent:
+            work = runs.report(earlier.id).work
+            if work and not (work.branch or work.obstacles or work.strays or work.unresolved):
+                await Proposals(self.engine, earlier).discard()
 
     async def _put_away(self, setback: Setback | None, resumable: bool) -> None:
         isolation = self.isolation

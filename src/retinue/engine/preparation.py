@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,6 +16,7 @@ from retinue.config.settings import Pin
 from retinue.documents import convert
 from retinue.engine.exchange import read_transcript
 from retinue.engine.specs import Draft, Job
+from retinue.engine.terms import Terms
 from retinue.errors import RetinueError, unknown
 from retinue.messages import Message
 from retinue.profiles.catalog import DEFAULT_PROFILE, Skill
@@ -56,9 +58,8 @@ class _Plain(Struct):
 class Preparation:
     """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
 
-    def __init__(self, engine: "Engine", *, keep: bool = False, questions: bool = False) -> None:
-        self._questions = questions
-        self._keep = keep
+    def __init__(self, engine: "Engine", terms: Terms) -> None:
+        self._terms = terms
         self._engine = engine
         self._config = engine.config
         self._catalog = engine.catalog()
@@ -77,11 +78,15 @@ class Preparation:
         project = self._once(self._project, task.cwd)
         tools, functions = self._tools(task, profile)
         granted = [tool.spec for tool in functions.values()]
-        granted += [asking_tool().spec] if self._questions else []
+        granted += [asking_tool().spec] if self._terms.questions else []
         schema = None
         if task.schema is not None:
             schema = self._once(structured.checked_schema, task.schema, key=repr(task.schema))
             granted.append(structured.output_tool(schema).spec)
+        if task.verify and "bash" not in tools and not self._terms.rights.any_command:
+            raise RetinueError(
+                "verify is a shell command, and this task has no shell; drop it, or use an agent with bash"
+            )
         workspace, verify = self._workspace(task, profile, project, can_write(tools))
         system, readable = self._once(self._system, profile, task.system_prompt, project, "read" in tools, workspace)
         at_home = project.root == self._engine.places.project.root
@@ -110,7 +115,7 @@ class Preparation:
             workspace=workspace,
             furnishing=self._config.workspace if workspace == "isolated" and at_home else Furnishing(),
             sandbox=self._config.sandbox,
-            keep=self._keep,
+            keep=self._terms.keep,
             verify=verify,
             verify_seconds=self._config.verify_seconds,
             repairs=self._config.repairs,
@@ -151,7 +156,9 @@ class Preparation:
         if source is None:
             return task, None, []
         if source.lower().endswith(".jsonl"):
-            return task, None, self._once(read_transcript, engine.places.project.cwd / os.path.expanduser(source))
+            path = Path(os.path.realpath(engine.places.project.cwd / os.path.expanduser(source)))
+            self._terms.rights.folder_of(path)
+            return task, None, self._once(read_transcript, path)
         record = engine.find_agent_run(source)
         history = [] if task.fork_from is None else engine.store.transcripts.through(record.agent or "", record.id)
         earlier = self._engine.job_of(record.id)
@@ -164,7 +171,7 @@ class Preparation:
                 model=task.model or earlier.launch.models[0],
                 thinking=task.thinking or (None if task.model else earlier.launch.thinking),
                 system_prompt=task.system_prompt or earlier.system_prompt,
-                tools=earlier.launch.tools if task.tools is None else task.tools,
+                tools=[*filter(self._terms.rights.allows, earlier.launch.tools)] if task.tools is None else task.tools,
             )
         return task, record, history
 
@@ -182,13 +189,13 @@ class Preparation:
         project = here if cwd is None else Project.at(here.cwd / os.path.expanduser(cwd))
         if well_formed(str(project.cwd)) != str(project.cwd):
             raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
-        return project
+        return self._terms.rights.narrowed(project)
 
     def _workspace(self, task: Task, profile: Profile, project: Project, writes: bool) -> tuple[Where, str | None]:
         """Where the task works, and the command that checks its work."""
-        where = task.workspace or profile.workspace or ("isolated" if self._keep else "shared")
+        where = task.workspace or profile.workspace or ("isolated" if self._terms.keep else "shared")
         if where == "isolated" and not (project.root / ".git").exists():
-            if task.workspace or self._keep:
+            if task.workspace or self._terms.keep:
                 raise RetinueError(
                     f"isolated needs a Git repository, and {project.cwd} is not in one; run `git init`, or use scratch"
                 )
@@ -196,7 +203,7 @@ class Preparation:
                 f'"{profile.name}" prefers a private checkout, but this is no Git repository, so it works in place'
             )
             where = "shared"
-        if self._keep and where == "shared" and writes:
+        if self._terms.keep and where == "shared" and writes:
             raise RetinueError(
                 "keep leaves isolated work on a branch, but this task is shared; use the isolated workspace"
             )
@@ -204,13 +211,20 @@ class Preparation:
         usual = self._config.verify if writes and at_home and where != "scratch" else None
         # An empty command switches off the profile's and the project's.
         verify = next((command for command in (task.verify, profile.verify) if command is not None), usual)
+        verify = None if self._terms.rights.ceiling == "read" else verify
         # A reader needs no copy, unless what it should read is on a branch.
-        needs_place = writes or verify or (self._keep and task.depends_on)
+        needs_place = writes or verify or (self._terms.keep and task.depends_on)
         return where if needs_place else "shared", well_formed(verify) if verify and verify.strip() else None
 
     def _tools(self, task: Task, profile: Profile) -> tuple[tuple[str, ...], dict[str, Tool]]:
+        rights = self._terms.rights
         if task.tools is None:
-            return profile.tools, {}
+            tools = tuple(filter(rights.allows, profile.tools))
+            if tools != profile.tools:
+                self._notes.append(
+                    f'"{profile.name}" runs without the tools that are above the {rights.ceiling} ceiling'
+                )
+            return tools, {}
         named, functions = set(), dict[str, Tool]()
         for each in task.tools:
             if not isinstance(each, str):
@@ -224,6 +238,8 @@ class Preparation:
                 raise RetinueError(
                     f'"{name}" is above the {profile.ceiling} ceiling of "{profile.name}"; use another agent'
                 )
+            elif not rights.allows(name):
+                raise RetinueError(f'"{name}" is above the {rights.ceiling} ceiling that was set for you; leave it out')
             else:
                 named.add(name)
         return tuple(name for name in CODING_TOOLS if name in named), functions

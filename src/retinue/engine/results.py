@@ -1,5 +1,9 @@
 """Results, read from the store, so that they are the same in every process."""
 
+import msgspec
+
+from retinue.engine.specs import Program
+from retinue.redaction import Redactor
 from retinue.store.runs import Record
 from retinue.store.store import Store
 from retinue.types import RESUMABLE, RunResult, State, TaskResult, Work
@@ -17,7 +21,7 @@ def chosen(store: Store, task: Record) -> Record:
     return task if task.agent else max(store.runs.children(task.id), key=merit)
 
 
-def task_result(store: Store, record: Record) -> TaskResult:
+def task_result(store: Store, record: Record, redactor: Redactor | None) -> TaskResult:
     best = chosen(store, record)
     report = store.runs.report(best.id)
     work, notes = report.work or Work(), [*report.notes]
@@ -29,16 +33,20 @@ def task_result(store: Store, record: Record) -> TaskResult:
         notes.append(f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}")
     agents = [best] if best is record else store.runs.children(record.id)
     questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
+    question = next(filter(None, questions), None)
     if record.state.settled and (unread := store.mail.undelivered_count(best.id)):
         later = "; resuming delivers them" if record.state in RESUMABLE else ""
         notes.append(f"steers that were not applied, because it stopped first: {unread}{later}")
+    output, data = redactor.data((report.output, report.data)) if redactor else (report.output, report.data)
+    if data != report.data:
+        notes.append("its data holds what looks like a secret, which is shown as [redacted]")
     ref = work.branch or f"refs/retinue/{best.id}/proposal"
     return TaskResult(
         id=record.name,
         state=record.state,
         reason=_reason(record),
-        output=report.output,
-        data=report.data,
+        output=output,
+        data=data,
         files=list(report.files),
         landing=report.landing,
         usage=record.usage,
@@ -47,7 +55,8 @@ def task_result(store: Store, record: Record) -> TaskResult:
         agent=best.profile,
         model=best.model,
         turns=record.turns,
-        question=next((question.text for question in questions if question), None),
+        question=question.text if question else None,
+        question_id=question.id if question else None,
         ref=ref if work.proposal and not work.landed else None,
         patch=report.patch,
         checkout=work.checkout,
@@ -55,20 +64,22 @@ def task_result(store: Store, record: Record) -> TaskResult:
     )
 
 
-def run_result(store: Store, record: Record, *, with_tasks: bool = True) -> RunResult:
+def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_tasks: bool = True) -> RunResult:
     """A task's own run is shown as a batch of one."""
     tasks = [] if not with_tasks else [record] if record.parent else store.runs.children(record.id)
+    spec = msgspec.json.decode(store.runs.spec(record.root), type=Program) if with_tasks else Program()
     return RunResult(
         id=record.id,
         state=record.state,
         reason=_reason(record),
         usage=record.usage,
-        tasks=[task_result(store, task) for task in tasks],
+        tasks=[task_result(store, task, redactor) for task in tasks],
         title=record.title,
         cwd=record.cwd,
         created=record.created,
         finished=record.finished,
         notes=[] if record.parent else list(store.runs.report(record.id).notes),
+        token_budget=spec.budget.token_budget,
     )
 
 

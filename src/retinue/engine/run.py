@@ -29,6 +29,7 @@ class Run:
         self.id = record.id
         self.name = record.name
         self.agent = record.agent
+        self.holder = record.holder
         self.draft = draft
         self.parent = parent
         self.children: list[Run] = []
@@ -90,12 +91,17 @@ class Run:
     def paused(self) -> bool:
         return not self._unpaused.is_set()
 
+    def is_paused_now(self) -> bool:
+        """This does not wait for the next poll, so nothing starts once a pause has been acknowledged."""
+        self.engine.changes.catch_up()
+        return self.paused
+
     def set_paused(self, paused: bool) -> None:
         if paused:
             self._unpaused.clear()
         else:
             self._unpaused.set()
-        if self.children and self.state in (State.RUNNING, State.WAITING):  # a program has no turn to finish
+        if not self.agent and self.state in (State.RUNNING, State.WAITING):  # a program has no turn to finish
             self.enter(*((State.WAITING, "paused") if paused else (State.RUNNING,)))
 
     async def unpaused(self) -> None:
@@ -126,16 +132,14 @@ class Run:
                     run._store_state(run.state, run.reason)
 
     def update(self, **changes: Any) -> None:
-        """Reports are for showing, so they are stored redacted, by the process that knows the keys."""
-        self.report = report = replace(self.report, **changes)
-        shown = self.engine.redactor.data({"output": report.output, "data": report.data, "notes": report.notes})
-        self.engine.store.runs.set_report(self.id, replace(report, **shown))
+        self.report = replace(self.report, **changes)
+        self.engine.store.runs.set_report(self.id, self.report)
 
     def note(self, text: str) -> None:
         """Add something that whoever reads the result should know."""
         if self.state.settled:  # its work may have been applied or discarded since
             self.report = self.engine.store.runs.report(self.id)
-        if (text := well_formed(text)) not in self.report.notes:
+        if (text := self.engine.redactor.text(well_formed(text))) not in self.report.notes:
             self.update(notes=(*self.report.notes, text))
             self.emit("note", text)
 

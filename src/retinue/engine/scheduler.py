@@ -41,6 +41,9 @@ class Scheduler:
             key, cap = model, self._caps.models.get(model) or self._caps.default or self._cap
         return self._lanes.get(key) or self._lanes.setdefault(key, Lane(cap))
 
+    def has_room(self) -> bool:
+        return self.running < self._cap
+
     async def acquire(self, lane: Lane) -> None:
         ticket = next(self._tickets)
         lane.queue[ticket] = granted = asyncio.get_running_loop().create_future()

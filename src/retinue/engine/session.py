@@ -1,7 +1,5 @@
-"""The engine's side of an agent at work: its slot, and the link that records what it does."""
+"""The engine's side of an agent at work: the link that records what it does."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from retinue.agent.course import Course
 from retinue.agent.history import closings
 from retinue.agent.protocol import Directive, prompts
 from retinue.engine.run import Run
+from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Workplace
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
@@ -24,7 +23,7 @@ from retinue.types import EventKind, Outcome, State
 
 
 class Session:
-    def __init__(self, run: Run, place: Workplace) -> None:
+    def __init__(self, run: Run, place: Workplace, slot: Slot) -> None:
         assert run.agent
         self.run = run
         self.job = run.job
@@ -33,39 +32,9 @@ class Session:
         self._agent = run.agent
         self._engine = run.engine
         self._store = run.engine.store
-        self._model = self.job.launch.models[0]
-        self._has_slot = self._uncounted = False
-        self._lane = run.engine.scheduler.lane(self._model)
-
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        await self._take_slot()
-        try:
-            yield
-        finally:
-            self._give_up_slot()
-
-    async def _take_slot(self) -> None:
-        while not self._has_slot or self.run.paused:
-            self._give_up_slot()
-            await self.run.unpaused()
-            await self._engine.scheduler.acquire(self._lane)
-            self._has_slot = True
-
-    def _give_up_slot(self) -> None:
-        if self._has_slot:
-            self._has_slot = False
-            self._engine.scheduler.release(self._lane)
-
-    @asynccontextmanager
-    async def _waiting(self, reason: str) -> AsyncIterator[None]:
-        """Every wait gives its slot up, so that no cap can turn waiting into deadlock."""
-        self.run.enter(State.WAITING, reason)
-        self._give_up_slot()
-        yield
-        self.run.enter(State.WAITING, "paused" if self.run.paused else "a free slot")
-        await self._take_slot()
-        self.run.enter(State.RUNNING)
+        self._model: str | None = None
+        self._uncounted = False
+        self._slot = slot
 
     @property
     def has_begun(self) -> bool:
@@ -82,9 +51,12 @@ class Session:
         self._root = site.root
         transcript = self._store.transcripts.of_agent(self._agent)
         for result in closings(transcript):
-            # A question is the one call that is safe to make again.
-            if opening is None and (question := self._store.mail.question(self.run.id, self._key(result.call_id))):
+            # A question is the one call that is safe to make again. A follow-up does not wait for its answer.
+            question = self._store.mail.question(self.run.id, self._key(result.call_id))
+            if question and (question.answer or not opening):
                 result = replace(await self._ask(result.call_id, question.text), call_id=result.call_id)
+            elif question:
+                self._store.mail.answer(self.run.id, result.text)
             await self.record(result)
             transcript.append(result)
         if self.run.report.renewed and Course.of(self.job.launch, transcript).is_spent:
@@ -94,7 +66,8 @@ class Session:
             transcript += [opening] if opening else []
         while True:
             outcome = await self._engine.executor(self.job.launch, site, transcript, self)
-            if outcome.state is not State.COMPLETED or not self._mail(last=True):
+            could_go_on = outcome.state is State.COMPLETED and not self.run.over_budget(Budget.stops_running)
+            if not (could_go_on and self._mail(last=True)):
                 return outcome
             transcript = self._store.transcripts.of_agent(self._agent)
 
@@ -102,7 +75,7 @@ class Session:
         """Give the agent something to do, and change its report in the same transaction."""
         with self._store.transaction:
             if message:
-                self._store.transcripts.append(self._agent, self.run.id, encoded(message))
+                self._engine.append(self._agent, self.run.id, encoded(message))
             self._store.runs.set_listening(self.run.id, True)
             if any(getattr(self.run.report, name) != value for name, value in changes.items()):
                 self.run.update(**changes)
@@ -116,7 +89,7 @@ class Session:
             letters = store.mail.undelivered(self.run.id)
             messages = tuple(UserMessage(prompts("steer", text=letter.text), "mail") for letter in letters)
             for message in messages:
-                store.transcripts.append(self._agent, self.run.id, encoded(message))
+                self._engine.append(self._agent, self.run.id, encoded(message))
             store.mail.mark_delivered(letters)
             store.runs.set_listening(self.run.id, bool(letters) or not last)
         return messages
@@ -141,7 +114,7 @@ class Session:
 
     def _write(self, message: Message, body: str) -> None:
         run = self.run
-        self._store.transcripts.append(self._agent, run.id, body)
+        self._engine.append(self._agent, run.id, body)
         match message:
             case Summary():
                 run.charge(message.usage, turns=0)
@@ -156,8 +129,8 @@ class Session:
                 self._place.add_files([path.removeprefix(f"{self._root}/")])
 
     async def checkpoint(self) -> Directive:
-        if self.run.paused:
-            async with self._waiting("paused"):
+        if self.run.is_paused_now():
+            async with self._slot.waiting("paused"):
                 await self.run.unpaused()
         if reason := self.run.over_budget(Budget.stops_running):
             return Directive(stop=reason)
@@ -177,11 +150,11 @@ class Session:
         question = self._engine.redactor.text(question)
         with self._store.transaction:
             mail.ask(run.lineage[-1].id, run.id, key, question)
-        async with self._waiting(f"question: {one_line(question, 300)}"):
+        async with self._slot.waiting(f"question: {one_line(question, 300)}"):
             answer = await self._engine.changes.until(lambda: mail.question(run.id, key, answered=True))
         assert answer and answer.answer
         return ToolResult(answer.answer)
 
     def _key(self, call_id: str) -> str:
         """Some servers use the same call ids in every turn."""
-        return f"{self._store.runs.get(self.run.id).turns}:{call_id}"
+        return f"{self._store.transcripts.reply_count(self._agent)}:{call_id}"

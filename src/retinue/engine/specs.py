@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from retinue.agent.protocol import Launch
+from retinue.engine.terms import Terms
 from retinue.tools.tool import Tool
 from retinue.tools.toolbox import can_write
 from retinue.types import Amount, Count, Furnishing, Json, Usage, Where
@@ -76,9 +77,10 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
 
 
 class Program(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="program"):
-    """The spec of a run whose body starts other runs. The engine reads only its budget."""
+    """The spec of a run whose body starts other runs."""
 
     budget: Budget = Budget()
+    terms: Terms = Terms()
     options: Json = {}
     # What its caller asked for, so that a resume can do the same.
     max_concurrent: int | None = None

@@ -42,7 +42,7 @@ def _salvage(engine: "Engine", record: Record) -> None:
     if not report.output:
         replies = engine.store.transcripts.replies_since(None, [record])[1]
         said = next((reply.text for _, reply in reversed(replies) if reply.text.strip()), "")
-        runs.set_report(record.id, report := replace(report, output=engine.redactor.text(said)))
+        runs.set_report(record.id, report := replace(report, output=said))
     try:
         for slot in pool.slots(engine.places.state) if report.work else ():
             if (

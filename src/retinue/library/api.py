@@ -5,9 +5,10 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import msgspec
+from msgspec.structs import replace
 
 from retinue.config.places import Places
 from retinue.config.trust import Trust
@@ -15,16 +16,17 @@ from retinue.documents import read_text
 from retinue.engine import admission, retention
 from retinue.engine.engine import Engine
 from retinue.engine.hosts import take_notices
-from retinue.engine.results import run_result
+from retinue.engine.results import run_result, task_result
 from retinue.engine.specs import Budget, Program
-from retinue.errors import RetinueError
+from retinue.engine.terms import Terms
+from retinue.errors import RetinueError, unknown
 from retinue.library.handles import Batch
 from retinue.library.starting import Hosted, launch, owning
 from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
-from retinue.types import Cleanup, Notices, RunResult, Task, TaskResult, Where
+from retinue.types import Cleanup, Notices, RunResult, Task, TaskResult, Totals, Where
 
 
 @asynccontextmanager
@@ -74,14 +76,15 @@ class Retinue:
         max_cost: float | None = None,
         questions: bool = True,
         detach: bool = False,
+        terms: Terms = Terms(),
     ) -> Batch:
         """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts.
 
         With `questions`, its agents may ask, and then wait for `answer`. With `detach`, a process of its own runs it.
         """
         core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
-        options = batch.Options(brief, workspace, keep, questions)
-        draft = batch.draft_batch(core, tasks, options, Budget(token_budget, max_tokens, max_cost))
+        terms = replace(terms, brief=brief, workspace=workspace, keep=keep, questions=questions)
+        draft = batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost))
         with owning(core, detach) as owner:
             if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
                 raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
@@ -89,17 +92,23 @@ class Retinue:
             launch(core, owner, runs[0][0].id, lambda: runs)
         return Batch(core, runs[0][0].id, Hosted.of(runs))
 
-    async def wait_any(self, runs: Sequence[Batch | str], timeout: float | None = None) -> RunResult | None:
+    async def wait_any(
+        self, runs: Sequence[Batch | str], timeout: float | None = None, *, or_question: bool = False
+    ) -> RunResult | None:
         """The result of the first of these to settle, or None if none has within `timeout`. None is disturbed."""
         batches = [self.get(run) if isinstance(run, str) else run for run in runs]
         if not batches:
             raise RetinueError("there is no run to wait for; give at least one")
-        first = await self.core.changes.until(lambda: next((b for b in batches if b.has_settled()), None), timeout)
-        return await first.wait() if first else None
 
-    async def notices(self, timeout: float | None = 0) -> Notices:
+        def ready() -> Batch | None:
+            return next((each for each in batches if each.has_settled() or (or_question and each.is_asking())), None)
+
+        first = await self.core.changes.until(ready, timeout)
+        return first.result() if first else None
+
+    async def notices(self, timeout: float | None = 0, *, most: int | None = None) -> Notices:
         """What this host has not been told, once. With a `timeout`, or None for no limit, it waits for something."""
-        return await take_notices(self.core, timeout)
+        return await take_notices(self.core, timeout, most)
 
     @asynccontextmanager
     async def as_when_started(self, run: Batch, max_concurrent: int | None = None) -> AsyncIterator["Retinue"]:
@@ -116,10 +125,33 @@ class Retinue:
         """Any stored run, by its id or the start of it."""
         return Batch(self.core, self.core.find(run_id).id)
 
-    def runs(self, limit: int = 100) -> list[RunResult]:
-        """Root runs, newest first, without their tasks."""
+    def runs(self, limit: int = 100, *, own: bool = False) -> list[RunResult]:
+        """Root runs, newest first, without their tasks. With `own`, only this host's."""
+        core = self.core
+        core.recover()
+        roots = core.store.runs.roots(limit, core.host.id if own else None)
+        return [run_result(core.store, record, None, with_tasks=False) for record in roots]
+
+    def sessions(self) -> dict[str, TaskResult]:
+        """This host's named conversations, each with its latest task."""
+        core = self.core
+        core.recover()
+        return {
+            record.session or "": task_result(core.store, record, core.viewer())
+            for record in core.store.runs.sessions(core.host.id)
+        }
+
+    async def close_session(self, name: str) -> None:
+        """Cancel a session's task if it has one, and free the name. Its runs can still be read."""
+        if (latest := self.core.store.runs.latest_in(self.core.host.id, name)) is None:
+            raise unknown("session", name, self.sessions())
+        await self.get(latest).cancel()
+        self.core.store.runs.close_session(self.core.host.id, name)
+
+    def stats(self, by: Literal["model", "profile", "day"] = "model") -> list[Totals]:
+        """Cost, time and failures of every task that was ever run here, pruned ones included."""
         self.core.recover()
-        return [run_result(self.core.store, record, with_tasks=False) for record in self.core.store.runs.roots(limit)]
+        return self.core.store.telemetry.totals(by)
 
     async def gc(self) -> Cleanup:
         """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""

@@ -14,6 +14,7 @@ from retinue.engine import admission, control, following
 from retinue.engine.engine import Engine
 from retinue.engine.results import run_result, task_result
 from retinue.engine.specs import Budget
+from retinue.engine.terms import Rights
 from retinue.errors import RetinueError, StoreError
 from retinue.library.starting import Hosted, launch, owning
 from retinue.store.runs import Record
@@ -35,8 +36,8 @@ class _Handle(ABC, Generic[R]):
         self._hosted = hosted or Hosted()
 
     @abstractmethod
-    def result(self) -> R:
-        """How things stand now."""
+    def result(self, *, exact: bool = False) -> R:
+        """How things stand now. Secrets are redacted unless `exact`."""
 
     @property
     def is_own(self) -> bool:
@@ -49,6 +50,12 @@ class _Handle(ABC, Generic[R]):
         if fault := self._engine.fault_of(self.id):
             raise fault
         return self._engine.store.runs.get(self.id).state.settled and not self._engine.is_being_salvaged(self.id)
+
+    def is_asking(self) -> bool:
+        return self._engine.store.mail.is_asking(self.id)
+
+    def check_rights(self, rights: Rights) -> None:
+        control.check_rights(self._engine, self._record(), rights)
 
     async def wait(self, timeout: float | None = None) -> R:
         """The result once it has settled, or as it stands after `timeout`. The run is not disturbed either way."""
@@ -80,15 +87,15 @@ class _Handle(ABC, Generic[R]):
 
         record = self._engine.find_agent_run(self.id)
         transcript = self._engine.store.transcripts.through(record.agent or "", record.id)
-        return b"".join(export(transcript, None if exact else self._engine.redactor))
+        return b"".join(export(transcript, None if exact else self._engine.viewer()))
 
     async def steer(self, text: str, *, key: str | None = None, everyone: bool = False) -> Receipt:
         """Tell the task that is at work something before its next turn. Sending the same `key` again is safe."""
         return control.steer(self._engine, self._record(), text, key, everyone)
 
-    async def answer(self, text: str) -> str:
+    async def answer(self, text: str, question_id: str | None = None) -> str:
         """Answer the task that has asked a question. Gives its id."""
-        return control.answer(self._engine, self._record(), text)
+        return control.answer(self._engine, self._record(), text, question_id)
 
     async def pause(self) -> None:
         """Let the turns that are under way finish, and start no more until `resume`."""
@@ -112,7 +119,9 @@ class _Handle(ABC, Generic[R]):
         """
         engine, hosted = self._engine, self._hosted
         budget = convert(msgspec.structs.asdict(Budget(token_budget, max_tokens, max_cost)), Budget)
-        if control.set_paused(engine, record := self._record(), False):
+        if not (record := self._record()).state.settled and budget != Budget():
+            raise RetinueError(f"{self.id} is still at work; to change its budget, interrupt it and then resume it")
+        if control.set_paused(engine, record, False):
             return True
         hosted.functions |= {tool.spec.name: tool for tool in map(from_function, tools)}
         await engine.changes.until(lambda: not engine.is_being_salvaged(record.root))
@@ -128,12 +137,12 @@ class _Handle(ABC, Generic[R]):
 
     async def interrupt(self, timeout: float | None = None) -> R:
         """Stop for now. Returns once its processes have ended, or after `timeout`."""
-        self._stop(State.INTERRUPTED)
+        self.stop(State.INTERRUPTED)
         return await self.wait(timeout)
 
     async def cancel(self, timeout: float | None = None) -> R:
         """Stop for good. Returns once its processes have ended, or after `timeout`."""
-        self._stop(State.CANCELLED)
+        self.stop(State.CANCELLED)
         await self.wait(timeout)
         control.give_up(self._engine, self._record())
         return self.result()
@@ -141,7 +150,7 @@ class _Handle(ABC, Generic[R]):
     async def diff(self, *, exact: bool = True) -> bytes:
         """What its isolated tasks changed, as a patch. One that is not `exact` is redacted, and may not apply."""
         patch = await self._proposals().diff()
-        return patch if exact else self._engine.redactor.text(patch.decode(errors="replace")).encode()
+        return patch if exact else self._engine.viewer().text(patch.decode(errors="replace")).encode()
 
     async def apply(self) -> dict[str, str | None]:
         """Land its kept work, without `verify`. Gives, for each task, None or why it did not land."""
@@ -154,10 +163,12 @@ class _Handle(ABC, Generic[R]):
     async def discard(self) -> list[str]:
         """Delete its work that has not landed. If it was interrupted, it is then cancelled."""
         discarded = await self._proposals().discard()
-        control.give_up(self._engine, self._record())
+        if (record := self._record()).state is State.INTERRUPTED:
+            control.give_up(self._engine, record)
         return discarded
 
-    def _stop(self, state: State) -> None:
+    def stop(self, state: State) -> None:
+        """Ask it to stop as cancelled or interrupted, and do not wait."""
         try:
             control.request_stop(self._engine, self._record(), state)
         except StoreError:  # a full disk must not keep an owner from stopping
@@ -181,19 +192,24 @@ class _Handle(ABC, Generic[R]):
 
 
 class TaskHandle(_Handle[TaskResult]):
-    def result(self) -> TaskResult:
-        return self._typed(task_result(self._engine.store, self._record()))
+    def result(self, *, exact: bool = False) -> TaskResult:
+        return self._typed(task_result(self._engine.store, self._record(), None if exact else self._engine.viewer()))
 
 
 class Batch(_Handle[RunResult]):
     def __getitem__(self, task_id: str) -> TaskHandle:
         return TaskHandle(self._engine, self._engine.find(f"{self.id}/{task_id}").id, self._hosted)
 
-    def result(self) -> RunResult:
-        """How things stand now. When its own host reads a settled run, no notice is left to deliver."""
+    def result(self, *, exact: bool = False) -> RunResult:
+        """How things stand now. When its own host reads a result or a question, no notice is left to deliver."""
         engine, record = self._engine, self._record()
         if record.unread and record.host == engine.host.id:
             with suppress(StoreError):  # a result can be read from a store that cannot be written
                 engine.store.runs.mark_read(record.id)
-        result = run_result(engine.store, record)
+        result = run_result(engine.store, record, None if exact else engine.viewer())
+        if record.host == engine.host.id and (
+            asking := [task.question_id for task in result.tasks if task.question_id]
+        ):
+            with suppress(StoreError):
+                engine.store.mail.mark_told(asking)
         return replace(result, tasks=[self._typed(task) for task in result.tasks])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from retinue.errors import RetinueError, unknown
+from retinue.errors import MissingKey, RetinueError, unknown
 from retinue.models.protocol import Provider
 
 BUILT_IN = {
@@ -64,7 +64,7 @@ def find_endpoint(name: str, providers: Mapping[str, Provider], env: Mapping[str
         return Endpoint(name, provider, model, None)
     key = (env.get(variable) or env.get(_OTHER_KEY_NAME.get(variable, ""), "")).strip()
     if not key:
-        raise RetinueError(f'model "{name}" needs a key; set the environment variable {variable}')
+        raise MissingKey(f'model "{name}" needs a key; set the environment variable {variable}')
     if not (key.isascii() and key.isprintable()):
         raise RetinueError(f"{variable} holds characters that no key has; set it again")
     return Endpoint(name, provider, model, key)

@@ -88,6 +88,8 @@ class _Keeper:
         self._channel.setblocking(False)
         self._unread = b""
         self._group: int | None = None
+        # Those that may still have members, in case the keeper is killed.
+        self._groups: list[int] = []
 
     async def start(self, order: bytes, output: int) -> None:
         socket.send_fds(self._channel, [len(order).to_bytes(4)], [output])
@@ -118,7 +120,8 @@ class _Keeper:
                 pass
         self._channel.close()
         if await asyncio.to_thread(self._process.wait) < 0:
-            self._signal(signal.SIGKILL)
+            for group in self._groups:
+                _signal_group(group, signal.SIGKILL)
 
     async def _exit_status(self) -> int:
         while True:
@@ -132,6 +135,7 @@ class _Keeper:
                 self._group = None
                 return int(number)
             self._group = int(number)
+            self._groups = [*(group for group in self._groups if _signal_group(group, 0)), self._group]
 
     def _signal(self, number: int) -> None:
         _signal_group(self._group, number)
@@ -147,10 +151,12 @@ def outwait(folder: Path, seconds: float = 6) -> None:
             time.sleep(0.01)
 
 
-def _signal_group(group: int | None, number: int) -> None:
-    if group:
-        with suppress(OSError):
+def _signal_group(group: int | None, number: int) -> bool:
+    with suppress(OSError):
+        if group:
             os.killpg(group, number)
+            return True
+    return False
 
 
 @cache

@@ -10,10 +10,9 @@ from msgspec import Struct
 from retinue.documents import convert
 from retinue.errors import RetinueError
 from retinue.profiles.frontmatter import split
-from retinue.tools.toolbox import CODING_TOOLS, READERS, canonical
-from retinue.types import Limits, Thinking, Where
+from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, canonical
+from retinue.types import Ceiling, Limits, Thinking, Where
 
-_CEILINGS = {"read": READERS, "write": (*READERS, "edit", "write"), "exec": CODING_TOOLS}
 # Folded keys, and the field that each sets.
 _KEYS = {
     "name": "name",
@@ -51,7 +50,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     shadows: tuple[str, ...] = ()
     tools: tuple[str, ...] = CODING_TOOLS
     unknown_tools: tuple[str, ...] = ()
-    ceiling: Literal["read", "write", "exec"] = "exec"
+    ceiling: Ceiling = "exec"
     # The first that is available runs.
     models: tuple[str, ...] = ()
     thinking: Thinking | None = None
@@ -68,7 +67,7 @@ class Profile(Struct, frozen=True, kw_only=True):
         return f'the agent "{self.name}" names unknown tools, which are left out: {unknown}' if unknown else None
 
     def allows(self, tool: str) -> bool:
-        return tool in _CEILINGS[self.ceiling]
+        return tool in CEILINGS[self.ceiling]
 
 
 def parse_profile(text: str, path: Path) -> Profile:
@@ -92,7 +91,7 @@ def parse_profile(text: str, path: Path) -> Profile:
     # `Bash(rm:*)` bars part of a tool, which cannot be enforced, so it bars the whole.
     removed = {canonical(name.partition("(")[0]) for name in barred}
     allowed = {*map(canonical, wanted)} - removed
-    fields["tools"] = [t for t in _CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
+    fields["tools"] = [t for t in CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
     fields["unknown_tools"] = [name for name in wanted if not canonical(name)]
     return convert(fields, Profile)
 

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.documents import blamed_on, convert
@@ -17,11 +16,13 @@ from retinue.engine.ordering import task_order
 from retinue.engine.preparation import Preparation
 from retinue.engine.run import Run
 from retinue.engine.specs import Budget, Draft, Job, Program
+from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.programs.attempts import draft_attempts, run_attempts
 from retinue.programs.task import Context, do_task
+from retinue.store.runs import Record
 from retinue.texts import well_formed
-from retinue.types import Outcome, State, Task, Where
+from retinue.types import Outcome, State, Task
 
 MAX_TASKS = 10_000
 # A batch takes the first of these states that any of its tasks has.
@@ -29,27 +30,17 @@ _WORST_FIRST = (State.INTERRUPTED, State.FAILED, State.CANCELLED, State.PARTIAL,
 _TAKING_TURNS = "these tasks can write to one tree, so they take turns; the isolated workspace would run them together"
 
 
-class Options(Struct, frozen=True, omit_defaults=True):
-    brief: str | None = None
-    # For tasks that name none.
-    workspace: Where | None = None
-    # Leave isolated work on a branch, and not in the tree.
-    keep: bool = False
-    # Offer `ask_parent`: someone may be there to answer.
-    questions: bool = False
-
-
-def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget: Budget) -> Draft:
+def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Budget) -> Draft:
     """Check the whole batch. Nothing is stored or started."""
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
-    budget, options = convert(msgspec.structs.asdict(budget), Budget), convert(msgspec.structs.asdict(options), Options)
-    preparation, drafts = Preparation(engine, keep=options.keep, questions=options.questions), dict[str, Draft]()
+    budget, terms = convert(msgspec.structs.asdict(budget), Budget), convert(msgspec.to_builtins(terms), Terms)
+    preparation, drafts = Preparation(engine, terms), dict[str, Draft]()
     for number, task in enumerate(tasks, 1):
         name = _name_of(task, number)
         if name in drafts:
             raise RetinueError(f'two tasks have the id "{name}"; give each its own')
-        task = replace(task, workspace=task.workspace or options.workspace)
+        task = replace(task, workspace=task.workspace or terms.workspace)
         with blamed_on(name):
             drafts[name] = (
                 preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
@@ -65,7 +56,7 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], options: Options, budget:
         cwd=str(engine.places.project.cwd),
         spec=Program(
             budget=budget,
-            options={"brief": options.brief and well_formed(options.brief)},
+            terms=replace(terms, brief=terms.brief and well_formed(terms.brief)),
             max_concurrent=engine.overrides.get("max_concurrent"),
         ),
         children=tuple(drafts.values()),
@@ -93,7 +84,7 @@ async def run_batch(batch: Run) -> Outcome:
     authors: dict[tuple[str, str], Run] = {}
     for name in task_order({name: job.depends_on for name, job in jobs.items()}):
         task, job = tasks[name], jobs[name]
-        context = Context(batch.draft.spec.options["brief"], [tasks[need] for need in job.depends_on], asyncio.Event())
+        context = Context(batch.draft.spec.terms.brief, [tasks[need] for need in job.depends_on], asyncio.Event())
         if job.claims or (job.workspace == "isolated" and not job.keep):
             lines[trees[job.root]].append((task, context.turn))
         task.start(partial(_run_task, context=context, authors=authors))
@@ -102,7 +93,7 @@ async def run_batch(batch: Run) -> Outcome:
             group.create_task(_usher(line))
     for task in batch.children:
         await task.wait()
-    return _summary(batch.children)
+    return summary(batch.engine.store.runs.children(batch.id))
 
 
 def _outermost(roots: set[str]) -> dict[str, str]:
@@ -127,7 +118,7 @@ async def _run_task(task: Run, context: Context, authors: dict[tuple[str, str], 
                 State.SKIPPED, f"its dependency {need.name} is {need.state}" + (f": {cause}" if cause else "")
             )
     try:
-        return await (run_attempts if task.children else do_task)(task, context)
+        return await (do_task if task.agent else run_attempts)(task, context)
     finally:
         if (job := _job_of(task)).workspace != "scratch":
             _note_overlaps(task, job.root, authors)
@@ -146,7 +137,7 @@ def _note_overlaps(task: Run, root: str, authors: dict[tuple[str, str], Run]) ->
         other.note(f"overlap: {task.name} also changed {listed}")
 
 
-def _summary(tasks: list[Run]) -> Outcome:
+def summary(tasks: Sequence[Record]) -> Outcome:
     counts = Counter(task.state for task in tasks)
     worst = next((state for state in _WORST_FIRST if counts[state]), None)
     if worst is None:
@@ -163,4 +154,4 @@ def _job(draft: Draft) -> Job:
 
 
 def _job_of(task: Run) -> Job:
-    return (task.children[0] if task.children else task).job
+    return (task if task.agent else task.children[0]).job

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from retinue.agent.protocol import prompts
 from retinue.engine.run import Run
 from retinue.engine.session import Session
+from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Setback, Workplace
 from retinue.messages import UserMessage
@@ -38,7 +39,8 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
     if task.job.claims:
         await context.turn.wait()
     place = _workplace(task, context, referee)
-    session = Session(task, place)
+    slot = Slot(task)
+    session = Session(task, place, slot)
     outcome: Outcome | None = None
     setback: Setback | None = None
     try:
@@ -47,7 +49,11 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
             landed = task.report.work is not None and task.report.work.landed
             if landed and (outcome := session.conclusion()):  # just before a crash
                 return outcome
-            result = await _converse(session, place, context)
+            try:
+                await slot.take()
+                result = await _converse(session, place, context)
+            finally:
+                slot.give_up()
             if result.state is not State.COMPLETED:
                 return (outcome := result)
             task.update(output=result.output, data=result.data)
@@ -69,18 +75,17 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
 
 async def _converse(session: Session, place: Workplace, context: Context) -> Outcome:
     task = session.run
-    async with session.slot():
-        opening = None
-        if not session.has_begun:
-            if reason := task.over_budget(Budget.stops_starting):
-                return Outcome(State.SKIPPED, reason)
-            opening = UserMessage(_opening(task, context))
-        task.enter(State.RUNNING)
-        site = await place.enter()
-        try:
-            return await session.converse(site, opening)
-        finally:
-            await uninterrupted(place.exit())
+    opening = None
+    if not session.has_begun:
+        if reason := task.over_budget(Budget.stops_starting):
+            return Outcome(State.SKIPPED, reason)
+        opening = UserMessage(_opening(task, context))
+    task.enter(State.RUNNING)
+    site = await place.enter()
+    try:
+        return await session.converse(site, opening)
+    finally:
+        await uninterrupted(place.exit())
 
 
 def _workplace(task: Run, context: Context, referee: "Referee | None") -> Workplace:

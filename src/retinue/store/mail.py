@@ -15,6 +15,10 @@ class Letter(Struct, frozen=True, array_like=True):
     answer: str | None
     delivered: float | None
 
+    @property
+    def id(self) -> str:
+        return f"q{self.seq}"
+
 
 class Mail:
     def __init__(self, database: Database) -> None:
@@ -36,6 +40,15 @@ class Mail:
     def mark_delivered(self, letters: list[Letter]) -> None:
         self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
 
+    def forward(self, earlier: str, root: str, run_id: str) -> None:
+        """What a run did not live to read goes to the one that continues its agent."""
+        sql = "UPDATE mail SET root = ?, run = ? WHERE run = ? AND (kind = 'question' OR delivered IS NULL)"
+        self._db.query(sql, root, run_id, earlier)
+
+    def mark_told(self, question_ids: list[str]) -> None:
+        sql = "UPDATE mail SET delivered = ? WHERE seq = ? AND delivered IS NULL"
+        self._db.for_each(sql, [(time.time(), int(each[1:])) for each in question_ids])
+
     def ask(self, root: str, run_id: str, key: str, text: str) -> None:
         """Asking again under the same key, as a resumed task does, changes nothing."""
         self._add("question", root, run_id, key, text)
@@ -46,6 +59,11 @@ class Mail:
 
     def open_question(self, run_id: str) -> Letter | None:
         return next(iter(self._select("run = ? AND kind = 'question' AND answer IS NULL", run_id)), None)
+
+    def is_asking(self, run_id: str) -> bool:
+        """Whether a live task has an open question: this run, or any in its tree if it is a root."""
+        sql = "SELECT 1 FROM mail JOIN runs ON id = run WHERE (mail.root = ?1 OR run = ?1) AND mail.kind = 'question'"
+        return bool(self._db.query(f"{sql} AND answer IS NULL AND finished IS NULL LIMIT 1", run_id))
 
     def answer(self, run_id: str, text: str) -> None:
         self._db.query(

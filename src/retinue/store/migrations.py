@@ -18,7 +18,7 @@ MIGRATIONS = [
         model TEXT,
         -- The working tree that it may write to, and who shares that right.
         claim TEXT,
-        holder TEXT,
+        holder TEXT NOT NULL,
         state TEXT NOT NULL,
         reason TEXT,
         -- What anyone may ask of it: a pause, or the state to stop in.
@@ -42,6 +42,7 @@ MIGRATIONS = [
         seq INTEGER PRIMARY KEY
     );
     CREATE INDEX runs_by_parent ON runs (parent);
+    CREATE INDEX roots_by_host ON runs (host) WHERE parent IS NULL;
     CREATE INDEX runs_by_root ON runs (root);
     CREATE INDEX runs_by_agent ON runs (agent);
     CREATE INDEX live_runs ON runs (owner) WHERE finished IS NULL;
@@ -64,6 +65,9 @@ MIGRATIONS = [
         body TEXT NOT NULL
     );
     CREATE INDEX messages_by_agent ON messages (agent);
+
+    -- Values from an owner's environment that are in a transcript, so that other processes can redact them too.
+    CREATE TABLE secrets (agent TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, value));
 
     CREATE TABLE mail (
         seq INTEGER PRIMARY KEY,
@@ -95,5 +99,40 @@ MIGRATIONS = [
         seconds REAL NOT NULL,
         PRIMARY KEY (day, model, profile, state)
     );
+
+    CREATE TABLE misfires (
+        seq INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        host TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        phase TEXT NOT NULL,
+        message TEXT NOT NULL,
+        shape TEXT NOT NULL
+    );
+
+    CREATE VIEW calls AS SELECT
+        id, kind, host, cwd, title, state, reason, created, finished - created AS seconds,
+        (SELECT count(*) FROM runs AS task WHERE task.parent = runs.id) AS tasks,
+        turns, input, output, cache_read, cache_write, cost, input + output AS tokens,
+        (SELECT json_extract(body, '$.budget.token_budget') FROM specs WHERE run = id) AS token_budget
+    FROM runs WHERE parent IS NULL;
+
+    -- Usage here is each agent's own, without that of the agents that it started.
+    CREATE VIEW tasks AS SELECT
+        own.id, own.root AS call, own.name, own.profile, own.model, own.state, own.reason, own.created,
+        own.started - own.created AS queued_seconds, own.finished - own.started AS seconds, own.turns,
+        own.input - coalesce(sum(child.input), 0) AS input,
+        own.output - coalesce(sum(child.output), 0) AS output,
+        own.cache_read - coalesce(sum(child.cache_read), 0) AS cache_read,
+        own.cache_write - coalesce(sum(child.cache_write), 0) AS cache_write,
+        own.cost - total(child.cost) AS cost,
+        (SELECT coalesce(json_extract(body, '$.workspace'), 'shared') FROM specs WHERE run = own.id) AS workspace,
+        (SELECT json_extract(body, '$.landing') FROM reports WHERE run = own.id) AS landing,
+        (SELECT json_group_object(tool, uses) FROM (
+            SELECT json_extract(value, '$.name') AS tool, count(*) AS uses FROM messages, json_each(body, '$.calls')
+            WHERE messages.agent = own.agent AND run = own.id GROUP BY 1
+        )) AS tools
+    FROM runs AS own LEFT JOIN runs AS child ON child.parent = own.id
+    WHERE own.agent IS NOT NULL GROUP BY own.root, own.id;
     """,
 ]

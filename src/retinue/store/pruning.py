@@ -32,8 +32,8 @@ class Pruning:
                 return None
             db.query(
                 "INSERT INTO pruned_usage SELECT date(created, 'unixepoch'), model, profile, state, 1, turns,"
-                " input, output, cache_read, cache_write, cost, coalesce(finished - started, 0)"
-                " FROM runs WHERE root = ? AND agent IS NOT NULL ON CONFLICT DO UPDATE SET "
+                " input, output, cache_read, cache_write, cost, coalesce(seconds, 0)"
+                " FROM tasks WHERE call = ? ON CONFLICT DO UPDATE SET "
                 + ", ".join(f"{n} = {n} + excluded.{n}" for n in _TOTALS),
                 root,
             )
@@ -41,5 +41,6 @@ class Pruning:
                 db.query(f"DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE root = ?)", root)
             agents = {agent for (agent,) in db.query("DELETE FROM runs WHERE root = ? RETURNING agent", root) if agent}
             unused = [agent for agent in agents if not db.query("SELECT 1 FROM runs WHERE agent = ? LIMIT 1", agent)]
-            db.for_each("DELETE FROM messages WHERE agent = ?", [(agent,) for agent in unused])
+            for table in "messages", "secrets":
+                db.for_each(f"DELETE FROM {table} WHERE agent = ?", [(agent,) for agent in unused])
             return unused

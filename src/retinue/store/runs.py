@@ -24,13 +24,13 @@ class Record(Struct, frozen=True, array_like=True, kw_only=True):
     cwd: str
     host: str
     owner: str
+    holder: str
     created: float
     agent: str | None = None
     session: str | None = None
     profile: str | None = None
     model: str | None = None
     claim: str | None = None
-    holder: str | None = None
     state: State = State.QUEUED
     reason: str | None = None
     paused: int = 0
@@ -115,16 +115,19 @@ class Runs:
     def requests(self, owner: str) -> list[Record]:
         return self._select("owner = ? AND finished IS NULL AND (paused OR stop IS NOT NULL)", owner)
 
-    def give_up(self, run_ids: Sequence[str], root: str) -> None:
-        sql = "UPDATE runs SET state = 'cancelled', reason = 'cancelled on request'"
-        sql += " WHERE state = 'interrupted' AND id = ?"
-        self._db.for_each(sql, [(run_id,) for run_id in run_ids])
-        self._db.query(f"{sql} AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')", root)
+    def give_up(self, run_ids: Sequence[str], root: str, reason: str = "cancelled on request") -> None:
+        """None of these will be resumed. One that failed stays `failed`, so that its reason is not lost."""
+        self._db.for_each("UPDATE runs SET stop = 'cancelled' WHERE id = ?", [(run_id,) for run_id in run_ids])
+        sql = "UPDATE runs SET state = 'cancelled', reason = ?2 WHERE state = 'interrupted' AND id = ?1"
+        self._db.for_each(sql, [(run_id, reason) for run_id in run_ids])
+        self._db.query(
+            f"{sql} AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')", root, reason
+        )
 
     def reopen(self, run_ids: Sequence[str], owner: str) -> None:
         self._db.for_each(
             "UPDATE runs SET state = 'queued', reason = NULL, finished = NULL, paused = 0, stop = NULL, listening = 1,"
-            " unread = 0, owner = ?1, holder = ?1 WHERE id = ?2",
+            " unread = 0, owner = ?1, holder = iif(holder = root, root, ?1) WHERE id = ?2",
             [(owner, run_id) for run_id in run_ids],
         )
 
@@ -164,7 +167,9 @@ class Runs:
     def look_up(self, run_id: str) -> Record | None:
         return next(iter(self._select("id = ?", run_id)), None)
 
-    def roots(self, limit: int) -> list[Record]:
+    def roots(self, limit: int, host: str | None = None) -> list[Record]:
+        if host:
+            return self._select("host = ? AND parent IS NULL ORDER BY seq DESC LIMIT ?", host, limit)
         return self._select("parent IS NULL ORDER BY seq DESC LIMIT ?", limit)
 
     def children(self, run_id: str) -> list[Record]:
@@ -193,6 +198,17 @@ class Runs:
 
     def latest_in(self, host: str, session: str) -> str | None:
         return self._one_id("host = ? AND session = ?", host, session)
+
+    def sessions(self, host: str) -> list[Record]:
+        """The latest run of each."""
+        latest = "SELECT max(seq) FROM runs WHERE host = ? AND session IS NOT NULL GROUP BY session"
+        return self._select(f"seq IN ({latest}) ORDER BY seq", host)
+
+    def close_session(self, host: str, session: str) -> None:
+        self._db.query("UPDATE runs SET session = NULL WHERE host = ? AND session = ?", host, session)
+
+    def count_roots_apart_from(self, host: str) -> int:
+        return int(self._db.query("SELECT count(*) FROM runs WHERE parent IS NULL AND host != ?", host)[0][0])
 
     def _one_id(self, where: str, *values: str) -> str | None:
         rows = self._db.query(f"SELECT id FROM runs WHERE {where} ORDER BY seq DESC LIMIT 1", *values)

@@ -9,6 +9,7 @@ from retinue.store.grouping import Grouping
 from retinue.store.mail import Mail
 from retinue.store.pruning import Pruning
 from retinue.store.runs import Runs
+from retinue.store.telemetry import Telemetry
 from retinue.store.transcripts import Transcripts
 
 
@@ -22,6 +23,7 @@ class Store:
         self.chores = Chores(self.transaction)
         self.mail = Mail(self.transaction)
         self.pruning = Pruning(self.transaction)
+        self.telemetry = Telemetry(self.transaction)
         self.transcripts = Transcripts(self.transaction)
 
     def version(self) -> int:

@@ -9,6 +9,7 @@ from retinue.messages import Message, Reply
 from retinue.store.database import Database
 from retinue.store.runs import Record
 
+_IS_REPLY = """body GLOB '{"role":"assistant"*'"""
 _decode = msgspec.json.Decoder(Message).decode
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
@@ -20,6 +21,15 @@ class Transcripts:
     def append(self, agent: str, run_id: str, body: str) -> None:
         sql = "INSERT INTO messages (agent, run, at, body) VALUES (?, ?, ?, ?)"
         self._db.query(sql, agent, run_id, time.time(), body)
+
+    def add_secrets(self, agent: str, values: Sequence[str]) -> None:
+        self._db.for_each("INSERT OR IGNORE INTO secrets VALUES (?, ?)", [(agent, value) for value in values])
+
+    def secrets(self) -> list[str]:
+        return [value for (value,) in self._db.query("SELECT DISTINCT value FROM secrets")]
+
+    def reply_count(self, agent: str) -> int:
+        return int(self._db.query(f"SELECT count(*) FROM messages WHERE agent = ? AND {_IS_REPLY}", agent)[0][0])
 
     def of_agent(self, agent: str) -> list[Message]:
         return [
@@ -41,7 +51,7 @@ class Transcripts:
     def replies_since(self, position: int | None, runs: Sequence[Record]) -> tuple[int, list[tuple[str, Reply]]]:
         """The position now, and the replies that these runs have had since `position`, or ever if that is None."""
         now, ids = self.last_position(), {run.id for run in runs}
-        sql = """SELECT seq, run, body FROM messages WHERE seq <= ? AND body GLOB '{"role":"assistant"*' AND """
+        sql = f"SELECT seq, run, body FROM messages WHERE seq <= ? AND {_IS_REPLY} AND "
         if position is None:
             rows = [row for run in runs if run.agent for row in self._db.query(sql + "agent = ?", now, run.agent)]
         else:

@@ -19,6 +19,7 @@ _MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", 
 READERS = tuple(_MODULES)
 _MODULES |= {"edit": "edit", "write": "files", "bash": "bash"}
 CODING_TOOLS = tuple(_MODULES)
+CEILINGS = {"read": READERS, "write": (*READERS, "edit", "write"), "exec": CODING_TOOLS}
 # Other hosts' names, in lower case and without underscores.
 _ALIASES = {
     "readfile": "read",

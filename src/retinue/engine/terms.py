@@ -1,0 +1,51 @@
+"""What a caller sets for all of its tasks, and for whatever they start."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from retinue.config.places import Project
+from retinue.errors import RetinueError
+from retinue.tools.toolbox import CEILINGS
+from retinue.types import Ceiling, Where
+
+
+class Rights(Struct, frozen=True, omit_defaults=True):
+    """The most that a caller may ask for. A person has every right; a model has those that its host gives it."""
+
+    ceiling: Ceiling = "exec"
+    # Real paths that tasks must work within. With none, they may work anywhere.
+    folders: tuple[str, ...] = ()
+    # Whether it may give a command, such as `verify`, to a task that has no shell.
+    any_command: bool = True
+
+    def allows(self, tool: str) -> bool:
+        return tool in CEILINGS[self.ceiling]
+
+    def folder_of(self, path: Path) -> Path:
+        """The outermost allowed folder that holds `path`."""
+        holding = [folder for folder in self.folders or ["/"] if path.is_relative_to(folder)]
+        if not holding:
+            raise RetinueError(
+                f"{path} is outside the folders that tasks may use ({', '.join(self.folders)}); work inside one, "
+                "or ask the user to add it to allowed_dirs"
+            )
+        return Path(min(holding, key=len))
+
+    def narrowed(self, project: Project) -> Project:
+        """A repository may reach further up than the folder that was allowed."""
+        folder = self.folder_of(project.cwd)
+        return project if project.root.is_relative_to(folder) else Project(project.cwd, folder)
+
+
+class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    brief: str | None = None
+    # For tasks that name none.
+    workspace: Where | None = None
+    # Leave isolated work on a branch, and not in the tree.
+    keep: bool = False
+    # Offer `ask_parent`: someone may be there to answer.
+    questions: bool = False
+    # Hold the write claim alone, and not with the engine's other runs.
+    own_claim: bool = False
+    rights: Rights = Rights()

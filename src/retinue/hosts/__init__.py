@@ -1,0 +1,1 @@
+"""Protocols over which a host reaches the surfaces."""

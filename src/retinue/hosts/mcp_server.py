@@ -1,0 +1,84 @@
+"""The MCP server, over stdio."""
+
+import asyncio
+from contextlib import suppress
+from importlib.metadata import version
+from itertools import count
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from retinue.errors import MissingKey, RetinueError
+from retinue.surfaces.desk import Desk
+from retinue.surfaces.rendering import MAX_BYTES
+from retinue.surfaces.surface import Call
+from retinue.texts import one_line
+
+# Hosts give up on a call that shows no progress.
+PROGRESS_SECONDS = 2.0
+_Context = ServerRequestContext[Any, Any]
+
+
+def explain(error: RetinueError) -> str:
+    if isinstance(error, MissingKey):
+        return f"{error}. MCP hosts often pass a server almost no environment; ask the user to add it to this server"
+    return str(error)
+
+
+class McpServer:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._has_host = False
+
+    async def serve(self) -> None:
+        """Returns when the host closes stdin."""
+        server = Server("retinue", version=version("retinue"), on_list_tools=self._list, on_call_tool=self._call)
+        relay, relayed = anyio.create_memory_object_stream[Any]()
+        async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as group:
+            group.start_soon(server.run, relayed, outgoing, server.create_initialization_options())
+            async with relay, incoming:
+                async for message in incoming:
+                    await relay.send(message)
+                # The SDK now cancels the open calls, just as it would at the host's request.
+                self._desk.caller.gone = True
+
+    async def _meet(self, context: _Context) -> None:
+        if not self._has_host:
+            self._has_host = True
+            client = context.session.client_params
+            self._desk.caller.engine.core.host_name = (
+                f"mcp {one_line(client.client_info.name, 100) if client else 'host'}"
+            )
+            await self._desk.open()
+
+    async def _list(self, context: _Context, _: object) -> types.ListToolsResult:
+        await self._meet(context)
+        tools = [
+            types.Tool(name=t.name, description=t.description, input_schema=t.parameters) for t in self._desk.tools()
+        ]
+        return types.ListToolsResult(tools=tools)
+
+    async def _call(self, context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        await self._meet(context)
+        call = Call(params.name, params.arguments or {})
+        progress = asyncio.create_task(self._show_progress(context, call))
+        try:
+            answer = await self._desk.call(call)
+        finally:
+            progress.cancel()
+        text = answer.text
+        # A server cannot start a host's turn, so what has settled meanwhile rides along.
+        with suppress(RetinueError):
+            text = "\n\n".join(filter(None, [text, await self._desk.news(MAX_BYTES - len(text.encode()))]))
+        content: list[Any] = [types.TextContent(text=text)]
+        return types.CallToolResult(content=content, is_error=answer.error, _meta={"retinue/details": answer.details})
+
+    async def _show_progress(self, context: _Context, call: Call) -> None:
+        for beat in count(1):
+            await asyncio.sleep(PROGRESS_SECONDS)
+            with suppress(RetinueError):
+                await context.session.report_progress(beat, message=self._desk.progress(call))

@@ -1,0 +1,61 @@
+"""Words for results, which people and models both read."""
+
+import time
+
+import msgspec
+
+from retinue.texts import one_line
+from retinue.types import RunResult, TaskResult, Usage
+
+
+def closing_line(result: RunResult) -> str:
+    seconds = (result.finished or time.time()) - result.created
+    reason = f" ({one_line(result.reason, 300)})" if result.reason else ""
+    return f"{result.id} {result.state}{reason}; {duration(seconds)}, {spending(result.usage)}"
+
+
+def heading(task: TaskResult) -> str:
+    return f"## {task.id} ({task.state}): {one_line(task.title, 70)}"
+
+
+def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
+    """All about a task but its answer."""
+    files = task.files[:most_files]
+    more = f", and {len(task.files) - len(files)} more" * (len(files) < len(task.files))
+    named = {"reason": task.reason, "files": ", ".join(files) + more, "landing": task.landing}
+    named |= {"ref": task.ref, "patch": task.patch, "checkout": task.checkout, "question": task.question}
+    return [*(f"{name}: {fact}" for name, fact in named.items() if fact), *(f"note: {note}" for note in task.notes)]
+
+
+def body(task: TaskResult) -> str:
+    return task.output.strip() if task.data is None else as_json(task.data)
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def spending(usage: Usage) -> str:
+    return ", ".join(filter(None, [f"{tokens(usage)} tokens", cost(usage)]))
+
+
+def tokens(usage: Usage) -> str:
+    count = usage.tokens
+    return str(count) if count < 1000 else f"{count / 1e3:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
+
+
+def cost(usage: Usage) -> str | None:
+    if usage.cost is None or not usage.tokens:
+        return None
+    return f"${usage.cost:.2f}" if usage.cost >= 1 else f"${usage.cost:.4f}"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in (86_400, "d"), (3600, "h"), (60, "min"):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,138 @@
+"""Starting work, the manual, and sessions."""
+
+from contextlib import suppress
+
+from retinue.documents import blamed_on, convert
+from retinue.engine.terms import Terms
+from retinue.errors import RetinueError
+from retinue.library.handles import Batch
+from retinue.messages import ToolSpec
+from retinue.surfaces.arguments import tool
+from retinue.surfaces.delegate import fields
+from retinue.surfaces.delegate.fields import Dispatch, Entry, SessionCall, TicketCall, words
+from retinue.surfaces.delegate.tickets import TicketHints, Tickets
+from retinue.surfaces.rendering import Hints
+from retinue.surfaces.surface import Answer, Call, Caller, Surface
+from retinue.texts import one_line
+from retinue.types import RunResult, State, Task
+
+
+class Delegate(Surface):
+    dispatching = ("delegate",)
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller)
+        self._full = False
+        with suppress(RetinueError):  # a broken configuration is reported by the first call
+            self._full = self.engine.core.config.surface == "full"
+        self._hidden = set() if self._full else fields.ADVANCED
+        self._hidden_for_tickets = set() if self._full else fields.ADVANCED_FOR_TICKETS
+        self._operations: dict[str, tuple[Dispatch, Batch]] = {}
+
+    def tools(self) -> list[ToolSpec]:
+        def described(name: str) -> str:
+            return words(name) + f"\n{words(f'{name}_full')}" * self._full
+
+        return [
+            tool("delegate", described("delegate"), Dispatch, self._hidden),
+            tool("delegate_ticket", described("delegate_ticket"), TicketCall, self._hidden_for_tickets),
+            tool("delegate_session", words("delegate_session"), SessionCall),
+        ]
+
+    @property
+    def hints(self) -> Hints:
+        return TicketHints(self._full)
+
+    def answer(self, result: RunResult, *, error: bool = False, **details: object) -> Answer:
+        if limit := result.token_budget:
+            refused = (
+                task.id for task in result.tasks if task.state is State.SKIPPED and "tokenBudget" in (task.reason or "")
+            )
+            details["tokenBudget"] = {
+                "limit": limit,
+                "consumed": result.usage.tokens,
+                "exhaustedAt": next(refused, None),
+            }
+        return super().answer(result, error=error, **details)
+
+    async def delegate(self, call: Call) -> Answer:
+        fields.refuse_foreign_fields(call.arguments, self._hidden)
+        asked = convert(call.arguments, Dispatch)
+        if not asked.tasks:
+            return Answer(self._manual())
+        in_background = asked.in_background is not False
+        if earlier := self._operations.get(asked.operation_id or ""):
+            if earlier[0] != asked:
+                raise RetinueError(words("operation_reused", id=asked.operation_id, ticket=earlier[1].id))
+            batch = earlier[1]
+        else:
+            batch = await self._start(asked, in_background)
+        return self.answer(batch.result() if in_background else await self.finish(batch, call))
+
+    async def _start(self, asked: Dispatch, in_background: bool) -> Batch:
+        tasks = []
+        for number, entry in enumerate(asked.tasks, 1):
+            with blamed_on(entry.id or f"task-{number}"):
+                tasks.append(_task(entry, asked))
+        batch = await self.engine.start(
+            tasks,
+            brief=asked.brief,
+            workspace=asked.workspace,
+            token_budget=asked.token_budget,
+            questions=in_background,
+            detach=self.detaches,
+            terms=Terms(own_claim=True, rights=self.caller.rights),
+        )
+        self.started.add(batch.id)
+        if asked.operation_id:
+            self._operations[asked.operation_id] = asked, batch
+        return batch
+
+    def _manual(self) -> str:
+        return "\n\n".join([words("manual"), self.roster(), words("manual_full" if self._full else "manual_compact")])
+
+    async def delegate_ticket(self, call: Call) -> Answer:
+        for name in call.arguments.get("action"), *call.arguments:
+            fields.refuse_hidden(name, self._hidden_for_tickets)
+        return await Tickets(self, convert(call.arguments, TicketCall), call).act()
+
+    async def delegate_session(self, call: Call) -> Answer:
+        asked = convert(call.arguments, SessionCall)
+        if asked.action == "list":
+            sessions = self.engine.sessions().items()
+            listed = [
+                f"{name}: {task.agent}, {task.state} ({task.run}): {one_line(task.title, 60)}"
+                for name, task in sessions
+            ]
+            return Answer("\n".join(listed) or "There are no sessions.")
+        if not asked.session_id:
+            raise RetinueError('close needs `sessionId`; {"action": "list"} shows them')
+        await self.engine.close_session(asked.session_id)
+        return Answer(f"Closed {asked.session_id}.")
+
+
+def _task(entry: Entry, batch: Dispatch) -> Task:
+    if entry.prompt is None and not entry.resume_from:
+        raise RetinueError("`prompt` is missing; say what the agent should do")
+    if (entry.session_id or entry.resume_from) and (where := entry.workspace or batch.workspace) not in (
+        None,
+        "shared",
+    ):
+        raise RetinueError(words("one_shot", workspace=where))
+    return Task(
+        words("go_on") if entry.prompt is None else entry.prompt,
+        id=entry.id,
+        description=entry.description,
+        agent=entry.agent or None,
+        cwd=entry.cwd or None,
+        system_prompt=entry.system_prompt,
+        tools=entry.tools,
+        schema=entry.schema,
+        depends_on=entry.depends_on or (),
+        workspace=entry.workspace,
+        # To a person, an empty command switches the project's own check off. A model may not do that.
+        verify=(entry.verify or "").strip() or None,
+        attempts=entry.attempts,
+        resume_from=entry.resume_from,
+        session_id=entry.session_id,
+    )

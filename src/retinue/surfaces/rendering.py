@@ -1,0 +1,56 @@
+"""A run as a model reads it: the outcome first, then each task, all under one cap."""
+
+from retinue.library import wording
+from retinue.texts import fair_share, first_bytes
+from retinue.types import RESUMABLE, RunResult, State, TaskResult
+
+MAX_BYTES = 50 * 1024 - 1024  # with room for a line or two around it
+_CUT_BYTES = 250
+_MOST_NOTE_BYTES = 3000
+
+
+class Hints:
+    """How to go on. These name commands; a surface that has a tool for one names that."""
+
+    def rest(self, run: RunResult, task: TaskResult, offset: int) -> str:
+        return f"retinue show {task.run}"
+
+    def for_task(self, run: RunResult, task: TaskResult) -> list[str]:
+        return [f"next: retinue diff|apply|discard {task.run}"] * bool(task.ref)
+
+    def for_run(self, run: RunResult) -> list[str]:
+        return [f"next: to go on from where it stopped, run `retinue resume {run.id}`"] * (run.state in RESUMABLE)
+
+
+def render(run: RunResult, hints: Hints, room: int = MAX_BYTES) -> str:
+    """Answers are cut before facts are, the longest first, and a failure is the last thing to be left out."""
+    top = [wording.closing_line(run)]
+    top += [f"token budget: {run.usage.tokens}/{run.token_budget}"] * bool(run.token_budget)
+    top += filter(None, [first_bytes("\n".join(f"note: {note}" for note in run.notes), _MOST_NOTE_BYTES)])
+    top += hints.for_run(run)
+    room -= _size("\n".join(top)) + _CUT_BYTES
+    heads, bodies = dict[str, str](), dict[str, str]()
+    for task in sorted(run.tasks, key=lambda task: (not task.question, task.state is not State.FAILED)):
+        head, body = _head(run, task, hints), wording.body(task)
+        if (cost := _size(head) + min(_size(body), _CUT_BYTES) + 4) <= room:
+            heads[task.run], bodies[task.run], room = head, body, room - cost
+    share = _CUT_BYTES + fair_share((max(_size(body) - _CUT_BYTES, 0) for body in bodies.values()), room)
+    sections = ["\n".join(top)]
+    for task in (task for task in run.tasks if task.run in heads):
+        body = bodies[task.run]
+        if _size(body) > share:
+            start = first_bytes(body, share - _CUT_BYTES)
+            body = f"{start}\n[cut: {len(body) - len(start)} more characters; {hints.rest(run, task, len(start))}]"
+        sections += filter(None, [heads[task.run], body])
+    if left_out := [task for task in run.tasks if task.run not in heads]:
+        sections.append(f"[{len(left_out)} more tasks do not fit. The first: {hints.rest(run, left_out[0], 0)}]")
+    return "\n\n".join(sections)
+
+
+def _head(run: RunResult, task: TaskResult, hints: Hints) -> str:
+    spent = [f"{task.agent}, {wording.spending(task.usage)}"] * (task.usage.tokens > 0 and len(run.tasks) > 1)
+    return "\n".join([wording.heading(task), *spent, *wording.facts(task), *hints.for_task(run, task)])
+
+
+def _size(text: str) -> int:
+    return len(text.encode())

@@ -1,0 +1,110 @@
+"""What every surface is made of."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from retinue.engine.terms import Rights
+from retinue.errors import RetinueError
+from retinue.library.api import Retinue
+from retinue.library.handles import Batch
+from retinue.messages import ToolSpec
+from retinue.surfaces.rendering import MAX_BYTES, Hints, render
+from retinue.texts import fair_share, one_line
+from retinue.tools.toolbox import can_write
+from retinue.types import Json, RunResult, State
+
+
+class Caller(Struct):
+    """The host whose model is calling."""
+
+    engine: Retinue
+    rights: Rights
+    # Whether a result can reach it after the call has returned.
+    has_background: bool = True
+    # Set once it has gone. Its calls are then cancelled, but not by its choice.
+    gone: bool = False
+    # Words an error, with whatever the host knows about its cause.
+    explain: Callable[[RetinueError], str] = str
+
+
+class Call(Struct):
+    name: str
+    arguments: Json
+    # The host's own id for it, if it has one that a retry would repeat.
+    id: str | None = None
+    # The runs that it is waiting for, so that the host can show progress.
+    watching: Sequence[Batch] = ()
+
+
+class Answer(Struct, frozen=True):
+    text: str
+    error: bool = False
+    # For the host's program, and not for its model.
+    details: Json = {}
+
+
+class Surface(ABC):
+    """A subclass has a method for each of its tools, under the tool's name."""
+
+    # The tools that start work.
+    dispatching: ClassVar[tuple[str, ...]]
+
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.engine = caller.engine
+        # The runs that it has started, so that their notices come in its words.
+        self.started: set[str] = set()
+
+    @abstractmethod
+    def tools(self) -> list[ToolSpec]: ...
+
+    async def call(self, call: Call) -> Answer:
+        handler: Callable[[Call], Awaitable[Answer]] = getattr(self, call.name)
+        return await handler(call)
+
+    @property
+    def hints(self) -> Hints:
+        return Hints()
+
+    @property
+    def detaches(self) -> bool:
+        return self.engine.core.config.detach
+
+    def roster(self) -> str:
+        """The profiles, for a manual. Tool descriptions never list them, so that they stay small."""
+        found, notes = self.engine.core.roster()
+        share = max(fair_share((len(each.description) for each in found), MAX_BYTES // 3), 10)
+        kinds = {
+            each.name: "edits" if can_write([*filter(self.caller.rights.allows, each.tools)]) else "reads"
+            for each in found
+        }
+        lines = [f"- {each.name} ({kinds[each.name]}): {one_line(each.description, min(share, 200))}" for each in found]
+        return "\n".join(["Agents:", *lines, *(f"note: {note}" for note in notes[:10])])
+
+    def describe(self, result: RunResult, room: int = MAX_BYTES) -> str:
+        return render(result, self.hints, room)
+
+    def answer(self, result: RunResult, *, error: bool = False, **details: Any) -> Answer:
+        tasks = [{"id": task.id, "state": task.state, "title": task.title} for task in result.tasks[:100]]
+        return Answer(
+            self.describe(result), error, {"run": result.id, "state": result.state, "tasks": tasks, **details}
+        )
+
+    async def finish(self, batch: Batch, call: Call) -> RunResult:
+        """Wait for a synchronous call's run. It does not outlive the call, unless the host has gone."""
+        call.watching = [batch]
+        try:
+            return await batch.wait()
+        except asyncio.CancelledError:
+            if not self.caller.gone:
+                batch.stop(State.CANCELLED)
+            raise
+
+    async def watch(self, batches: Sequence[Batch], call: Call, milliseconds: float | None) -> RunResult | None:
+        """Wait for one of these to settle, or to need an answer. To give up waiting leaves them alone."""
+        call.watching = batches
+        return await self.engine.wait_any(batches, milliseconds and milliseconds / 1000, or_question=True)

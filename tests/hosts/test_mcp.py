@@ -1,0 +1,99 @@
+"""The server as a process, spoken to by hand, so that cancellation and death are under the test's control."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from lab import wait_for
+from mcp import Client, StdioServerParameters
+
+from retinue.testing import call
+
+HOLD = {"text": "held", "gate": "hold"}
+
+
+class Host:
+    def __init__(self, lab, *options):
+        self.process = lab.spawn("mcp", *options, stdin=subprocess.PIPE)
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "editor", "version": "1"}}
+        self.send("initialize", hello, id=0), self.receive(), self.send("notifications/initialized", {})
+
+    def send(self, method, params, **more):
+        print(
+            json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}),
+            file=self.process.stdin,
+            flush=True,
+        )
+
+    def receive(self):
+        return json.loads(self.process.stdout.readline())
+
+    def begin(self, tool, number=1, **arguments):
+        self.send("tools/call", {"name": tool, "arguments": arguments, "_meta": {"progressToken": number}}, id=number)
+
+    def call(self, tool, **arguments):
+        self.begin(tool, 99, **arguments)
+        while (message := self.receive()).get("id") != 99:
+            pass
+        return message["result"]["content"][0]["text"]
+
+
+async def test_the_sdks_client_delegates_and_a_missing_key_is_explained(lab):
+    argv = {"command": sys.executable, "args": ["-m", "retinue", "mcp"], "cwd": lab.project}
+    arguments = {"tasks": [{"prompt": lab.prompt("found it")}], "async": False}
+    async with Client(StdioServerParameters(**argv, env=lab.env)) as client:
+        assert [t.name for t in (await client.list_tools()).tools] == [
+            "delegate",
+            "delegate_ticket",
+            "delegate_session",
+        ]
+        assert (await client.call_tool("delegate", arguments)).content[0].text.endswith("found it")
+    async with Client(StdioServerParameters(**argv, env=lab.env | {"LAB_KEY": ""})) as client:
+        refused = await client.call_tool("delegate", arguments)
+        assert refused.is_error and "almost no environment" in refused.content[0].text
+
+
+def test_a_wait_shows_progress_and_only_detaches_and_the_result_rides_once(lab):
+    host = Host(lab)
+    ticket = host.call("delegate", tasks=[{"prompt": lab.prompt(HOLD)}]).split()[0]
+    host.begin("delegate_ticket", action="wait", ticket=ticket)
+    assert host.receive()["params"]["message"].startswith("1 running")
+    host.send("notifications/cancelled", {"requestId": 1})
+    host.call("delegate_session", action="list")
+    lab.model.open_gate("hold")
+    lab.cli("wait", ticket)
+    assert ["held" in host.call("delegate_session", action="list") for _ in "12"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"), [("cancel", "cancelled"), ("eof", "interrupted"), ("term", "interrupted")]
+)
+def test_how_a_synchronous_call_can_end(lab, ending, state):
+    host = Host(lab)
+    host.begin("delegate", tasks=[{"prompt": lab.prompt(HOLD)}], **{"async": False})
+    wait_for(lambda: lab.model.stats["at:hold"])
+    if ending == "cancel":
+        host.send("notifications/cancelled", {"requestId": 1})
+    else:
+        host.process.stdin.close() if ending == "eof" else host.process.send_signal(signal.SIGTERM)
+        assert host.process.wait() == 0 and not host.process.stderr.read()
+    wait_for(lambda: lab.sql("SELECT state FROM calls") == [(state,)])
+
+
+@pytest.mark.parametrize("setting", ["detach", "auto_resume"])
+def test_work_can_outlast_its_host(lab, setting):
+    lab.configure(f"{setting} = true")
+    host = Host(lab)
+    ticket = host.call("delegate", tasks=[{"prompt": lab.prompt(call("ls"), HOLD)}]).split()[0]
+    wait_for(lambda: lab.model.stats["at:hold"])
+    host.process.kill(), host.process.wait()
+    lab.model.open_gate("hold")
+    assert Host(lab).call("delegate_ticket", action="wait", ticket=ticket).endswith("held")
+    assert lab.model.stats["requests"] == (2 if setting == "detach" else 3)
+
+
+def test_a_server_is_not_started_over_a_whole_home_or_with_unknown_tools(lab):
+    assert "--project" in lab.cli("mcp", cwd="../home", status=2).stderr
+    assert "did you mean" in lab.cli("mcp", "--tools", "delgate", status=2).stderr
