@@ -3,6 +3,7 @@
 import sys
 
 import fleet
+import programs
 import serving
 import supervision
 import workspaces
@@ -14,6 +15,7 @@ BENCHMARKS = {
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
         serving.mcp,
+        programs.workflow,
     )
 }
 

@@ -99,6 +99,14 @@ def convert(value: Any, kind: type[T]) -> T:
         raise RetinueError(f"{_with_key(value, kind, place)}: {problem}" if place else problem) from None
 
 
+def checked(value: T) -> T:
+    """A Struct that a caller made. Python does not check its types and bounds, so this does."""
+    try:
+        return convert(msgspec.to_builtins(value), type(value))
+    except TypeError as error:
+        raise RetinueError(str(error)) from None
+
+
 def _with_key(value: Any, kind: type, place: str) -> str:
     """msgspec writes `providers[...]` for an entry of a table, so each entry is tried alone to learn its key."""
     name, hidden, rest = place.partition("[...]")

@@ -17,7 +17,7 @@ Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 Where = Literal["shared", "scratch", "isolated"]
 Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
-EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note"]
+EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log"]
 
 
 class State(StrEnum):
@@ -191,6 +191,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     agent: str | None
     model: str | None
     turns: int
+    phase: str | None
     question: str | None
     question_id: str | None
     # Where work that has not landed is.
@@ -206,6 +207,16 @@ class TaskResult(Struct, frozen=True, kw_only=True):
         return self
 
 
+class Script(Struct, frozen=True):
+    """What a workflow has said about itself."""
+
+    path: str
+    args: Any = None
+    meta: Any = None
+    phase: str | None = None
+    log: tuple[str, ...] = ()
+
+
 class RunResult(Struct, frozen=True, kw_only=True):
     id: str
     state: State
@@ -218,6 +229,9 @@ class RunResult(Struct, frozen=True, kw_only=True):
     finished: float | None
     notes: list[str]
     token_budget: int | None = None
+    # What a workflow or a flow gave.
+    result: Any = None
+    workflow: Script | None = None
 
     def __getitem__(self, task_id: str) -> TaskResult:
         return {task.id: task for task in self.tasks}[task_id]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
@@ -10,8 +11,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from retinue import wording
+from retinue.cli import views
 from retinue.cli.terminal import inert
-from retinue.library import wording
 from retinue.library.handles import Batch
 from retinue.texts import one_line
 from retinue.types import Event, RunResult, State, Usage
@@ -47,14 +49,19 @@ class _Row:
 
 
 class Board:
-    def __init__(self, start: RunResult) -> None:
+    def __init__(self, start: RunResult, title_of: Callable[[str], str]) -> None:
+        self._title_of = title_of
+        self._phase = ""
         self._id = start.id
         self._rows = {task.run: _Row(task.id, task.title, task.state) for task in start.tasks}
         self._by_name = {row.name: row for row in self._rows.values()}
 
     def take(self, event: Event) -> None:
-        if (row := self._by_name.get(event.task or "")) is None:
+        if event.task is None:
+            self._phase = f"{event.text}: " if event.kind == "phase" else self._phase
             return
+        if (row := self._by_name.get(event.task)) is None:
+            row = self._rows[event.run] = self._by_name[event.task] = _Row(event.task, self._title_of(event.task))
         if event.run in self._rows:
             row.state = event.state
         if event.run in self._rows and event.state.settled:
@@ -93,7 +100,7 @@ class Board:
         counts = Counter(row.state for row in rows)
         tally = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
         table.caption = _cell(
-            f"{self._id}: {tally}; {wording.spending(sum((row.usage for row in rows), Usage()))}", "dim"
+            f"{self._id}: {self._phase}{tally}; {wording.spending(sum((row.usage for row in rows), Usage()))}", "dim"
         )
         table.caption_justify = "left"
         return table
@@ -104,7 +111,7 @@ def _cell(text: str, style: str = "") -> Text:
 
 
 async def show_board(batch: Batch, start: RunResult) -> None:
-    board, console = Board(start), Console(stderr=True)
+    board, console = Board(start, lambda task: batch[task].result().title), Console(stderr=True)
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 
     stale = asyncio.Event()
@@ -121,6 +128,8 @@ async def show_board(batch: Batch, start: RunResult) -> None:
             async with aclosing(batch.events()) as events:
                 async for event in events:
                     board.take(event)
+                    if event.kind in ("phase", "log"):
+                        console.print(_cell(views.progress_line(event), "dim"))
                     stale.set()
         finally:
             drawing.cancel()

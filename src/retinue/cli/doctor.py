@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from retinue import wording
 from retinue.cli import views
 from retinue.cli.common import with_engine
 from retinue.cli.terminal import say
 from retinue.errors import RetinueError
-from retinue.library import wording
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine

@@ -11,6 +11,7 @@ REJECTED = 2
 CTRL_C = 130
 _MODULES = {
     "run": "run",
+    "workflow": "workflows",
     "ls": "reading",
     "show": "reading",
     **dict.fromkeys(("wait", "tail", "steer", "answer", "pause", "resume", "interrupt", "cancel"), "control"),

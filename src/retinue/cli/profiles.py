@@ -34,11 +34,14 @@ async def agents(engine: Retinue, as_json: bool) -> None:
     say(views.table(rows))
 
 
-@click.command(short_help="Use this project's own config, profiles and skills.")
+@click.command(short_help="Use this project's own config, profiles, skills and workflows.")
 @click.option("--revoke", is_flag=True, help="Stop using them.")
 @with_engine
 async def trust(engine: Retinue, revoke: bool) -> None:
-    """Use this project's own config, profiles and skills, as they are now. A file that changes needs trust again."""
+    """Use this project's own config, profiles, skills and workflows, as they are now.
+
+    A file that changes needs trust again.
+    """
     paths = engine.trust(revoke=revoke)
     if not paths:
         return say(f"{engine.core.places.project.root} has no config, profiles or skills of its own.")

@@ -3,13 +3,28 @@
 import time
 from collections.abc import Sequence
 
-from retinue.library.wording import body, closing_line, cost, counted, duration, facts, heading, spending, tokens
 from retinue.texts import one_line
 from retinue.types import Event, RunResult, State, TaskResult, Totals, Usage
+from retinue.wording import (
+    body,
+    closing_line,
+    cost,
+    counted,
+    duration,
+    facts,
+    heading,
+    returned,
+    script_facts,
+    spending,
+    tokens,
+)
 
 
 def answer(result: RunResult) -> str:
     """A lone task that simply succeeded gives just its output, so that it can be piped."""
+    if result.workflow or not result.tasks:
+        troubled = (task(each) for each in result.tasks if each.state is not State.COMPLETED or each.ref)
+        return "\n\n".join(filter(None, [*troubled, returned(result)]))
     first = result.tasks[0]
     if len(result.tasks) == 1 and first.state is State.COMPLETED and not (first.files or first.notes or first.checkout):
         return body(first)
@@ -31,14 +46,16 @@ def whole(result: RunResult) -> str:
         f"# {closing_line(result)}",
         f"started {time.strftime('%Y-%m-%d %H:%M', time.localtime(result.created))} in {result.cwd}",
     ]
-    head += (f"note: {note}" for note in result.notes)
-    return "\n\n".join(["\n".join(head), *(task(each, detailed=True) for each in result.tasks)])
+    head += [f"reason: {result.reason}"] * (len(result.reason or "") > 300)
+    head += [*script_facts(result), *(f"note: {note}" for note in result.notes)]
+    parts = ["\n".join(head), *(task(each, detailed=True) for each in result.tasks)]
+    return "\n\n".join(parts + [f"## result\n\n{returned(result)}"] * (result.result is not None))
 
 
 def progress_line(event: Event) -> str:
     name = "/".join(filter(None, (event.task, event.attempt)))
     if event.kind != "state":
-        return f"{name}: {event.text}"
+        return f"{name or event.kind}: {event.text}"
     hint = f'; retinue answer {event.run} "TEXT"' if event.text.startswith("question: ") else ""
     spent = f"; {spending(event.usage)}" if event.state.settled else ""
     return f"{name}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent + hint

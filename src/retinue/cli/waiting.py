@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
+from retinue import wording
 from retinue.cli import views
 from retinue.cli.terminal import say, say_json, tell
 from retinue.errors import StoreError
-from retinue.library import wording
 from retinue.library.handles import Batch
 from retinue.types import RESUMABLE, RunResult, State
 
@@ -99,7 +99,7 @@ async def _show_progress(batch: Batch, start: RunResult) -> None:
         from retinue.cli.board import show_board
 
         return await show_board(batch, start)
-    async with aclosing(batch.events(("state", "retry", "note"))) as events:
+    async with aclosing(batch.events(("state", "retry", "note", "phase", "log"))) as events:
         async for event in events:
-            if event.task and not (event.kind == "state" and event.state is State.QUEUED):
+            if event.kind in ("phase", "log") or (event.task and (event.kind, event.state) != ("state", State.QUEUED)):
                 tell(views.progress_line(event))

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from retinue import wording
 from retinue.cli.common import with_engine, with_run
 from retinue.cli.terminal import say, tell
 from retinue.errors import WorkspaceError
-from retinue.library import wording
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue

@@ -81,6 +81,10 @@ class Places(Struct, frozen=True):
     def project_skills(self) -> list[Path]:
         return _apart_from(self.user_skills, self.project.within(*_PROJECT_SKILLS))
 
+    @property
+    def project_workflows(self) -> list[Path]:
+        return _apart_from([self.home / "workflows"], self.project.within(".retinue/workflows"))
+
     def run_folder(self, run_id: str) -> Path:
         return self.state / "runs" / run_id
 

@@ -55,3 +55,10 @@ def _route(name: str, config: Config, through: tuple[str, ...]) -> Route:
     return Route(
         route.model, route.thinking, f'"{name}" is not set under [aliases], so the default model {route.model} is used'
     )
+
+
+def with_providers(model_id: str, config: Config) -> list[str]:
+    """The full names of the known models that have exactly this id."""
+    known = [config.model or "", *config.fallback_models]
+    known += (f"{name}/{each}" for name, provider in config.providers.items() for each in provider.models)
+    return [name for name in known if name.partition("/")[2] == model_id]

@@ -23,10 +23,10 @@ def request_stop(engine: "Engine", record: Record, state: State) -> None:
     engine.heed_requests()
 
 
-def give_up(engine: "Engine", record: Record) -> None:
+def give_up(engine: "Engine", record: Record, reason: str = "cancelled on request") -> None:
     """An interrupted run has no owner, so anyone may cancel it."""
     with engine.store.transaction:
-        engine.store.runs.give_up([each.id for each in engine.store.runs.subtree(record)], record.root)
+        engine.store.runs.give_up([each.id for each in engine.store.runs.subtree(record)], record.root, reason)
 
 
 def set_paused(engine: "Engine", record: Record, paused: bool) -> bool:
@@ -111,6 +111,8 @@ def _checked(text: str) -> str:
 
 def check_rights(engine: "Engine", record: Record, rights: Rights) -> None:
     """To resume, direct or land a run is to use its rights, so the caller must have them too."""
+    if (program := engine.program_of(record.root)).dynamic and program.terms.rights != rights:
+        raise RetinueError(f"{record.id} was started with other rights than yours, so you can only read or stop it")
     for job in (engine.job_of(each.id) for each in engine.store.runs.subtree(record) if each.agent):
         rights.folder_of(Path(job.root))
         if not all(map(rights.allows, job.launch.tools)):

@@ -20,10 +20,10 @@ from retinue.engine import owners, retention
 from retinue.engine.changes import Changes
 from retinue.engine.diagnostics import Diagnostics
 from retinue.engine.hosts import Host
-from retinue.engine.results import chosen
+from retinue.engine.results import chosen, current_children
 from retinue.engine.run import Run
 from retinue.engine.scheduler import Scheduler
-from retinue.engine.specs import Job
+from retinue.engine.specs import Job, Program
 from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.providers import key_names
@@ -222,6 +222,9 @@ class Engine:
     def job_of(self, run_id: str) -> Job:
         return msgspec.json.decode(self.store.runs.spec(run_id), type=Job)
 
+    def program_of(self, run_id: str) -> Program:
+        return msgspec.json.decode(self.store.runs.spec(run_id), type=Program)
+
     async def blocking(self, work: Callable[..., T], *args: Any) -> T:
         """Do work on files or Git on a thread. It can be cancelled while it waits its turn, but not halfway."""
         async with self._threads:
@@ -245,7 +248,7 @@ class Engine:
         while record.agent is None:
             if record.kind == "attempts":
                 return chosen(self.store, record)
-            children = self.store.runs.children(record.id)
+            children = current_children(self.store, record)
             children = [child for child in children if live and not child.state.settled] or children
             if len(children) != 1:
                 choices = ", ".join(f"{record.id}/{child.name}" for child in children[:20])

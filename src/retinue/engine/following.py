@@ -20,16 +20,20 @@ if TYPE_CHECKING:
 
 async def live_events(run: Run, kinds: Collection[EventKind]) -> AsyncGenerator[Event, None]:
     """For a run that this process owns. These include each reply's text as it streams."""
-    within = {each.id for each in run.walk()}
     queue: asyncio.Queue[Event] = asyncio.Queue()
     for each in [*islice(run.walk(), 1, None), run]:
         queue.put_nowait(each.event("state", each.reason or ""))
     shown = _Shown(run.engine.redactor)
     ends: list[EventKind] = ["turn", "retry"] if "text" in kinds else []
-    with run.heard_by(queue.put_nowait, {"state", *kinds, *ends}):
+
+    def hear(event: Event) -> None:
+        if run.parent is None or run in run.engine.live[event.run].lineage:
+            queue.put_nowait(event)
+
+    with run.heard_by(hear, {"state", *kinds, *ends}):
         while True:
             event = await queue.get()
-            for safe in shown.take(event) if event.run in within else ():
+            for safe in shown.take(event):
                 if safe.kind in kinds:
                     yield safe
             if event.run == run.id and event.kind == "state" and event.state.settled:
@@ -68,7 +72,9 @@ async def stored_events(
             runs = {each.id: each for each in store.runs.subtree(record)}
             if not runs:  # it was pruned
                 return
-            names = {each.id: each.name for each in runs.values()} | _name_above(engine, record)
+            names = {record.parent: _task_of(engine, record)}
+            for each in runs.values():
+                names[each.id] = each.name if each.parent == each.root else names[each.parent]
             seen, messages = store.transcripts.replies_since(seen, list(runs.values()))
             events, redact = [], engine.viewer().text
             for run_id, reply in messages:
@@ -86,14 +92,16 @@ async def stored_events(
             await changed.wait()
 
 
-def _name_above(engine: "Engine", record: Record) -> dict[str, str]:
-    return {record.parent: engine.store.runs.get(record.parent).name} if record.parent else {}
+def _task_of(engine: "Engine", record: Record) -> str:
+    while record.parent not in (None, record.root):
+        record = engine.store.runs.get(record.parent)
+    return record.name
 
 
-def _event(kind: EventKind, run: Record, names: dict[str, str], text: str) -> Event:
+def _event(kind: EventKind, run: Record, names: dict[str | None, str], text: str) -> Event:
     if run.parent in (None, run.root):
         return Event(kind, run.id, run.name if run.parent else None, run.state, run.usage, text)
-    return Event(kind, run.id, names[run.parent or ""], run.state, run.usage, text, run.name)
+    return Event(kind, run.id, names[run.id], run.state, run.usage, text, run.name)
 
 
 async def tail(engine: "Engine", record: Record, offset: int, limit: int, seconds: float) -> Tail:

@@ -1,9 +1,8 @@
 """A task that works in a private checkout, and whose changes are merged, checked and landed."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,17 +18,18 @@ from retinue.processes.pipes import uninterrupted
 from retinue.tools.site import Site
 from retinue.types import Outcome, Start, State, Work
 from retinue.workspace.checkout import Checkout
-from retinue.workspace.work import Conflict, Isolation, Project
+from retinue.workspace.work import Conflict, Isolation
 
 T = TypeVar("T")
 # Runs a step that makes the work count, such as its landing, and gives its answer: whether it did.
 Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
+Turn = Callable[[], AbstractAsyncContextManager[None]]
 _MOST_TRIALS = 10
 
 
 class IsolatedPlace(Workplace):
-    def __init__(self, run: Run, after: Sequence[Work] | None, turn: asyncio.Event, referee: Referee | None) -> None:
-        """`after` is the work that it follows, or None if it starts with the batch. It may land once `turn` is set."""
+    def __init__(self, run: Run, after: Sequence[Work] | None, turn: Turn, referee: Referee | None) -> None:
+        """`after` is the work that it follows, or None if it starts with the batch. It lands within `turn`."""
         super().__init__(run)
         self._after = after
         self._turn = turn
@@ -39,10 +39,10 @@ class IsolatedPlace(Workplace):
     @property
     def isolation(self) -> Isolation:
         if self._isolation is None:
-            root = self.run.lineage[-1]
-            if (project := root.shared.get(self.job.root)) is None:
-                project = root.shared[self.job.root] = root.cleanup.enter_context(open_project(self.engine, self.job))
-            assert isinstance(project, Project)
+            root = self.run.root
+            project = root.sharing(
+                self.job.root, lambda: root.cleanup.enter_context(open_project(self.engine, self.job))
+            )
             self._isolation = Isolation(project, self.run.id, self.run.draft.title, self.run.report.work or Work())
         return self._isolation
 
@@ -65,7 +65,7 @@ class IsolatedPlace(Workplace):
             self.run.update(work=isolation.work)
             await self._do(partial(isolation.begin, self._after, absorb=not self.job.keep))
         if note := (await self._do(isolation.project.prepared))[2].left_out():
-            self.run.lineage[-1].note(note)
+            self.run.root.note(note)
         if (checkout := isolation.checkout) is None:
             assert isolation.work.start
             checkout, failure = await self._furnished(isolation.work.start)
@@ -119,10 +119,8 @@ class IsolatedPlace(Workplace):
                 return await self._keep()
             if work.landed or not (work.proposal or self.job.verify):
                 return None
-            if not self._turn.is_set():
-                self.run.enter(State.WAITING, "earlier tasks land first")
-                await self._turn.wait()
-            return await self._land()
+            async with self._turn():
+                return await self._land()
         except Conflict as conflict:
             return _conflict(conflict.merge.conflicts, conflict.merge)
         except WorkspaceError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -247,6 +248,8 @@ class Preparation:
     def _models(self, asked: str | None, thinking: Thinking | None, profile: Profile) -> tuple[Any, Thinking | None]:
         config, check = self._config, self._engine.models.endpoint
         pin = config.agents.get(profile.name, Pin())
+        if asked and self._terms.any_model:
+            asked = self._if_known(asked)
         if pin.model and asked:
             self._notes.append(f'"{profile.name}" is pinned to {pin.model} in config.toml, so {asked} is not used')
         route = routing.choose([chosen] if (chosen := pin.model or asked) else profile.models, config, check)
@@ -255,13 +258,22 @@ class Preparation:
         level = pin.thinking or thinking or (chosen and route.thinking) or profile.thinking or route.thinking
         return tuple(dict.fromkeys([route.model, *fallbacks])), level or config.thinking
 
+    def _if_known(self, model: str) -> str | None:
+        for name in model, *routing.with_providers(model, self._config):
+            with suppress(RetinueError):
+                routing.choose([name], self._config, self._engine.models.endpoint)
+                return name
+        self._notes.append(f'no usable model is named "{model}", so the default is used')
+        return None
+
     def _system(
         self, profile: Profile, own: str | None, project: Project, can_read: bool, where: Where
     ) -> tuple[str, tuple[str, ...]]:
         """The system prompt, with what the most agents share first, and the folders of its skills."""
         listed = self._skills(profile.skills if can_read else ())
+        listed = self._catalog.all_skills() if can_read and self._terms.all_skills else listed
         loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
-        parts = [prompts("identity"), profile.prompt if own is None else own]
+        parts = [prompts("identity"), profile.prompt if own is None or self._terms.adds_prompts else "", own or ""]
         parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
         if listed:
             parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))

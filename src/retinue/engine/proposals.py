@@ -181,12 +181,12 @@ class Proposals:
         if not record.state.settled:
             raise RetinueError(f"{record.id} is still {record.state}; wait for it, or cancel it")
         tasks = (
-            {task.name: task for task in engine.store.runs.children(record.id)}
+            {task.name: task for task in engine.store.runs.children(record.id) if every_attempt or not task.superseded}
             if record.parent is None
             else {"": record}
         )
         agents = {name: chosen(engine.store, task) for name, task in tasks.items()}
         needs = {name: [n for n in engine.job_of(agent.id).depends_on if n in tasks] for name, agent in agents.items()}
         if every_attempt:
-            return [each for task in tasks.values() for each in engine.store.runs.children(task.id) or [task]]
+            return [each for each in engine.store.runs.subtree(record) if each.agent]
         return [agents[name] for name in task_order(needs)]

@@ -1,12 +1,13 @@
 """Results, read from the store, so that they are the same in every process."""
 
 import msgspec
+from msgspec.structs import astuple
 
 from retinue.engine.specs import Program
 from retinue.redaction import Redactor
-from retinue.store.runs import Record
+from retinue.store.runs import Record, Report
 from retinue.store.store import Store
-from retinue.types import RESUMABLE, RunResult, State, TaskResult, Work
+from retinue.types import RESUMABLE, RunResult, Script, State, TaskResult, Work
 
 
 def chosen(store: Store, task: Record) -> Record:
@@ -19,6 +20,10 @@ def chosen(store: Store, task: Record) -> Record:
         return won, completed and work.has_unlanded, attempt.state is State.INTERRUPTED, work.has_unlanded, completed
 
     return task if task.agent else max(store.runs.children(task.id), key=merit)
+
+
+def current_children(store: Store, parent: Record) -> list[Record]:
+    return [child for child in store.runs.children(parent.id) if not child.superseded]
 
 
 def task_result(store: Store, record: Record, redactor: Redactor | None) -> TaskResult:
@@ -55,6 +60,7 @@ def task_result(store: Store, record: Record, redactor: Redactor | None) -> Task
         agent=best.profile,
         model=best.model,
         turns=record.turns,
+        phase=record.phase,
         question=question.text if question else None,
         question_id=question.id if question else None,
         ref=ref if work.proposal and not work.landed else None,
@@ -66,7 +72,11 @@ def task_result(store: Store, record: Record, redactor: Redactor | None) -> Task
 
 def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_tasks: bool = True) -> RunResult:
     """A task's own run is shown as a batch of one."""
-    tasks = [] if not with_tasks else [record] if record.parent else store.runs.children(record.id)
+    tasks = [] if not with_tasks else [record] if record.parent else current_children(store, record)
+    report = Report() if record.parent or not with_tasks else store.runs.report(record.id)
+    data, script = report.data, report.workflow
+    if redactor and script:
+        data, script = redactor.data(data), Script(*redactor.data(astuple(script)))
     spec = msgspec.json.decode(store.runs.spec(record.root), type=Program) if with_tasks else Program()
     return RunResult(
         id=record.id,
@@ -78,7 +88,9 @@ def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_
         cwd=record.cwd,
         created=record.created,
         finished=record.finished,
-        notes=[] if record.parent else list(store.runs.report(record.id).notes),
+        notes=list(report.notes),
+        result=data,
+        workflow=script,
         token_budget=spec.budget.token_budget,
     )
 

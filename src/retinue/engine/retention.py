@@ -44,7 +44,7 @@ def _remove_files(engine: "Engine", tree: list[Record], agents: list[str], lande
     from retinue.workspace import disk, pool
 
     places = engine.places
-    folders = [*map(places.run_folder, agents), *(places.kept_folder(run.id) for run in tree)]
+    folders = [*map(places.run_folder, [tree[0].id, *agents]), *(places.kept_folder(run.id) for run in tree)]
     for folder in [*folders, *(pool.scratch_slot(places.state, run.id) for run in tree)]:
         with suppress(OSError):
             disk.remove(folder)

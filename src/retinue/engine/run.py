@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from retinue.types import Event, EventKind, Outcome, State, Usage
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
+T = TypeVar("T")
 Body = Callable[["Run"], Awaitable[Outcome]]
 Listener = Callable[[Event], None]
 _SHUT_DOWN = Outcome(State.INTERRUPTED, "its event loop was shut down")
@@ -41,8 +42,8 @@ class Run:
         self.report = report
         # Set if the store refused to record how the run ended.
         self.fault: RetinueError | None = None
-        # What the runs of a tree have in common, such as a snapshot, and how to let go of it. Only a root's are used.
-        self.shared: dict[str, object] = {}
+        self._shared: dict[str, Any] = {}
+        # Closed as it settles.
         self.cleanup = ExitStack()
         self._listeners: dict[EventKind, list[Listener]] = parent._listeners if parent else {}
         self._settled = asyncio.Event()
@@ -60,6 +61,15 @@ class Run:
         return self.draft.spec
 
     @property
+    def program(self) -> Program:
+        assert isinstance(self.draft.spec, Program), f"{self.id} is an agent's run"
+        return self.draft.spec
+
+    @property
+    def root(self) -> "Run":
+        return self.lineage[-1]
+
+    @property
     def folder(self) -> Path:
         """The agent's own files, which its later runs can read too."""
         return self.engine.places.run_folder(self.agent or self.id)
@@ -67,6 +77,13 @@ class Run:
     @property
     def stopped_as(self) -> State | None:
         return self._stop.state if self._stop else None
+
+    def sharing(self, name: str, make: Callable[[], T]) -> T:
+        """Something that the runs below this one have in common, such as a snapshot. It is made on first use."""
+        if name not in self._shared:
+            self._shared[name] = make()
+        value: T = self._shared[name]
+        return value
 
     def start(self, body: Body) -> None:
         """Run `body`, unless this run has already started or settled."""
@@ -144,7 +161,9 @@ class Run:
             self.emit("note", text)
 
     def charge(self, usage: Usage, turns: int = 1) -> None:
-        self.engine.store.runs.charge([run.id for run in self.lineage], usage, turns)
+        """An agent's usage includes that of the agents that it started, but its turns are its own."""
+        counts = [(run.id, turns if run is self or not run.agent else 0) for run in self.lineage]
+        self.engine.store.runs.charge(counts, usage)
         for run in self.lineage:
             run.usage += usage
 
@@ -227,7 +246,7 @@ class Run:
         try:
             self.enter(outcome.state, outcome.reason)
         except RetinueError as error:
-            self.lineage[-1].fault = error
+            self.root.fault = error
             self.state, self.reason = State.INTERRUPTED, str(error)
             self.emit("state", self.reason)
         finally:

@@ -149,7 +149,7 @@ class Session:
         mail, run, key = self._store.mail, self.run, self._key(call_id)
         question = self._engine.redactor.text(question)
         with self._store.transaction:
-            mail.ask(run.lineage[-1].id, run.id, key, question)
+            mail.ask(run.root.id, run.id, key, question)
         async with self._slot.waiting(f"question: {one_line(question, 300)}"):
             answer = await self._engine.changes.until(lambda: mail.question(run.id, key, answered=True))
         assert answer and answer.answer

@@ -71,9 +71,13 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
         return "bash" in self.launch.tools or bool(self.verify or self.furnishing.setup)
 
     @property
+    def writes(self) -> bool:
+        """Whether it can change the user's files, at once or by landing."""
+        return self.workspace != "scratch" and (can_write(self.launch.tools) or bool(self.verify))
+
+    @property
     def claims(self) -> bool:
-        """Whether it can write to the user's own tree."""
-        return self.workspace == "shared" and (can_write(self.launch.tools) or bool(self.verify))
+        return self.workspace == "shared" and self.writes
 
 
 class Program(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="program"):
@@ -82,6 +86,8 @@ class Program(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="progra
     budget: Budget = Budget()
     terms: Terms = Terms()
     options: Json = {}
+    # Its body chooses its children as it goes, and on a resume also chooses which of them go on.
+    dynamic: bool = False
     # What its caller asked for, so that a resume can do the same.
     max_concurrent: int | None = None
 
@@ -99,8 +105,16 @@ class Draft(Struct, frozen=True, kw_only=True):
     # The agent whose conversation it continues.
     agent: str | None = None
     session: str | None = None
+    # How a dynamic parent knows it again, and the part of the parent's work that it belongs to.
+    key: str | None = None
+    phase: str | None = None
     # The encoded messages that a new agent starts with.
     history: tuple[str, ...] = ()
     # These live in the caller's process, and cannot be stored.
     functions: Mapping[str, Tool] = {}
     output_type: Any = None
+
+    @property
+    def job(self) -> Job:
+        """Attempts differ only in their model, so the first stands for them all."""
+        return self.spec if isinstance(self.spec, Job) else self.children[0].job

@@ -48,4 +48,14 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
     questions: bool = False
     # Hold the write claim alone, and not with the engine's other runs.
     own_claim: bool = False
+    # Shared writers run at once, and do not take turns.
+    together: bool = False
+    # A dependency's result replaces `{previous}` in the prompt, and is not added after it.
+    chain: bool = False
+    # A task's system prompt is added to its profile's, and does not replace it.
+    adds_prompts: bool = False
+    # Every skill is listed, and not only the profile's.
+    all_skills: bool = False
+    # An unknown model gives way to the default, with a note.
+    any_model: bool = False
     rights: Rights = Rights()

@@ -4,24 +4,24 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
-import msgspec
 from msgspec.structs import replace
 
 from retinue.config.places import Places
 from retinue.config.trust import Trust
-from retinue.documents import read_text
-from retinue.engine import admission, retention
+from retinue.documents import checked, read_text
+from retinue.engine import retention
 from retinue.engine.engine import Engine
 from retinue.engine.hosts import take_notices
 from retinue.engine.results import run_result, task_result
-from retinue.engine.specs import Budget, Program
+from retinue.engine.specs import Budget
 from retinue.engine.terms import Terms
 from retinue.errors import RetinueError, unknown
 from retinue.library.handles import Batch
-from retinue.library.starting import Hosted, launch, owning
+from retinue.library.starting import Hosted, begin, go_on
 from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
@@ -85,12 +85,41 @@ class Retinue:
         core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
         terms = replace(terms, brief=brief, workspace=workspace, keep=keep, questions=questions)
         draft = batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost))
-        with owning(core, detach) as owner:
-            if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
-                raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
-            runs = admission.admit(core, draft, owner.id)
-            launch(core, owner, runs[0][0].id, lambda: runs)
-        return Batch(core, runs[0][0].id, Hosted.of(runs))
+        tree = begin(core, draft, detach)
+        return Batch(core, tree[0][0].id, Hosted.of(tree))
+
+    async def workflow(
+        self,
+        script: str | os.PathLike[str] | None = None,
+        *,
+        source: str | None = None,
+        args: Any = None,
+        resume: str | None = None,
+        replay_failures: bool = False,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        detach: bool = False,
+        terms: Terms = Terms(),
+    ) -> Batch:
+        """Start a JavaScript workflow, from a file, a saved name or its `source`.
+
+        With `resume`, that run goes on with this script, and calls that have not changed are replayed.
+        """
+        from retinue.programs.workflow import drafting
+
+        core, budget = self.core, checked(Budget(None, max_tokens, max_cost))
+        order = await drafting.read_order(core, script, source, args, replay_failures, terms, resume)
+        if resume is None:
+            return Batch(core, begin(core, drafting.draft_workflow(core, order, terms, budget), detach)[0][0].id)
+        earlier = core.find(resume)
+        await go_on(core, earlier, Hosted(), detach, raised=budget, revise=partial(drafting.revised, order, terms))
+        return Batch(core, earlier.id)
+
+    def workflows(self) -> dict[str, Path]:
+        """The saved workflows, by name."""
+        from retinue.programs.workflow.saved import saved_workflows
+
+        return saved_workflows(self.core.places)
 
     async def wait_any(
         self, runs: Sequence[Batch | str], timeout: float | None = None, *, or_question: bool = False
@@ -115,7 +144,7 @@ class Retinue:
         """An engine with the project and the concurrency that a run was started with, for resuming it."""
         core = self.core
         root = core.store.runs.get(core.find(run.id).root)
-        asked = msgspec.json.decode(core.store.runs.spec(root.id), type=Program).max_concurrent
+        asked = core.program_of(root.id).max_concurrent
         cwd = root.cwd if os.path.isdir(root.cwd) else core.places.project.cwd
         settings = core.overrides | {"max_concurrent": max_concurrent or asked}
         async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
@@ -174,6 +203,7 @@ class Retinue:
         paths = [*places.project_configs]
         paths += (path for folder in places.project_profiles for path in profile_files(folder))
         paths += (path for folder in places.project_skills for path in skill_files(folder))
+        paths += (path for folder in places.project_workflows for path in sorted(folder.glob("*.js")))
         if revoke:
             trust.revoke(paths)
             return paths

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from retinue.config.places import Places
-from retinue.engine import admission
+from retinue.engine import admission, reopening
 from retinue.engine.engine import Engine
 from retinue.engine.hosts import COMMAND_LINE
 from retinue.engine.owners import Owner
@@ -57,7 +57,7 @@ async def _own() -> None:
     engine = Engine(places, env, order["settings"], COMMAND_LINE)
     try:
         engine.owner = Owner(engine.places.state, order["owner"], order["lock"])
-        run = admission.enliven(engine, admission.stored(engine, order["run"], {}, {}))
+        run = admission.enliven(engine, reopening.stored(engine, order["run"], {}, {}))[0]
         asyncio.get_running_loop().add_signal_handler(
             signal.SIGTERM, run.stop, State.INTERRUPTED, "its process was told to end"
         )

@@ -6,17 +6,16 @@ from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
-import msgspec
 from msgspec.structs import replace
 
-from retinue.documents import convert
-from retinue.engine import admission, control, following
+from retinue.documents import checked
+from retinue.engine import control, following
 from retinue.engine.engine import Engine
 from retinue.engine.results import run_result, task_result
 from retinue.engine.specs import Budget
 from retinue.engine.terms import Rights
 from retinue.errors import RetinueError, StoreError
-from retinue.library.starting import Hosted, launch, owning
+from retinue.library.starting import Hosted, go_on
 from retinue.store.runs import Record
 from retinue.tools import shapes
 from retinue.tools.tool import from_function
@@ -118,21 +117,13 @@ class _Handle(ABC, Generic[R]):
         `tools` are the Python functions that its tasks had, and the budgets replace the run's own.
         """
         engine, hosted = self._engine, self._hosted
-        budget = convert(msgspec.structs.asdict(Budget(token_budget, max_tokens, max_cost)), Budget)
+        budget = checked(Budget(token_budget, max_tokens, max_cost))
         if not (record := self._record()).state.settled and budget != Budget():
             raise RetinueError(f"{self.id} is still at work; to change its budget, interrupt it and then resume it")
         if control.set_paused(engine, record, False):
             return True
         hosted.functions |= {tool.spec.name: tool for tool in map(from_function, tools)}
-        await engine.changes.until(lambda: not engine.is_being_salvaged(record.root))
-        with owning(engine, detach) as owner:
-            if admission.reopen(engine, record, owner.id, {} if detach else hosted.functions, budget):
-                launch(
-                    engine,
-                    owner,
-                    record.root,
-                    lambda: admission.stored(engine, record.root, hosted.functions, hosted.output_types),
-                )
+        await go_on(engine, record, hosted, detach, raised=budget)
         return False
 
     async def interrupt(self, timeout: float | None = None) -> R:

@@ -1,21 +1,21 @@
 """Setting admitted work going, in this process or in one of its own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
 
 from retinue.engine import admission
+from retinue.engine.admission import Tree
 from retinue.engine.engine import Engine
 from retinue.engine.owners import Owner
+from retinue.engine.reopening import reopen, stored
 from retinue.engine.specs import Draft
 from retinue.errors import RetinueError
 from retinue.programs.registry import start_program
 from retinue.store.runs import Record
 from retinue.tools.tool import Tool
-
-Tree = Sequence[tuple[Record, Draft]]
 
 
 class Hosted(Struct):
@@ -32,7 +32,7 @@ class Hosted(Struct):
 
 
 @contextmanager
-def owning(engine: Engine, detach: bool) -> Iterator[Owner]:
+def _owning(engine: Engine, detach: bool) -> Iterator[Owner]:
     """Who is to own the work. A new owner that was handed nothing is removed again."""
     if engine.closed:
         raise RetinueError("this engine is closed; start work inside `async with retinue.open()`")
@@ -47,9 +47,29 @@ def owning(engine: Engine, detach: bool) -> Iterator[Owner]:
             owner.close()
 
 
-def launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
+def _launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
     if owner is engine.owner:
-        return start_program(admission.enliven(engine, tree()))
+        return start_program(admission.enliven(engine, tree())[0])
     from retinue.library.detached import hand_over
 
     hand_over(engine, owner, root)
+
+
+def begin(engine: Engine, draft: Draft, detach: bool) -> Tree:
+    """Admit a root run, and start it."""
+    with _owning(engine, detach) as owner:
+        if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
+            raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
+        tree = admission.admit(engine, draft, owner.id)
+        _launch(engine, owner, tree[0][0].id, lambda: tree)
+    return tree
+
+
+async def go_on(engine: Engine, target: Record, hosted: Hosted, detach: bool, **how: Any) -> None:
+    """Reopen a settled run, and start it. `how` is for `reopen`."""
+    await engine.changes.until(lambda: not engine.is_being_salvaged(target.root))
+    with _owning(engine, detach) as owner:
+        if reopen(engine, target, owner.id, {} if detach else hosted.functions, **how):
+            _launch(
+                engine, owner, target.root, lambda: stored(engine, target.root, hosted.functions, hosted.output_types)
+            )

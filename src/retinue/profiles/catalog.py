@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -83,6 +84,15 @@ class Catalog:
                     return skill
         self.notes.append(f'no skill named "{name}" was found, so it is left out; add a folder {name}/ with a SKILL.md')
         return None
+
+    def all_skills(self) -> list[Skill]:
+        found: dict[str, Skill] = {}
+        for source in self._skill_sources:
+            for path in skill_files(source.folder):
+                with suppress(RetinueError):  # nobody asked for it by name
+                    skill = _read_skill(path, source)
+                    found.setdefault(skill.name, skill)
+        return list(found.values())
 
     def _load(self, path: Path, source: Source) -> Profile | RetinueError | None:
         if path not in self._loaded:

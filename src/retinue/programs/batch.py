@@ -4,18 +4,18 @@ import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from retinue.documents import blamed_on, convert
+from retinue.documents import blamed_on, checked
 from retinue.engine.engine import Engine
 from retinue.engine.ordering import task_order
 from retinue.engine.preparation import Preparation
 from retinue.engine.run import Run
-from retinue.engine.specs import Budget, Draft, Job, Program
+from retinue.engine.specs import Budget, Draft, Program
 from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.programs.attempts import draft_attempts, run_attempts
@@ -34,21 +34,14 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Bud
     """Check the whole batch. Nothing is stored or started."""
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
-    budget, terms = convert(msgspec.structs.asdict(budget), Budget), convert(msgspec.to_builtins(terms), Terms)
-    preparation, drafts = Preparation(engine, terms), dict[str, Draft]()
-    for number, task in enumerate(tasks, 1):
-        name = _name_of(task, number)
-        if name in drafts:
-            raise RetinueError(f'two tasks have the id "{name}"; give each its own')
-        task = replace(task, workspace=task.workspace or terms.workspace)
-        with blamed_on(name):
-            drafts[name] = (
-                preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
-            )
-    jobs = {name: _job(draft) for name, draft in drafts.items()}
-    task_order({name: job.depends_on for name, job in jobs.items()})
-    writers = Counter(job.root for job in jobs.values() if job.claims and not job.depends_on)
-    first = next(iter(drafts.values()))
+    budget, terms = checked(budget), checked(terms)
+    preparation = Preparation(engine, terms)
+    drafts = draft_tasks(
+        preparation, [replace(task, workspace=task.workspace or terms.workspace) for task in _typed(tasks)]
+    )
+    jobs = (draft.job for draft in drafts)
+    writers = Counter(job.root for job in jobs if job.claims and not job.depends_on and not terms.together)
+    first = drafts[0]
     return Draft(
         kind="batch",
         name="batch",
@@ -59,14 +52,32 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Bud
             terms=replace(terms, brief=terms.brief and well_formed(terms.brief)),
             max_concurrent=engine.overrides.get("max_concurrent"),
         ),
-        children=tuple(drafts.values()),
+        children=tuple(drafts),
         notes=preparation.notes + (_TAKING_TURNS,) * any(count > 1 for count in writers.values()),
     )
 
 
+def draft_tasks(preparation: Preparation, tasks: Sequence[Task]) -> list[Draft]:
+    drafts: dict[str, Draft] = {}
+    for number, task in enumerate(tasks, 1):
+        if (name := _name_of(task, number)) in drafts:
+            raise RetinueError(f'two tasks have the id "{name}"; give each its own')
+        with blamed_on(name):
+            drafts[name] = (
+                preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
+            )
+    task_order({name: draft.job.depends_on for name, draft in drafts.items()})
+    return list(drafts.values())
+
+
+def _typed(tasks: Sequence[Task]) -> Sequence[Task]:
+    for number, task in enumerate(tasks, 1):
+        if not isinstance(task, Task):
+            raise RetinueError(f"task {number} is a {type(task).__name__}; wrap it in Task(...)")
+    return tasks
+
+
 def _name_of(task: Task, number: int) -> str:
-    if not isinstance(task, Task):
-        raise RetinueError(f"task {number} is a {type(task).__name__}; wrap it in Task(...)")
     name = f"task-{number}" if task.id is None else task.id
     if not (isinstance(name, str) and re.fullmatch(r"[^/]{1,100}", name) and name.isprintable()):
         raise RetinueError(f"task {number} has the id {name!r}; use 1 to 100 printable characters, without /")
@@ -74,26 +85,37 @@ def _name_of(task: Task, number: int) -> str:
 
 
 async def run_batch(batch: Run) -> Outcome:
-    assert isinstance(batch.draft.spec, Program)
     batch.enter(State.RUNNING)
     batch.set_paused(batch.paused)
-    tasks = {task.name: task for task in batch.children}
-    jobs = {name: _job_of(task) for name, task in tasks.items()}
+    terms, tasks = batch.program.terms, {task.name: task for task in batch.children}
+    jobs = {name: task.draft.job for name, task in tasks.items()}
     trees = _outermost({job.root for job in jobs.values()})
     lines: defaultdict[str, list[tuple[Run, asyncio.Event]]] = defaultdict(list)
-    authors: dict[tuple[str, str], Run] = {}
     for name in task_order({name: job.depends_on for name, job in jobs.items()}):
         task, job = tasks[name], jobs[name]
-        context = Context(batch.draft.spec.terms.brief, [tasks[need] for need in job.depends_on], asyncio.Event())
-        if job.claims or (job.workspace == "isolated" and not job.keep):
+        context = Context([tasks[need] for need in job.depends_on], asyncio.Event())
+        if (job.claims and not terms.together) or (job.workspace == "isolated" and not job.keep):
             lines[trees[job.root]].append((task, context.turn))
-        task.start(partial(_run_task, context=context, authors=authors))
+        else:
+            context.turn.set()
+        task.start(partial(_run_task, context=context))
     async with asyncio.TaskGroup() as group:
         for line in lines.values():
             group.create_task(_usher(line))
     for task in batch.children:
         await task.wait()
     return summary(batch.engine.store.runs.children(batch.id))
+
+
+def start_late(tasks: Sequence[Run]) -> None:
+    """Start tasks that have joined a live tree. They see the files as they are by then, and land as they finish."""
+    named = {task.name: task for task in tasks}
+    for task in tasks:
+        landing = task.root.sharing("landing", asyncio.Lock)
+        needs = [named[need] for need in task.draft.job.depends_on if need in named]
+        context = Context(needs, asyncio.Event(), is_late=True, landing=landing if task.agent else nullcontext())
+        context.turn.set()
+        task.start(partial(_run_task, context=context))
 
 
 def _outermost(roots: set[str]) -> dict[str, str]:
@@ -107,7 +129,7 @@ async def _usher(line: list[tuple[Run, asyncio.Event]]) -> None:
         await task.wait()
 
 
-async def _run_task(task: Run, context: Context, authors: dict[tuple[str, str], Run]) -> Outcome:
+async def _run_task(task: Run, context: Context) -> Outcome:
     for need in context.needs:
         await need.wait()
         if need.state is State.INTERRUPTED:
@@ -120,8 +142,8 @@ async def _run_task(task: Run, context: Context, authors: dict[tuple[str, str], 
     try:
         return await (do_task if task.agent else run_attempts)(task, context)
     finally:
-        if (job := _job_of(task)).workspace != "scratch":
-            _note_overlaps(task, job.root, authors)
+        if (job := task.draft.job).workspace != "scratch" and task.report.files:
+            _note_overlaps(task, job.root, task.root.sharing("authors", dict[tuple[str, str], Run]))
 
 
 def _note_overlaps(task: Run, root: str, authors: dict[tuple[str, str], Run]) -> None:
@@ -146,12 +168,3 @@ def summary(tasks: Sequence[Record]) -> Outcome:
     tally = ", ".join(f"{counts[state]} {state}" for state in (State.COMPLETED, *_WORST_FIRST) if counts[state])
     reason = first.reason if len(tasks) == 1 else f"{tally}; {first.name}: {first.reason}"
     return Outcome(State.PARTIAL if worst is State.SKIPPED else worst, reason)
-
-
-def _job(draft: Draft) -> Job:
-    """Attempts differ only in their model, so the first stands for them all."""
-    return draft.spec if isinstance(draft.spec, Job) else _job(draft.children[0])
-
-
-def _job_of(task: Run) -> Job:
-    return (task if task.agent else task.children[0]).job

@@ -1,10 +1,12 @@
 """The body of each kind of root run. A new run and a resumed one start the same way."""
 
-from retinue.engine.run import Body, Run
-from retinue.programs.batch import run_batch
+from importlib import import_module
 
-_BODIES: dict[str, Body] = {"batch": run_batch}
+from retinue.engine.run import Run
+
+_MODULES = {"batch": "batch", "workflow": "workflow.program"}
 
 
 def start_program(root: Run) -> None:
-    root.start(_BODIES[root.draft.kind])
+    kind = root.draft.kind
+    root.start(getattr(import_module(f"retinue.programs.{_MODULES[kind]}"), f"run_{kind}"))

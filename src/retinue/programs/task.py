@@ -1,11 +1,13 @@
 """One task from start to finish: the agent works, its work is checked and delivered, and a setback goes back to it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
@@ -29,10 +31,21 @@ _RESULT_CHARS = 100_000
 class Context(Struct, frozen=True):
     """A task's place in its batch."""
 
-    brief: str | None
     needs: Sequence[Run]
     # Set when every earlier writer to its tree has settled.
     turn: asyncio.Event
+    # It joined a tree that was already at work.
+    is_late: bool = False
+    # Held while it is verified and landed, so that no other landing makes that check stale.
+    landing: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+
+    @asynccontextmanager
+    async def turn_to_land(self, task: Run) -> AsyncIterator[None]:
+        if not self.turn.is_set() or self.is_late:
+            task.enter(State.WAITING, "earlier tasks land first")
+        await self.turn.wait()
+        async with self.landing:
+            yield
 
 
 async def do_task(task: Run, context: Context, referee: "Referee | None" = None) -> Outcome:
@@ -101,16 +114,19 @@ def _workplace(task: Run, context: Context, referee: "Referee | None") -> Workpl
 
             earlier = [need.report for need in context.needs]
             earlier += [task.engine.store.runs.report(task.job.follows)] if task.job.follows else []
-            after = [report.work for report in earlier if report.work] if earlier else None
-            return IsolatedPlace(task, after, context.turn, referee)
+            after = [report.work for report in earlier if report.work] if earlier or context.is_late else None
+            return IsolatedPlace(task, after, partial(context.turn_to_land, task), referee)
 
 
 def _opening(task: Run, context: Context) -> str:
-    parts = [prompts("brief", brief=context.brief.strip())] if context.brief else []
+    terms = task.root.program.terms
+    parts = [prompts("brief", brief=terms.brief.strip())] if terms.brief else []
+    if terms.chain and not context.is_late:
+        previous = "".join(map(_result_of, context.needs))
+        return "\n\n".join([*parts, task.job.prompt.replace("{previous}", previous)]).strip() or prompts("empty_step")
     parts.append(task.job.prompt)
     for need in context.needs:
-        report = need.report
-        result = report.output if report.data is None else msgspec.json.encode(report.data).decode()
+        report, result = need.report, _result_of(need)
         if len(result) > (share := _RESULT_CHARS // len(context.needs)):
             task.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (path := task.folder / f"result-{need.id}.txt").write_text(result, "utf-8")
@@ -121,3 +137,7 @@ def _opening(task: Run, context: Context) -> str:
             result += f"\n\nFiles changed{fate}: {clip(', '.join(report.files), 2000)}"
         parts.append(prompts("dependency", id=need.name, result=result))
     return "\n\n".join(parts)
+
+
+def _result_of(task: Run) -> str:
+    return task.report.output if task.report.data is None else msgspec.json.encode(task.report.data).decode()

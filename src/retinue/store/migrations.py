@@ -14,6 +14,11 @@ MIGRATIONS = [
         owner TEXT NOT NULL,
         agent TEXT,
         session TEXT,
+        -- How a dynamic parent knows it again. One that the parent no longer wants is left out of its results.
+        key TEXT,
+        superseded INTEGER NOT NULL DEFAULT 0,
+        phase TEXT,
+        writes INTEGER NOT NULL DEFAULT 0,
         profile TEXT,
         model TEXT,
         -- The working tree that it may write to, and who shares that right.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from retinue.errors import RetinueError
 from retinue.store.database import Database
-from retinue.types import Landing, State, Usage, Work
+from retinue.types import Landing, Script, State, Usage, Work
 
 
 class Record(Struct, frozen=True, array_like=True, kw_only=True):
@@ -28,6 +28,10 @@ class Record(Struct, frozen=True, array_like=True, kw_only=True):
     created: float
     agent: str | None = None
     session: str | None = None
+    key: str | None = None
+    superseded: int = 0
+    phase: str | None = None
+    writes: int = 0
     profile: str | None = None
     model: str | None = None
     claim: str | None = None
@@ -64,6 +68,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     repairs: int = 0
     # Resumed after a limit or a failure, and not yet told that it may go on.
     renewed: bool = False
+    workflow: Script | None = None
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)
@@ -115,7 +120,7 @@ class Runs:
     def requests(self, owner: str) -> list[Record]:
         return self._select("owner = ? AND finished IS NULL AND (paused OR stop IS NOT NULL)", owner)
 
-    def give_up(self, run_ids: Sequence[str], root: str, reason: str = "cancelled on request") -> None:
+    def give_up(self, run_ids: Sequence[str], root: str, reason: str) -> None:
         """None of these will be resumed. One that failed stays `failed`, so that its reason is not lost."""
         self._db.for_each("UPDATE runs SET stop = 'cancelled' WHERE id = ?", [(run_id,) for run_id in run_ids])
         sql = "UPDATE runs SET state = 'cancelled', reason = ?2 WHERE state = 'interrupted' AND id = ?1"
@@ -124,12 +129,15 @@ class Runs:
             f"{sql} AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')", root, reason
         )
 
-    def reopen(self, run_ids: Sequence[str], owner: str) -> None:
+    def reopen(self, run_ids: Sequence[str], owner: str, holder: str) -> None:
         self._db.for_each(
             "UPDATE runs SET state = 'queued', reason = NULL, finished = NULL, paused = 0, stop = NULL, listening = 1,"
-            " unread = 0, owner = ?1, holder = iif(holder = root, root, ?1) WHERE id = ?2",
-            [(owner, run_id) for run_id in run_ids],
+            " unread = 0, owner = ?1, holder = ?2 WHERE id = ?3",
+            [(owner, holder, run_id) for run_id in run_ids],
         )
+
+    def supersede(self, run_ids: Sequence[str]) -> None:
+        self._db.for_each("UPDATE runs SET superseded = 1 WHERE id = ?", [(run_id,) for run_id in run_ids])
 
     def unread(self, host: str) -> list[Record]:
         return self._select("host = ? AND unread ORDER BY finished", host)
@@ -140,20 +148,19 @@ class Runs:
     def set_model(self, run_id: str, model: str) -> None:
         self._db.query("UPDATE runs SET model = ? WHERE id = ?", model, run_id)
 
-    def charge(self, lineage: Sequence[str], usage: Usage, turns: int) -> None:
-        """Count usage against a run and its ancestors."""
+    def charge(self, lineage: Sequence[tuple[str, int]], usage: Usage) -> None:
+        """Count usage, and a number of turns for each, against a run and its ancestors."""
         self._db.for_each(
             "UPDATE runs SET turns = turns + ?, input = input + ?, output = output + ?, cache_read = cache_read + ?,"
             " cache_write = cache_write + ?, cost = cost + ? WHERE id = ?",
-            [(turns, *msgspec.structs.astuple(usage), run_id) for run_id in lineage],
+            [(turns, *msgspec.structs.astuple(usage), run_id) for run_id, turns in lineage],
         )
 
     def find(self, given: str) -> Record:
         """The run whose id is, or starts with, `given`."""
-        prefix = given if "_" in given else f"r_{given}"
-        found = (
-            self._select("id >= ?1 AND id < ?1 || 'z' ORDER BY id LIMIT ?2", prefix, _MOST_CANDIDATES) if given else []
-        )
+        prefixes = [given] if "_" in given else [f"r_{given}", f"wf_{given}"] * bool(given)
+        starting_with = "id >= ?1 AND id < ?1 || 'z' ORDER BY id LIMIT ?2"
+        found = [run for prefix in prefixes for run in self._select(starting_with, prefix, _MOST_CANDIDATES)]
         if len(found) == 1:
             return found[0]
         problem = f'several runs start with "{given}"' if found else f'no run has the id "{given}"'
@@ -184,7 +191,7 @@ class Runs:
             return self.tree(top.id)
         found = self._select("id = ?", top.id)
         for record in found:
-            found += [] if record.agent else self.children(record.id)
+            found += self.children(record.id)
         return found
 
     def live_on(self, agent: str) -> str | None:

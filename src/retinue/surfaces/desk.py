@@ -8,15 +8,15 @@ from importlib import import_module
 import msgspec
 from msgspec.structs import replace
 
+from retinue import wording
 from retinue.errors import ConfigError, InUse, MissingKey, RetinueError, unknown
-from retinue.library import wording
 from retinue.messages import ToolSpec
 from retinue.surfaces.rendering import MAX_BYTES
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import first_bytes, one_line, well_formed
 from retinue.types import Json, Notices, State, Usage
 
-SURFACES = ("delegate",)
+SURFACES = ("delegate", "subagent")
 _PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
 # With less room than this, a notice waits for the next chance.
 _SMALLEST_NOTICE = 4000

@@ -1,6 +1,6 @@
 """A run as a model reads it: the outcome first, then each task, all under one cap."""
 
-from retinue.library import wording
+from retinue import wording
 from retinue.texts import fair_share, first_bytes
 from retinue.types import RESUMABLE, RunResult, State, TaskResult
 
@@ -27,11 +27,15 @@ def render(run: RunResult, hints: Hints, room: int = MAX_BYTES) -> str:
     top = [wording.closing_line(run)]
     top += [f"token budget: {run.usage.tokens}/{run.token_budget}"] * bool(run.token_budget)
     top += filter(None, [first_bytes("\n".join(f"note: {note}" for note in run.notes), _MOST_NOTE_BYTES)])
-    top += hints.for_run(run)
+    top += [*wording.script_facts(run, log_lines=20), *hints.for_run(run)]
+    if result := wording.returned(run):
+        start = first_bytes(result, room * 2 // 3)
+        top += ["", "result:", start + f"\n[cut; the rest: retinue show {run.id}]" * (start != result)]
     room -= _size("\n".join(top)) + _CUT_BYTES
     heads, bodies = dict[str, str](), dict[str, str]()
     for task in sorted(run.tasks, key=lambda task: (not task.question, task.state is not State.FAILED)):
-        head, body = _head(run, task, hints), wording.body(task)
+        # A script has already made its result from its agents' answers.
+        head, body = _head(run, task, hints), "" if run.workflow and result else wording.body(task)
         if (cost := _size(head) + min(_size(body), _CUT_BYTES) + 4) <= room:
             heads[task.run], bodies[task.run], room = head, body, room - cost
     share = _CUT_BYTES + fair_share((max(_size(body) - _CUT_BYTES, 0) for body in bodies.values()), room)

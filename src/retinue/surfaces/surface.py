@@ -17,14 +17,17 @@ from retinue.texts import fair_share, one_line
 from retinue.tools.toolbox import can_write
 from retinue.types import Json, RunResult, State
 
+# How long to wait for another process to heed a stop.
+STOP_SECONDS = 30
+
 
 class Caller(Struct):
     """The host whose model is calling."""
 
     engine: Retinue
     rights: Rights
-    # Whether a result can reach it after the call has returned.
-    has_background: bool = True
+    # Whether a person is there to go on talking while work runs in the background. An MCP server cannot tell.
+    is_interactive: bool | None = None
     # Set once it has gone. Its calls are then cancelled, but not by its choice.
     gone: bool = False
     # Words an error, with whatever the host knows about its cause.

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Awaitable, Callable
 
+from retinue import wording
 from retinue.errors import RetinueError
-from retinue.library import wording
 from retinue.library.handles import Batch
 from retinue.surfaces.delegate.fields import TicketCall, words
 from retinue.surfaces.rendering import MAX_BYTES, Hints
-from retinue.surfaces.surface import Answer, Call, Surface
+from retinue.surfaces.surface import STOP_SECONDS, Answer, Call, Surface
 from retinue.texts import first_bytes, one_line
 from retinue.types import RESUMABLE, RunResult, State, TaskResult
 
-_STOP_SECONDS = 30
 _MOST_LISTED = 50
 _NEEDING_RIGHTS = ("answer", "steer", "resume", "apply", "undo")
 
@@ -111,7 +110,7 @@ class Tickets:
         if stoppable and not self._asked.force:
             return words("cancel_preview", tasks=one_line(", ".join(stoppable), 2000))
         self._call.watching = [run]
-        return self._surface.answer(await run.cancel(_STOP_SECONDS))
+        return self._surface.answer(await run.cancel(STOP_SECONDS))
 
     async def _answer(self, run: Batch) -> str:
         if self._asked.answer is None:
@@ -136,7 +135,7 @@ class Tickets:
         if not at_work:
             return "not-applied: it is not running"
         self._call.watching = [task := self._engine.get(at_work[0].run)]
-        return self._surface.answer(await task.interrupt(_STOP_SECONDS))
+        return self._surface.answer(await task.interrupt(STOP_SECONDS))
 
     async def _pause(self, run: Batch) -> Answer:
         await run.pause()

@@ -22,13 +22,30 @@ def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
     """All about a task but its answer."""
     files = task.files[:most_files]
     more = f", and {len(task.files) - len(files)} more" * (len(files) < len(task.files))
-    named = {"reason": task.reason, "files": ", ".join(files) + more, "landing": task.landing}
+    named = {"phase": task.phase, "reason": task.reason, "files": ", ".join(files) + more, "landing": task.landing}
     named |= {"ref": task.ref, "patch": task.patch, "checkout": task.checkout, "question": task.question}
     return [*(f"{name}: {fact}" for name, fact in named.items() if fact), *(f"note: {note}" for note in task.notes)]
 
 
 def body(task: TaskResult) -> str:
     return task.output.strip() if task.data is None else as_json(task.data)
+
+
+def returned(run: RunResult) -> str:
+    return "" if run.result is None else run.result if isinstance(run.result, str) else as_json(run.result)
+
+
+def script_facts(run: RunResult, log_lines: int = 200) -> list[str]:
+    if (script := run.workflow) is None:
+        return []
+    given = {"meta": script.meta, "args": script.args}
+    lines = [
+        f"{name}: {one_line(msgspec.json.encode(value).decode(), 500)}"
+        for name, value in given.items()
+        if value is not None
+    ]
+    lines += [f"phase: {script.phase}"] * bool(script.phase)
+    return [f"script: {script.path}", *lines, *(f"log: {one_line(line, 500)}" for line in script.log[-log_lines:])]
 
 
 def as_json(value: object) -> str:

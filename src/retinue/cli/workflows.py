@@ -1,0 +1,65 @@
+"""`retinue workflow`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from retinue.cli.common import json_option, with_engine
+from retinue.cli.terminal import say
+
+if TYPE_CHECKING:
+    from retinue.library.api import Retinue
+
+
+@click.command(short_help="Run a JavaScript workflow.")
+@click.argument("script", metavar="[FILE|NAME]", required=False)
+@click.option("--args", metavar="JSON", help="The script's `args`.")
+@click.option("--resume", metavar="RUN", help="Go on with that run, and replay the calls that have not changed.")
+@click.option("--replay-failures", is_flag=True, help="Replay failed calls too.")
+@click.option("--types", is_flag=True, help="Print type declarations for editors.")
+@click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
+@click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
+@click.option("--max-tokens", type=int, metavar="N", help="Tokens for the whole run.")
+@click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@json_option
+@with_engine
+async def workflow(
+    engine: Retinue,
+    script: str | None,
+    args: str | None,
+    resume: str | None,
+    replay_failures: bool,
+    types: bool,
+    detach: bool,
+    max_tokens: int | None,
+    max_cost: float | None,
+    as_json: bool,
+) -> int | None:
+    """Run a JavaScript workflow from a FILE, or a saved one by NAME. With neither, list the saved ones."""
+    from retinue.cli import views
+    from retinue.cli.waiting import show_started, wait_and_show
+    from retinue.documents import blamed_on, parse_json
+    from retinue.engine.terms import Terms
+
+    if types:
+        say((Path(__file__).parents[1] / "programs/workflow/workflow.d.ts").read_text("utf-8").rstrip())
+        return None
+    if script is None and resume is None:
+        say(views.table([(name, str(path)) for name, path in sorted(engine.workflows().items())]))
+        return None
+    with blamed_on("--args"):
+        given = None if args is None else parse_json(args)
+    run = await engine.workflow(
+        script,
+        args=given,
+        resume=resume,
+        replay_failures=replay_failures,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        detach=detach,
+        terms=Terms(questions=detach),
+    )
+    return show_started(run.result(), as_json) if detach else await wait_and_show(run, as_json)

@@ -1,0 +1,1 @@
+"""JavaScript that starts agents. Start with `program.py`."""

@@ -1,0 +1,132 @@
+// What a workflow script can call. Calls only queue requests, and the engine settles them one step at a time.
+(() => {
+  const { parse, stringify } = JSON;
+  const pending = new Map();
+  const fresh = () => ({ requests: [], log: [], failures: [] });
+  let outbox = fresh();
+  let limits, lastLine, now, seed, currentPhase;
+  let calls = 0;
+
+  // Time and chance follow from the results so far, so that a replay sees the same values.
+  const RealDate = Date;
+  globalThis.Date = new Proxy(RealDate, {
+    construct: (target, given, kind) => Reflect.construct(target, given.length ? given : [now], kind),
+    apply: () => new RealDate(now).toString(),
+  });
+  RealDate.now = () => now;
+  globalThis.performance = { now: () => now };
+  Math.random = () => {
+    seed = BigInt.asUintN(64, seed * 6364136223846793005n + 1442695040888963407n);
+    return Number(seed >> 11n) / 2 ** 53;
+  };
+
+  const json = (value) => stringify(value, (_, each) => (typeof each === "string" ? each.toWellFormed() : each));
+  const text = (value) => (typeof value === "object" && !(value instanceof Error) ? json(value) : String(value));
+
+  function describe(error) {
+    const lines = [...String(error?.stack ?? "").matchAll(/<input>:(\d+)/g)].map((match) => Number(match[1]));
+    const line = lines.find((each) => each <= lastLine + 1);
+    return (line ? `line ${Math.min(line, lastLine)}: ` : "") + text(error).slice(0, 4000);
+  }
+
+  function spawn(prompt, options = {}) {
+    if (typeof prompt !== "string") throw new TypeError("the prompt must be a string");
+    if (++calls > limits.agents) {
+      outbox.fault = "agents";
+      throw new RangeError("too many agents");
+    }
+    const call = calls;
+    const error = new Error(); // made here, for the script's own line
+    outbox.requests.push({ op: "start", call, prompt, options: parse(json({ phase: currentPhase, ...options })) });
+    return Object.assign(new Promise((resolve, reject) => pending.set(call, { resolve, reject, error })), {
+      label: options?.label ?? `agent-${call}`,
+      steer: async (message) => void outbox.requests.push({ op: "steer", call, text: text(message) }),
+      cancel() {
+        outbox.requests.push({ op: "cancel", call });
+        return this.then(() => {}, () => {});
+      },
+    });
+  }
+
+  function parallel(thunks) {
+    const settle = async (thunk) => {
+      try {
+        return await (typeof thunk === "function" ? thunk() : thunk);
+      } catch (error) {
+        if (!error?.state) outbox.failures.push(describe(error)); // an agent's own failure is listed already
+        return null;
+      }
+    };
+    return Promise.all(Array.from(thunks, settle));
+  }
+
+  function waitAny(handles) {
+    const outcome = (handle, index) =>
+      Promise.resolve(handle).then(
+        (result) => ({ index, label: handle.label, result }),
+        (error) => ({ index, label: handle.label, result: null, error: error?.message ?? text(error) }),
+      );
+    return Promise.race(Array.from(handles, outcome));
+  }
+
+  function log(...values) {
+    outbox.log.push(values.map(text).join(" ").slice(0, limits.lineChars));
+    if (outbox.log.length > 2 * limits.lines) outbox.log.splice(0, limits.lines);
+  }
+
+  function begin({ source, args, checkOnly, ...given }) {
+    limits = given.limits;
+    lastLine = source.split("\n").length;
+    Object.assign(globalThis, {
+      args,
+      spawn,
+      agent: spawn,
+      parallel,
+      race: (handles) => Promise.race(handles),
+      waitAny,
+      phase: (title) => void (outbox.phase = currentPhase = text(title).slice(0, 200)),
+      log,
+      console: { log, info: log, warn: log, error: log },
+    });
+    // `export` cannot stand in a function. Nothing here adds a line.
+    const body = source.replace(/^#!/, "//").replace(/^([ \t]*)export\s+const\s+meta\s*=/m, "$1const meta = __self.meta =");
+    const self = { set meta(meta) { outbox.meta = parse(json(meta)); } };
+    const script = (0, eval)(`(async function (__self) { ${body}\n})`);
+    if (!checkOnly) script(self).then(finish).catch(fail);
+  }
+
+  function finish(result) {
+    outbox.ended = { result: parse(json(result) ?? "null") };
+  }
+
+  function fail(error) {
+    if (error === null || (error instanceof InternalError && /memory/.test(error.message))) outbox.fault = "memory";
+    else outbox.ended = { error: describe(error) };
+  }
+
+  function settle({ call, value, error: message, state }) {
+    const { resolve, reject, error } = pending.get(call);
+    pending.delete(call);
+    if (message == null) resolve(value);
+    else reject(Object.assign(error, { message, state }));
+  }
+
+  const parts = {
+    take(line) {
+      const step = parse(line);
+      now = Math.max(now ?? 0, step.now);
+      seed = BigInt(`0x${step.seed}`);
+      try {
+        ("source" in step ? begin : settle)(step);
+      } catch (error) {
+        fail(error);
+      }
+    },
+    drain() {
+      const full = outbox;
+      outbox = fresh();
+      return json(full);
+    },
+  };
+  return (name) => parts[name];
+})();

@@ -1,0 +1,112 @@
+"""The engine's end of `interpreter.py`."""
+
+import asyncio
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from retinue.errors import RetinueError
+from retinue.types import Json
+
+MAX_AGENTS = 10_000
+MAX_MEMORY_BYTES = 256 * 2**20
+# For each stretch between two results.
+MAX_CPU_SECONDS = 3.0
+MAX_STEP_BYTES = 64 * 2**20
+LOG_LINES = 200
+_FAULTS = {
+    "memory": f"the script ran out of memory ({MAX_MEMORY_BYTES // 2**20} MB)",
+    "agents": f"the script started too many agents (more than {MAX_AGENTS:,})",
+}
+
+
+class Request(Struct, frozen=True):
+    op: Literal["start", "steer", "cancel"]
+    call: int
+    prompt: str = ""
+    options: Json = {}
+    text: str = ""
+
+
+class Ending(Struct, frozen=True):
+    result: Any = None
+    error: str | None = None
+
+
+class Step(Struct, frozen=True):
+    """What a script did before it had to wait again."""
+
+    requests: list[Request] = []
+    log: list[str] = []
+    # What was thrown inside `parallel`, apart from agents' failures.
+    failures: list[str] = []
+    phase: str | None = None
+    meta: Any = None
+    ended: Ending | None = None
+    fault: Literal["memory", "agents"] | None = None
+
+
+class Sandbox:
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", streams: tuple[asyncio.StreamReader, asyncio.StreamWriter]
+    ) -> None:
+        self._process = process
+        self._reader, self._writer = streams
+
+    async def begin(self, source: str, args: Any, now: float, seed: str, *, check_only: bool = False) -> Step:
+        limits = {"agents": MAX_AGENTS, "lines": LOG_LINES, "lineChars": 2000}
+        return await self.step(now, seed, source=source, args=args, limits=limits, checkOnly=check_only)
+
+    async def step(self, now: float, seed: str, **message: Any) -> Step:
+        """Raises `RetinueError` if the script has passed a limit."""
+        self._writer.write(msgspec.json.encode({"now": int(now * 1000), "seed": seed[:16], **message}) + b"\n")
+        try:
+            line = b""
+            with suppress(ConnectionError):
+                line = await self._reader.readline()
+            step = msgspec.json.decode(line, type=Step) if line else None
+        except (ValueError, RecursionError):
+            raise RetinueError(
+                f"the script handed over too much at once (more than {MAX_STEP_BYTES // 2**20} MB, or too deep)"
+            ) from None
+        if step is None:
+            if (status := await asyncio.to_thread(self._process.wait)) == -signal.SIGPROF:
+                raise RetinueError(
+                    f"the script computed for {MAX_CPU_SECONDS:g} s without a pause; look for an endless loop"
+                )
+            raise RetinueError(f"the script's interpreter ended with status {status}")
+        if step.fault:
+            raise RetinueError(_FAULTS[step.fault])
+        return step
+
+
+@asynccontextmanager
+async def open_sandbox() -> AsyncIterator[Sandbox]:
+    quickjs = find_spec("_quickjs")
+    assert quickjs and quickjs.origin
+    limits = Path(quickjs.origin).parent, MAX_MEMORY_BYTES, MAX_CPU_SECONDS
+    argv = [sys.executable, "-I", "-S", *map(str, [Path(__file__).with_name("interpreter.py"), *limits])]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        end = theirs.fileno()
+        process = subprocess.Popen(
+            argv, stdin=end, stdout=end, stderr=subprocess.DEVNULL, env={}, start_new_session=True
+        )
+    try:
+        streams = await asyncio.open_connection(sock=ours, limit=MAX_STEP_BYTES)
+        try:
+            yield Sandbox(process, streams)
+        finally:
+            streams[1].transport.abort()
+    finally:
+        process.kill()
+        process.wait()

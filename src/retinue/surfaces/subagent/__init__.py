@@ -1,0 +1,127 @@
+"""`subagent` and `workflow`."""
+
+import json
+from itertools import pairwise
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from retinue.documents import convert
+from retinue.engine.terms import Terms
+from retinue.errors import RetinueError
+from retinue.messages import ToolSpec
+from retinue.programs.names import Names
+from retinue.programs.workflow.options import AgentOptions
+from retinue.surfaces.arguments import Arguments, Milliseconds, tool
+from retinue.surfaces.rendering import Hints
+from retinue.surfaces.surface import STOP_SECONDS, Answer, Call, Surface
+from retinue.texts import Texts
+from retinue.types import RESUMABLE, RunResult, State
+
+words = Texts("surfaces/subagent/words.md")
+
+
+class Job(AgentOptions, frozen=True, kw_only=True):
+    task: str
+
+
+class Jobs(AgentOptions, frozen=True, kw_only=True):
+    task: str | None = None
+    tasks: list[Job] | None = None
+    chain: list[Job] | None = None
+
+
+class WorkflowCall(Arguments, frozen=True):
+    script: str | None = None
+    script_path: str | None = None
+    args: Any = None
+    background: bool | None = None
+    resume_from_run_id: str | None = None
+    replay_failures: bool | None = None
+    action: Literal["poll", "wait", "cancel"] | None = None
+    run_id: str | None = None
+    timeout_ms: Milliseconds | None = None
+
+
+class WorkflowHints(Hints):
+    def for_run(self, run: RunResult) -> list[str]:
+        if not run.state.settled:
+            return [words("still_running", wait=json.dumps({"action": "wait", "runId": run.id}))]
+        if run.workflow and run.state in RESUMABLE:
+            return [words("to_resume", call=json.dumps({"scriptPath": run.workflow.path, "resumeFromRunId": run.id}))]
+        return super().for_run(run)
+
+
+class Subagent(Surface):
+    dispatching = ("subagent", "workflow")
+
+    def tools(self) -> list[ToolSpec]:
+        return [tool("subagent", words("subagent"), Jobs, ["phase"]), tool("workflow", words("workflow"), WorkflowCall)]
+
+    @property
+    def hints(self) -> Hints:
+        return WorkflowHints()
+
+    async def subagent(self, call: Call) -> Answer:
+        asked = convert(call.arguments, Jobs)
+        if sum(map(bool, (asked.task, asked.tasks, asked.chain))) != 1:
+            raise RetinueError("give exactly one of `task`, `tasks` and `chain`")
+        names, tasks = Names(), []
+        for number, job in enumerate(asked.tasks or asked.chain or [Job(task=asked.task or "")], 1):
+            # Options beside `tasks` or `chain` are defaults for each.
+            defaults = {
+                name: getattr(asked, name) for name in AgentOptions.__struct_fields__ if getattr(job, name) is None
+            }
+            task = replace(job, **defaults).to_task(job.task, names.after(job.label or f"task-{number}"))
+            tasks.append(task)
+        if asked.chain:
+            tasks[1:] = (replace(task, depends_on=[before.id or ""]) for before, task in pairwise(tasks))
+        terms = Terms(together=True, chain=bool(asked.chain), adds_prompts=True, all_skills=True, any_model=True)
+        terms = replace(terms, rights=self.caller.rights)
+        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
+        self.started.add(batch.id)
+        result = await self.finish(batch, call)
+        return self.answer(
+            result, error=not any(task.state is State.COMPLETED for task in result.tasks[-1 if asked.chain else 0 :])
+        )
+
+    async def workflow(self, call: Call) -> Answer:
+        asked = convert(call.arguments, WorkflowCall)
+        if asked.action or asked.run_id:
+            return await self._look_after(asked, call)
+        if not (asked.script or asked.script_path or asked.resume_from_run_id):
+            raise RetinueError(words("no_script", saved=", ".join(sorted(self.engine.workflows()))))
+        run = await self.engine.workflow(
+            asked.script_path or None,
+            source=asked.script or None,
+            args=asked.args,
+            resume=asked.resume_from_run_id or None,
+            replay_failures=bool(asked.replay_failures),
+            detach=self.detaches,
+            terms=Terms(rights=self.caller.rights),
+        )
+        self.started.add(run.id)
+        interactive = self.caller.is_interactive
+        if interactive is not False and (interactive if asked.background is None else asked.background):
+            return self.answer(run.result())
+        result = await self.finish(run, call)
+        return self.answer(result, error=result.state is State.FAILED and result.result is None)
+
+    async def _look_after(self, asked: WorkflowCall, call: Call) -> Answer:
+        if asked.script or asked.script_path:
+            raise RetinueError(
+                "`action` and `runId` look after a run; to resume one with a script, use `resumeFromRunId`"
+            )
+        if not asked.run_id:
+            runs = [
+                f"{run.id} {run.state}: {run.title}" for run in self.engine.runs(own=True) if run.id.startswith("wf_")
+            ]
+            return Answer(
+                "\n".join(["Give one as `runId`:", *runs]) if runs else "You have run no workflow.",
+                asked.action != "poll",
+            )
+        call.watching = [run := self.engine.get(asked.run_id)]
+        if asked.action == "cancel":
+            return self.answer(await run.cancel(STOP_SECONDS))
+        waited = await self.watch([run], call, asked.timeout_ms) if asked.action == "wait" else None
+        return self.answer(waited or run.result())
