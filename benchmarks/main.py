@@ -15,7 +15,7 @@ BENCHMARKS = {
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
         serving.mcp,
-        programs.workflow,
+        *(programs.workflow, programs.flow, programs.team),
     )
 }
 

@@ -1,9 +1,11 @@
 """Programs beside the plainest way to do the same work."""
 
 import json
+import shutil
 import subprocess
 
 from harness import RETINUE, Cost, compare, lab
+from workspaces import fill
 
 from retinue.testing import call
 
@@ -36,3 +38,75 @@ def workflow() -> None:
             "workflow, replayed": replay,
         }
         compare(f"{AGENTS:,} agents of ten turns, 64 at once", 3, entrants)
+
+
+UNITS = 8
+PLAIN_FLOW = f"""
+set -e
+for n in $(seq 0 {UNITS - 1}); do
+    git worktree add -q -b unit-$n ../unit-$n
+    (cd ../unit-$n && echo "# edit" >> edited/$n.py && git commit -qam edit)
+done
+for n in $(seq 0 {UNITS - 1}); do
+    (cd ../unit-$n && git rebase -q $1 && test -z "$(git status --porcelain)" && /bin/true)
+    git merge -q --ff-only unit-$n
+    git worktree remove ../unit-$n
+    git branch -qd unit-$n
+done
+"""
+
+
+def flow() -> None:
+    with lab() as place:
+        fill(place, 7000)
+        branch = (place.work / ".git/HEAD").read_text().split()[1]
+        edits = (call("bash", command=f'echo "# edit" >> edited/{n}.py && git commit -qam edit') for n in range(UNITS))
+        units = [
+            {"id": f"u{n}", "name": "Edit", "task": place.model.script(edit), "validation": [{"command": "true"}]}
+            for n, edit in enumerate(edits)
+        ]
+        (file := place.home / "flow.json").write_text(json.dumps({"units": units}))
+
+        def cold() -> Cost:
+            shutil.rmtree(place.home / "state", ignore_errors=True)
+            return place.measure([RETINUE, "flow", str(file)])
+
+        entrants = {
+            "plain Git": lambda: place.measure(["sh", "-c", PLAIN_FLOW, "sh", branch]),
+            "retinue, cold": cold,
+            "retinue, warm": lambda: place.measure([RETINUE, "flow", str(file)]),
+        }
+        compare(f"A flow of {UNITS} units in 7,000 files", 5, entrants)
+
+
+RING = 64
+
+
+def ring(messages: int, *, talking: bool) -> Cost:
+    """One message goes round and round. Without `talking`, the agents take the same turns with two idle calls."""
+    with lab(config=f"max_concurrent = {RING}\nlimits.max_turns = 1000") as place:
+        wait, send = call("hub", op="wait"), call("hub", op="send", to="$1", message="Pass it on")
+        idle, tasks = call("goal", op="show"), []
+        for number in range(RING):
+            first, second = ((wait, send) if number else (send, wait)) if talking else (idle, idle)
+            marker = place.model.script(*[{"calls": first["calls"] + second["calls"]}] * (messages // RING))
+            tasks.append({"id": f"a{number}", "agent": "explore", "prompt": f"{marker}:a{(number + 1) % RING}"})
+        (place.home / "plan.json").write_text(json.dumps({"tasks": tasks}))
+        return place.measure([RETINUE, "run", "--team", "--plan", str(place.home / "plan.json")])
+
+
+def team() -> None:
+    print(f"\nA ring of {RING} agents")
+    for messages in 2_560, 10_048:
+        silent, talking = ring(messages, talking=False), ring(messages, talking=True)
+        turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
+        print(
+            f"  {messages:6,} messages: a turn {turn:.2f} ms of CPU, a message {message:.2f} ms ({message / turn:.2f})"
+        )
+    with lab(config="max_concurrent = 32") as place:
+        prompt = place.model.script(call("yield", text="leaf"))
+        for width in 16, 15:
+            prompt = place.model.script(
+                call("task", tasks=[{"task": prompt}] * width), "waiting", call("yield", text="ok")
+            )
+        compare("A tree of 256 agents", 3, {"retinue": lambda: place.measure([RETINUE, "run", "--team", prompt])})

@@ -11,10 +11,14 @@ if TYPE_CHECKING:
     from retinue.errors import RetinueError, RunFailed, StoreError, WorkspaceError
     from retinue.library.api import Retinue, open
     from retinue.library.handles import Batch, TaskHandle
-    from retinue.types import Event, Limits, Notices, Receipt, RunResult, State, Tail, Task, TaskResult, Usage
+    from retinue.library.roles import ChildError
+    from retinue.programs.flow.units import Command, Unit
+    from retinue.types import Event, Limits, Notices, Receipt, RunResult, State, Tail, Task, TaskResult, Todo, Usage
 
 __all__ = [
     "Batch",
+    "ChildError",
+    "Command",
     "Event",
     "Limits",
     "Notices",
@@ -29,6 +33,8 @@ __all__ = [
     "Task",
     "TaskHandle",
     "TaskResult",
+    "Todo",
+    "Unit",
     "Usage",
     "WorkspaceError",
     "open",
@@ -38,7 +44,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that each command pays only for what it needs.
     if name in __all__:
-        for module in "errors", "types", "library.handles", "library.api":
+        for module in "errors", "types", "library.handles", "library.api", "programs.flow.units", "library.roles":
             if hasattr(loaded := import_module(f"retinue.{module}"), name):
                 return getattr(loaded, name)
     raise AttributeError(f"module 'retinue' has no attribute {name!r}")

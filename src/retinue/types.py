@@ -1,7 +1,7 @@
 """The values that cross every layer: a task going in, events on the way, a result coming out."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +17,8 @@ Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 Where = Literal["shared", "scratch", "isolated"]
 Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
-EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log"]
+EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
+AtLimit = Literal["wrap_up", "hand_off", "stop"]
 
 
 class State(StrEnum):
@@ -75,6 +76,10 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         pairs = zip(structs.astuple(self), structs.astuple(defaults), strict=True)
         return Limits(*(default if own is None else own for own, default in pairs))
 
+    def within(self, bounds: "Limits") -> "Limits":
+        pairs = zip(structs.astuple(self), structs.astuple(bounds), strict=True)
+        return Limits(*(min(filter(None, pair), default=None) for pair in pairs))
+
 
 class Furnishing(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What an isolated checkout gets beside the project's tracked files."""
@@ -107,6 +112,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
     origin: str | None = None
     landed: bool = False
     branch: str | None = None
+    branch_at: str | None = None
     slot: str | None = None
     checkout: str | None = None
     # Whether the checkout's files have been stored since anyone could last change them.
@@ -122,6 +128,12 @@ class Work(Struct, frozen=True, omit_defaults=True):
     private: tuple[str, ...] = ()
     # What landed before the task was resumed.
     earlier: str | None = None
+    # For work that starts from HEAD: the child's own commits, and whether it left files out of them.
+    from_head: bool = False
+    commits: int | None = None
+    dirty: bool | None = None
+    # The commit that passed its checks, and that the user's branch is about to move to.
+    passed: str | None = None
 
     @property
     def has_unlanded(self) -> bool:
@@ -153,6 +165,20 @@ class Task(Struct, frozen=True):
     fork_from: str | None = None
     # A name under which this host's later tasks go on with the same conversation.
     session_id: str | None = None
+    # An alias that gives the model and its thinking level. With `model` too, it gives only the level.
+    model_class: str | None = None
+    # More variables for its commands.
+    env: Mapping[str, str] = {}
+    # The item of the team's todo graph that it owns, and settles as it ends.
+    todo: str | None = None
+
+
+class Activity(Struct, frozen=True):
+    """The tool call that an event is about."""
+
+    id: str
+    name: str
+    path: str | None = None
 
 
 class Event(Struct, frozen=True):
@@ -164,8 +190,9 @@ class Event(Struct, frozen=True):
     state: State
     usage: Usage
     text: str = ""
-    # Which of the task's attempts it is about, if it has several.
+    # Which run below the task it is about, if any: one of its attempts, or an agent that it started.
     attempt: str | None = None
+    call: Activity | None = None
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -175,6 +202,19 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     output: str = ""
     data: Any = None
+    # The agent has said that it is done, so it takes no more turns.
+    final: bool = False
+
+
+class Isolated(Struct, frozen=True):
+    """What became of a checkout that started from HEAD. A measurement that is None is unknown."""
+
+    outcome: Literal["pruned", "retained", "recovery"]
+    path: str | None
+    branch: str | None
+    commits: int | None
+    dirty: bool | None
+    note: str | None = None
 
 
 class TaskResult(Struct, frozen=True, kw_only=True):
@@ -198,6 +238,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     ref: str | None
     patch: str | None
     checkout: str | None
+    isolation: Isolated | None
     notes: list[str]
 
     def check(self) -> Self:
@@ -255,6 +296,29 @@ class Tail(Struct, frozen=True):
     text: str
     next_offset: int
     state: State
+
+
+class Mail(Struct, frozen=True):
+    sender: str
+    to: str
+    text: str
+    sent: float
+    delivered: float | None
+
+
+class Goal(Struct, frozen=True):
+    objective: str
+    state: Literal["active", "paused", "completed", "dropped"]
+
+
+class Todo(Struct, frozen=True):
+    id: str
+    title: str
+    depends_on: tuple[str, ...] = ()
+    # The profile for a job that does it.
+    agent: str | None = None
+    state: Literal["pending", "claimed", "completed", "failed"] = "pending"
+    owner: str | None = None
 
 
 class Notices(Struct, frozen=True):

@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from retinue.texts import one_line
-from retinue.types import RunResult, TaskResult, Usage
+from retinue.types import RunResult, State, TaskResult, Usage
 
 
 def closing_line(result: RunResult) -> str:
@@ -14,8 +14,23 @@ def closing_line(result: RunResult) -> str:
     return f"{result.id} {result.state}{reason}; {duration(seconds)}, {spending(result.usage)}"
 
 
-def heading(task: TaskResult) -> str:
-    return f"## {task.id} ({task.state}): {one_line(task.title, 70)}"
+def is_blocked(run: RunResult) -> bool:
+    """Whether it is a flow that waits for a repair."""
+    return run.workflow is None and run.state is State.FAILED and (run.result or {}).get("outcome") == "blocked"
+
+
+def job_state(task: TaskResult) -> str:
+    """In a team's words. A limit never fails a job, but leaves a mark."""
+    spoken = {
+        State.PARTIAL: "completed, softBudgetExhausted: true",
+        State.INTERRUPTED: "aborted",
+        State.WAITING: "running",
+    }
+    return spoken.get(task.state, task.state)
+
+
+def heading(task: TaskResult, state: str | None = None) -> str:
+    return f"## {task.id} ({state or task.state}): {one_line(task.title, 70)}"
 
 
 def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
@@ -23,6 +38,16 @@ def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
     files = task.files[:most_files]
     more = f", and {len(task.files) - len(files)} more" * (len(files) < len(task.files))
     named = {"phase": task.phase, "reason": task.reason, "files": ", ".join(files) + more, "landing": task.landing}
+    if kept := task.isolation:
+        measured = f"; commits: {kept.commits}, dirty: {str(kept.dirty).lower()}" * (
+            kept.outcome != "pruned" and kept.commits is not None
+        )
+        named["worktree"] = (
+            kept.outcome
+            + f" on the branch {kept.branch}" * bool(kept.branch)
+            + measured
+            + f"; {kept.note}" * bool(kept.note)
+        )
     named |= {"ref": task.ref, "patch": task.patch, "checkout": task.checkout, "question": task.question}
     return [*(f"{name}: {fact}" for name, fact in named.items() if fact), *(f"note: {note}" for note in task.notes)]
 

@@ -1,4 +1,4 @@
-"""Runs a mixed batch, and kills itself at the Nth step: a write to the store, or the start of a process."""
+"""Runs a batch or a flow, and kills itself at the Nth step: a write to the store, or the start of a process."""
 
 import asyncio
 import json
@@ -9,6 +9,8 @@ import sys
 from itertools import count
 
 import retinue
+from retinue.documents import convert
+from retinue.programs.flow.units import Units
 from retinue.store.database import Database
 
 
@@ -42,9 +44,13 @@ def kill_at(fatal):
 
 async def main():
     async with retinue.open() as engine:
-        batch = await engine.start([retinue.Task(**task) for task in json.loads(sys.argv[2])])
+        work = json.loads(sys.argv[2])
+        if "units" in work:
+            batch = await engine.flow(convert(work, Units).units)
+        else:
+            batch = await engine.start([retinue.Task(**task) for task in work["tasks"]], team=work.get("team", False))
         steps = kill_at(int(sys.argv[1]))
-        await look_after(batch)
+        await (look_after(batch) if work.get("steered") else batch.wait())
         print(next(steps))
 
 

@@ -48,7 +48,7 @@ def mixed_batch(lab):
 )
 async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
     tasks, turns, effects = mixed_batch(lab)
-    argv = [sys.executable, crashing.__file__, str(point), json.dumps(tasks)]
+    argv = [sys.executable, crashing.__file__, str(point), json.dumps({"tasks": tasks, "steered": True})]
     crashed = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True)
     assert crashed.returncode == -signal.SIGKILL, crashed
     async with lab.open() as engine:
@@ -68,3 +68,39 @@ async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
     log = (effects / "log").read_text().split()
     assert len(log) == len(set(log)) and not any(map(alive, pids_in(effects / "pids"))) and not lab.held()
     assert lab.sql("SELECT count(*) FROM messages WHERE body LIKE '%Use tabs%'") == [(1,)]
+
+
+MAIL_POINTS = random.Random(8).sample(range(1, 110), 50)
+
+
+@pytest.mark.parametrize(
+    "point", [*MAIL_POINTS[:4], *(pytest.param(each, marks=pytest.mark.integration) for each in MAIL_POINTS[4:])]
+)
+async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
+    def talks(name, to):
+        sends = [call("hub", op="send", to=to, message=f"letter-{name}-{number}") for number in range(3)]
+        return [step for send in sends for step in (send, call("hub", op="wait", timeoutMs=1))]
+
+    nested = call("task", name="c", task=lab.prompt(*talks("c", "a"), call("yield", text="result-of-c")))
+    tasks = [
+        {"id": "a", "prompt": lab.prompt(nested, *talks("a", "b"))},
+        {"id": "b", "prompt": lab.prompt(*talks("b", "a"))},
+    ]
+    argv = [sys.executable, crashing.__file__, str(point), json.dumps({"tasks": tasks, "team": True})]
+    crashed = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True)
+    assert crashed.returncode == -signal.SIGKILL, crashed
+    async with lab.open() as engine:
+        [run] = await until(lambda: [run for run in engine.runs() if run.state.settled])
+        await (batch := engine.get(run.id)).resume()
+        (await batch.wait()).check()
+        await engine.team.restart()
+        await until(lambda: not engine.core.live)
+    heard = "".join(
+        body for (body,) in lab.sql("SELECT body FROM messages WHERE json_extract(body, '$.role') != 'assistant'")
+    )
+    stored = [text for (text,) in lab.sql("SELECT text FROM mail")]
+    assert len(stored) == len(set(stored)) >= 5 and [heard.count(text) for text in stored] == [1] * len(stored)
+    assert (
+        heard.count("Your job c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
+        and not lab.model.stats["rejected"]
+    )

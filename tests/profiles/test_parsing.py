@@ -4,7 +4,7 @@ import pytest
 
 from retinue import Limits, RetinueError
 from retinue.profiles.profile import parse_profile
-from retinue.tools.toolbox import CODING_TOOLS
+from retinue.tools.toolbox import DEFAULT_TOOLS
 
 
 def parse(front):
@@ -42,7 +42,7 @@ def test_the_same_tools_however_they_are_written(front):
 
 def test_defaults_and_none():
     profile = parse("color: blue")
-    assert (profile.name, profile.tools, profile.prompt) == ("stem", CODING_TOOLS, "Body\n\n---\nMore")
+    assert (profile.name, profile.tools, profile.prompt) == ("stem", DEFAULT_TOOLS, "Body\n\n---\nMore")
     assert parse("tools: []").tools == parse("tools:").tools == ()
 
 

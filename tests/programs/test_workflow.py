@@ -124,7 +124,8 @@ def test_after_a_kill_an_agent_goes_on_from_its_last_turn(lab):
 def test_replay_does_not_depend_on_the_order_of_completion(orders, cuts):
     """Four branches end in any order, over two interruptions. Their second steps share one prompt."""
     source = """const seen = []; const steps = [...'abcd'].map(async (name) => {
-        await ask(`open ${name}`); seen.push(name); await ask('same'); return await ask(`close ${name} ${Math.random()}`) })
+        await ask(`open ${name}`); seen.push(name); await ask('same')
+        return await ask(`close ${name} ${Math.random()}`) })
         await Promise.all(steps); return seen"""
 
     async def main(lab):
@@ -207,3 +208,41 @@ def test_the_research_workflow(lab):
     lab.model.on("split this question", call("structured_output", parts=["imports", "disk"]))
     lab.model.on("Study this: imports", "Imports take 0.3 s."), lab.model.on("Answer from", {"echo": True})
     assert "## imports\n\nImports take 0.3 s." in lab.cli("workflow", "research", "--args", '"Why slow?"').stdout
+
+
+async def test_an_early_return_forgets_nothing_but_an_overwritten_writer_runs_again(lab):
+    first, _ = await play(lab, "await agent('v1')")
+    await play(lab, "return 'debugging'", resume=first.id)
+    again, asked = await play(lab, "await agent('v1')", resume=first.id)
+    assert (asked, len(again.tasks)) == ([], 1)
+    await play(lab, "await agent('v2'); oops()", resume=first.id)
+    assert (await play(lab, "await agent('v1')", resume=first.id))[1] == ["v1"]
+
+
+async def test_a_changed_steer_runs_its_call_again_and_an_empty_one_only_throws(lab):
+    source = "const job = ask('job'); await job.steer('').catch(() => {}); await job.steer('%s'); await job"
+    first, _ = await play(lab, source % "red")
+    assert (await play(lab, source % "red", resume=first.id))[1] == []
+    assert (await play(lab, source % "blue", resume=first.id))[1] == ["job"] and "blue" in lab.sent()
+
+
+async def test_a_changed_call_keeps_its_place_before_what_is_replayed(lab):
+    lab.model.on("last", {"text": "last", "delay": 0.3})
+    source = "const last = ask('last'), first = await waitAny([ask('%s'), last]); await last; return first.index"
+    first, _ = await play(lab, source % "one")
+    for expected in ["two"], []:
+        result, asked = await play(lab, source % "two", resume=first.id)
+        assert (result.result, asked) == (0, expected)
+
+
+async def test_a_call_that_queued_behind_a_changed_writer_runs_again(lab):
+    lab.configure("max_concurrent = 1")
+    source = "await parallel([() => agent('%s'), () => ask('look')])"
+    first, _ = await play(lab, source % "v1")
+    assert (await play(lab, source % "v2", resume=first.id))[1] == ["v2", "look"]
+    assert (await play(lab, source % "v2", resume=first.id))[1] == []
+
+
+async def test_calls_that_nobody_awaited_are_named(lab):
+    result, _ = await play(lab, "['a'].forEach(async (name) => await agent(`fix ${name}`))")
+    assert '"fix a"' in result.notes[0]

@@ -168,7 +168,7 @@ async def test_an_operation_id_a_token_budget_and_telemetry(lab):
         said = await ask("delegate", **arguments)
         assert (await ask("delegate", **arguments)).run == said.run and lab.model.stats["requests"] == 2
         assert "other arguments" in await ask("delegate", error=True, **arguments | {"tokenBudget": 1})
-    assert "token budget: 200/150" in said and said.count("reason: ") == 2
+    assert "token budget: 200/150" in said and len(re.findall("reason: .*tokenBudget", said)) == 2 and "afresh" in said
     assert said.details["tokenBudget"] == {"limit": 150, "consumed": 200, "exhaustedAt": "b"}
     assert lab.sql("SELECT tasks, tokens, token_budget FROM calls") == [(3, 200, 150)]
     assert lab.sql("SELECT input, workspace, tools FROM tasks WHERE turns") == [(140, "shared", '{"ls":1}')]

@@ -34,7 +34,7 @@ class Clock:
     @contextmanager
     def stopped(self) -> Iterator[None]:
         """For a wait within `running`."""
-        if (deadline := self._deadline) is None or deadline.expired():
+        if (deadline := self._deadline) is None or deadline.expired() or deadline.when() is None:
             yield
             return
         now = asyncio.get_running_loop().time

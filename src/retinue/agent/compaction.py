@@ -25,7 +25,9 @@ def can_shrink(history: History) -> bool:
     return any(isinstance(message, Reply) for message in history.messages)
 
 
-async def summarize(history: History, window: int, model: Model, stall_seconds: float | None, emit: Emit) -> Summary:
+async def summarize(
+    history: History, window: int, model: Model, stall_seconds: float | None, emit: Emit, goal: str | None
+) -> Summary:
     emit("request", "compacting")
     room = max(window - history.preamble_tokens - estimate([history.task] if history.task else []), window // 8)
     start = _start_of_kept(history.messages, int(room * _KEPT))
@@ -44,7 +46,8 @@ async def summarize(history: History, window: int, model: Model, stall_seconds: 
             break
     # With no notes from the model, a list of what happened still lets the task go on.
     retold = [message for message in past if message is not history.task]
-    return Summary(clip(text, note_chars) or _retold(retold, note_chars), kept, usage)
+    notes = clip(text, note_chars) or _retold(retold, note_chars)
+    return Summary(f"{notes}\n\n{prompts('goal', objective=goal)}" if goal else notes, kept, usage)
 
 
 def _start_of_kept(messages: Sequence[Visible], tokens: int) -> int:

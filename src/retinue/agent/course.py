@@ -26,6 +26,8 @@ class Course:
     def __init__(self, launch: Launch) -> None:
         self._limits = {name: limit for name in _WHAT if (limit := getattr(launch.limits, name)) is not None}
         self._deliver_with = launch.deliver_with
+        self._at_limit = launch.at_limit
+        self._yields = launch.yields
         self.said = ""
         self._begin()
 
@@ -40,7 +42,7 @@ class Course:
     def is_spent(self) -> bool:
         """Whether it can get no further without a fresh allowance."""
         outcome = self.outcome()
-        return self.on_last_turn or (outcome is not None and outcome.state is not State.COMPLETED)
+        return self.on_last_turn if outcome is None else outcome.state is not State.COMPLETED
 
     def _begin(self) -> None:
         self._spent = dict.fromkeys(_WHAT, 0.0)
@@ -99,7 +101,7 @@ class Course:
             return prompts("call_cut_off" if reply.stop == "length" else "call_after_end")
         if self._delivery:
             return prompts("call_after_end")
-        if call.name == self._deliver_with:
+        if call.name == self._deliver_with or (self._yields and call.name == "yield"):
             return None
         if self._reached:
             return prompts("call_over_limit")
@@ -111,18 +113,30 @@ class Course:
 
     def outcome(self) -> Outcome | None:
         """How the task ended, or None if it goes on."""
-        if (reply := self._reply) is None:
-            return None
-        data = self._delivery.data if self._delivery else None
+        outcome = self._outcome_of(self._reply) if self._reply else None
+        if outcome is None and self._at_limit == "stop":
+            reached = tuple(name for name, limit in self._limits.items() if self._spent[name] >= limit)
+            return Outcome(State.PARTIAL, self._reason(reached), self.said) if reached else None
+        return outcome
+
+    def _reason(self, reached: tuple[str, ...]) -> str:
+        names = ", ".join(f"{name} = {self._limits.get(name, math.nan):.12g}" for name in reached)
+        return f"reached its limit on {_listed(reached)} ({names})"
+
+    def _outcome_of(self, reply: Reply) -> Outcome | None:
+        delivery = self._delivery
         if self._wrapped_up:
-            names = ", ".join(f"{name} = {self._limits.get(name, math.nan):.12g}" for name in self._reached)
-            return Outcome(State.PARTIAL, f"reached its limit on {_listed(self._reached)} ({names})", self.said, data)
-        if self._delivery:
-            return Outcome(State.COMPLETED, None, reply.text, data)
+            answered = delivery is not None or not (reply.calls or self._correction(reply))
+            state = State.COMPLETED if answered and self._at_limit == "hand_off" else State.PARTIAL
+            return Outcome(state, self._reason(self._reached), self.said, delivery and delivery.data, final=True)
+        if delivery and self._yields:
+            return Outcome(State.COMPLETED, None, delivery.data, final=True)
+        if delivery:
+            return Outcome(State.COMPLETED, None, reply.text, delivery.data)
         if reply.stop == "refusal":
             return Outcome(State.FAILED, "the model declined the task", self.said)
         if not (reply.calls or self._correction(reply)):
-            return Outcome(State.COMPLETED, None, self.said)
+            return Outcome(State.COMPLETED, None, self.said + f"\n\n{prompts('no_yield')}" * self._yields)
         if self._misses < MOST_MISSES:
             return None
         if reply.stop == "length":
@@ -136,11 +150,11 @@ class Course:
         """What to tell the agent before its next turn."""
         if self._reached:
             return None
-        spent = self._spent | {"timeout_seconds": seconds}
+        spent = dict.fromkeys(_WHAT, -1.0) if self._at_limit == "stop" else self._spent | {"timeout_seconds": seconds}
         # The last turn counts as one of `max_turns`.
         reached = tuple(n for n, limit in self._limits.items() if spent[n] + (n == "max_turns") >= limit)
         if reached:
-            section = "last_turn_structured" if self._deliver_with else "last_turn"
+            section = "last_turn_structured" if self._deliver_with else self._at_limit
             return UserMessage(prompts(section, limits=_listed(reached), tool=self._deliver_with), "last_turn", reached)
         near = tuple(n for n, limit in self._limits.items() if spent[n] >= limit * WARN_AT and n not in self._warned)
         correction = self._reply and not self._reply.calls and self._correction(self._reply)

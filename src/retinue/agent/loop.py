@@ -41,6 +41,12 @@ class Loop:
     async def run(self, transcript: Sequence[Message]) -> Outcome:
         for message in transcript:
             self._remember(message)
+        while mail := await self._link.linger(outcome := await self._take_turns()):
+            for message in mail:
+                self._remember(message)
+        return outcome
+
+    async def _take_turns(self) -> Outcome:
         while not (outcome := self._course.outcome()):
             directive = await self._link.checkpoint()
             for message in directive.mail:
@@ -51,7 +57,7 @@ class Loop:
                 await self._record(notice)
             try:
                 async with self._clock.running(last_turn=self._course.on_last_turn):
-                    reply = await self._ask()
+                    reply = await self._ask(directive.goal)
                     await self._record(reply)
                     await self._run_calls(reply)
             except ModelError as error:
@@ -59,17 +65,17 @@ class Loop:
             except TimeoutError:
                 for result in closings(self._history.messages):
                     await self._record(result)
-                if self._course.on_last_turn:
+                if self._course.on_last_turn or self._launch.at_limit == "stop":
                     return Outcome(State.PARTIAL, "reached its limit on time (timeout_seconds)", self._course.said)
         return outcome
 
-    async def _ask(self) -> Reply:
+    async def _ask(self, goal: str | None) -> Reply:
         launch, history, emit = self._launch, self._history, self._link.emit
         stall, overflowed = launch.limits.stall_seconds, False
         while True:
             window = self._overflowed_at or self._model.context_window
             if window and (overflowed or compaction.is_full(history, window)):
-                await self._record(await compaction.summarize(history, window, self._model, stall, emit))
+                await self._record(await compaction.summarize(history, window, self._model, stall, emit, goal))
             emit("request", "thinking")
             tools, may_call = self._toolbox.specs, self._course.may_call
             request = Request(launch.system, history.messages, tools, may_call, launch.thinking, stall, self._prefix)
@@ -95,13 +101,15 @@ class Loop:
 
     async def _work_through(self, reply: Reply, calls: Iterator[ToolCall]) -> None:
         for call in calls:
-            if refusal := self._course.refusal(reply, call):
-                await self._record(ToolResult(refusal, call.id, error=True))
+            if not (refusal := self._course.refusal(reply, call)):
+                with self._clock.stopped():
+                    refusal = await self._link.permit(call)
+            if refusal:
+                result = ToolResult(refusal, call.id, error=True)
             else:
-                self._link.emit("tool", call.summary)
                 with self._clock.stopped() if self._toolbox.waits(call) else nullcontext():
                     result = await self._toolbox.call(call)
-                await self._record(result)
+            await self._record(result)
 
     async def _record(self, message: Message) -> None:
         self._remember(message)  # first, because a record is made even if the wait for it is cancelled

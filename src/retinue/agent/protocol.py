@@ -8,7 +8,7 @@ from msgspec import Struct
 from retinue.messages import Message, ToolCall, ToolResult, ToolSpec, UserMessage
 from retinue.texts import Texts
 from retinue.tools.site import Site
-from retinue.types import EventKind, Limits, Outcome, Thinking
+from retinue.types import AtLimit, EventKind, Limits, Outcome, Thinking
 
 prompts = Texts("agent/prompts.md")
 
@@ -26,6 +26,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     # The granted tool that the agent must call to finish, if any.
     deliver_with: str | None = None
     limits: Limits = Limits()
+    # At a limit it gets one last turn, which under `hand_off` counts as success; or it just stops.
+    at_limit: AtLimit = "wrap_up"
+    # It should end by calling `yield`, and its answer is marked if it does not.
+    yields: bool = False
 
 
 class Directive(Struct, frozen=True):
@@ -35,6 +39,8 @@ class Directive(Struct, frozen=True):
     mail: tuple[UserMessage, ...] = ()
     # Why no more requests may be made.
     stop: str | None = None
+    # Its active goal, which must outlast any compaction.
+    goal: str | None = None
 
 
 class Link(Protocol):
@@ -46,6 +52,12 @@ class Link(Protocol):
 
     async def checkpoint(self) -> Directive:
         """Called before each request."""
+
+    async def permit(self, call: ToolCall) -> str | None:
+        """Called before each tool runs. Gives the reason if it must not."""
+
+    async def linger(self, outcome: Outcome) -> tuple[UserMessage, ...]:
+        """Called when the agent has ended. Gives mail, already in the stored transcript, if it is to go on."""
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Run a granted tool."""

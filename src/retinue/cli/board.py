@@ -69,7 +69,7 @@ class Board:
         row.spent[event.run] = event.usage
         if event.kind == "text":
             row.doing = ((row.doing if row.writing else "") + event.text)[-400:]
-        elif event.kind not in ("turn", "note"):
+        elif event.kind not in ("turn", "note", "result"):
             row.doing = event.text.replace("question: ", "asks (see `retinue answer`): ", 1)
         row.writing = event.kind == "text"
 

@@ -12,6 +12,7 @@ CTRL_C = 130
 _MODULES = {
     "run": "run",
     "workflow": "workflows",
+    "flow": "flows",
     "ls": "reading",
     "show": "reading",
     **dict.fromkeys(("wait", "tail", "steer", "answer", "pause", "resume", "interrupt", "cancel"), "control"),
@@ -22,6 +23,7 @@ _MODULES = {
     "undo": "work",
     "discard": "work",
     "gc": "work",
+    **dict.fromkeys(("mail", "todo", "goal"), "teams"),
     "stats": "reading",
     "mcp": "serving",
     "agents": "profiles",

@@ -13,7 +13,7 @@ from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
-    from retinue.types import Where
+    from retinue.types import Task, Where
 
 COUNT = click.IntRange(min=1)
 FILE = click.Path(path_type=Path)
@@ -34,6 +34,7 @@ FILE = click.Path(path_type=Path)
 @click.option("--continue", "resume_from", metavar="RUN", help="Go on with an earlier agent's conversation.")
 @click.option("--fork", "fork_from", metavar="RUN", help="Start from a copy of an earlier agent's conversation.")
 @click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
+@click.option("--team", is_flag=True, help="Let the agents start others, send mail, and keep goals and todos.")
 @click.option("--max-concurrent", type=COUNT, metavar="N", help="Agents at work at once.")
 @click.option("--max-turns", type=COUNT, metavar="N", help="Turns for each task.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Working time for each task.")
@@ -50,6 +51,7 @@ async def run(
     attempts: str | None,
     keep: bool,
     detach: bool,
+    team: bool,
     schema: Path | None,
     max_turns: int | None,
     timeout: float | None,
@@ -84,7 +86,7 @@ async def run(
         for task in (each.task(plan.parent if plan else Path()) for each in planned.tasks)
     ]
     batch = await engine.start(
-        tasks,
+        tasks if plan else _with_intent(engine, tasks),
         brief=brief or planned.brief,
         workspace=workspace or planned.workspace,
         keep=keep,
@@ -93,6 +95,7 @@ async def run(
         max_cost=max_cost,
         questions=detach,
         detach=detach,
+        team=team,
     )
     return show_started(batch.result(), as_json) if detach else await wait_and_show(batch, as_json)
 
@@ -105,3 +108,18 @@ def _with_stdin(prompts: tuple[str, ...]) -> list[str]:
         raise RetinueError("stdin can give only one prompt; use `-` once, or write a plan")
     piped = sys.stdin.buffer.read(MAX_BYTES).decode("utf-8-sig", "replace") if "-" in prompts else ""
     return [piped.replace("\r\n", "\n").strip() if prompt == "-" else well_formed(prompt) for prompt in prompts]
+
+
+def _with_intent(engine: Retinue, tasks: list[Task]) -> list[Task]:
+    from msgspec.structs import replace
+
+    from retinue.cli.terminal import tell
+    from retinue.profiles.intent import intended_agent, may_delegate
+
+    if tasks[0].agent or tasks[0].resume_from or tasks[0].fork_from or not any(may_delegate(t.prompt) for t in tasks):
+        return tasks
+    names = [profile.name for profile in engine.agents()]
+    tasks = [replace(task, agent=intended_agent(task.prompt, names)) for task in tasks]
+    for name in dict.fromkeys(filter(None, (task.agent for task in tasks))):
+        tell(f'note: the prompt asks for the agent "{name}", so that is used; --agent overrides this')
+    return tasks

@@ -51,7 +51,9 @@ def show_result(result: RunResult, as_json: bool, notes_told: Sequence[str] = ()
         if note not in notes_told:
             tell(f"note: {note}")
     tell(wording.closing_line(result))
-    if result.state in RESUMABLE:
+    if wording.is_blocked(result):
+        tell(f'For its one repair: retinue flow --continue {result.id} --guidance "TEXT"')
+    elif result.state in RESUMABLE:
         tell(f"To go on from where it stopped: retinue resume {result.id}")
     return 0 if result.state is State.COMPLETED else 1
 

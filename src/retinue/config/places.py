@@ -67,7 +67,7 @@ class Places(Struct, frozen=True):
 
     @property
     def user_profiles(self) -> list[Path]:
-        return [self.home / "agents", self.pi / "agents"]
+        return [self.home / "agents", self.pi / "agents", self.pi / "config/pi-subagent"]
 
     @property
     def project_profiles(self) -> list[Path]:

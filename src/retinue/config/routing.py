@@ -62,3 +62,7 @@ def with_providers(model_id: str, config: Config) -> list[str]:
     known = [config.model or "", *config.fallback_models]
     known += (f"{name}/{each}" for name, provider in config.providers.items() for each in provider.models)
     return [name for name in known if name.partition("/")[2] == model_id]
+
+
+def level_of(name: str, config: Config) -> Thinking | None:
+    return _route(name, config, ()).thinking if name in config.aliases else None

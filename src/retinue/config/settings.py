@@ -16,6 +16,7 @@ from retinue.models.protocol import Provider
 from retinue.models.providers import BUILT_IN, base_urls
 from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
 
+DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
 _PROJECT_MAY_SET = {"model", "thinking", "fallback_models", "max_concurrent", "surface", "limits", "aliases", "agents"}
 _PROJECT_MAY_SET |= {
@@ -58,6 +59,15 @@ class Retention(Section, frozen=True):
     days: Amount = 7.0
 
 
+class Team(Section, frozen=True):
+    max_depth: Count = 8
+    # Agents that others may start or wake, under one root.
+    max_agents: Count = 256
+    mailbox: Count = 1000
+    process: bool = False
+    soft_budget: Limits = Limits()
+
+
 class Config(Section, frozen=True):
     model: str | None = None
     thinking: Thinking | None = None
@@ -74,6 +84,7 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     retry: Retry = Retry()
     retention: Retention = Retention()
+    team: Team = Team()
     concurrency: Concurrency = msgspec.field(default_factory=Concurrency)
     aliases: dict[str, Alias | str] = {}
     agents: dict[str, Pin] = {}
@@ -90,7 +101,7 @@ class Config(Section, frozen=True):
 
 def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:
     """The configuration, and a note for each file that was skipped."""
-    settings: Json = {"limits": {"max_turns": 200, "stall_seconds": 300}, "providers": msgspec.to_builtins(BUILT_IN)}
+    settings: Json = {"providers": msgspec.to_builtins(BUILT_IN)}
     notes = []
 
     def apply(source: object, layer: Json) -> Config:

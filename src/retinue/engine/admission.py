@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from retinue.engine.run import Run
 from retinue.engine.specs import Budget, Draft, Job, Program
+from retinue.engine.todos import TodoGraph
 from retinue.errors import InUse, RetinueError
 from retinue.store.runs import Record, Report
 
@@ -41,6 +42,8 @@ def _store(engine: "Engine", tree: Tree, budget: Budget) -> Tree:
     with store.transaction:
         check_free(engine, records, records[0].holder)
         store.runs.add(records, [draft.spec for _, draft in tree])
+        if owners := [(record, draft.job) for record, draft in tree if record.agent and draft.job.todo]:
+            TodoGraph(engine, records[0].host).assign(owners)
         for record, draft in tree:
             if draft.notes:
                 store.runs.set_report(record.id, Report(notes=draft.notes))
@@ -67,14 +70,13 @@ def _records(engine: "Engine", draft: Draft, parent: Record | None, owner: str) 
         owner=owner,
         holder=parent.holder if parent else run_id if own_claim else owner,
         created=time.time(),
-        key=draft.key,
         phase=draft.phase,
         writes=parent is not None and draft.job.writes,
         paused=parent.paused if parent else 0,
     )
     if isinstance(spec, Job):
         claim = spec.root if spec.claims else None
-        record = replace(record, agent=draft.agent or run_id, session=draft.session, claim=claim)
+        record = replace(record, agent=draft.agent or run_id, session=draft.session, member=draft.member, claim=claim)
         record = replace(record, profile=spec.profile, model=spec.launch.models[0])
     yield record, draft
     for child in draft.children:
@@ -113,3 +115,17 @@ def enliven(engine: "Engine", tree: Tree) -> list[Run]:
     engine.heed_requests()
     engine.changes.keep_polling()
     return [engine.live[record.id] for record, _ in tree if record.parent == tree[0][0].parent]
+
+
+def redraft(run: Run, draft: Draft) -> None:
+    """Replace the job of a run that has not begun."""
+    engine, job = run.engine, replace(draft.job, depends_on=run.job.depends_on, late=None)
+    with engine.store.transaction:
+        record = replace(engine.store.runs.get(run.id), title=draft.title, cwd=draft.cwd, writes=job.writes)
+        record = replace(
+            record, profile=job.profile, model=job.launch.models[0], claim=job.root if job.claims else None
+        )
+        check_priced(engine, run.root.program.budget, [job])
+        check_free(engine, [replace(record, agent=None, session=None)], run.holder)
+        engine.store.runs.set_job(record, job)
+    run.draft = replace(draft, spec=job)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from retinue.errors import StoreError
@@ -21,19 +22,20 @@ class Changes:
 
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
-        self._waiters: set[asyncio.Event] = set()
+        # By mailbox, so that a message wakes only its reader. Those under None hear of everything.
+        self._waiters: dict[str | None, set[asyncio.Event]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._version: int | None = None
         self._polls = 0
 
-    def notify(self) -> None:
+    def notify(self, box: str | None = None) -> None:
         """SQLite does not count a connection's own writes, so whoever makes one that matters says so here."""
-        for waiter in self._waiters:
+        for waiter in chain(self._waiters.get(None, ()), self._waiters.get(box, ()) if box else ()):
             waiter.set()
 
-    async def until(self, condition: Callable[[], T], seconds: float | None = None) -> T:
+    async def until(self, condition: Callable[[], T], seconds: float | None = None, box: str | None = None) -> T:
         """The condition's first true value, or its last once `seconds` have passed."""
-        with self.subscription() as changed, suppress(TimeoutError):
+        with self.subscription(box) as changed, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not (value := condition()):
                     await changed.wait()
@@ -42,13 +44,15 @@ class Changes:
         return condition()
 
     @contextmanager
-    def subscription(self) -> Iterator[asyncio.Event]:
-        self._waiters.add(changed := asyncio.Event())
+    def subscription(self, box: str | None = None) -> Iterator[asyncio.Event]:
+        self._waiters.setdefault(box, set()).add(changed := asyncio.Event())
         self.keep_polling()
         try:
             yield changed
         finally:
-            self._waiters.remove(changed)
+            self._waiters[box].remove(changed)
+            if not self._waiters[box]:
+                del self._waiters[box]
 
     def keep_polling(self) -> None:
         if self._timer is None and (self._waiters or self._engine.live):
@@ -58,6 +62,8 @@ class Changes:
         if (version := self._engine.store.version()) != self._version:
             self._engine.heed_requests()
             self._version = version
+            for box in self._waiters:
+                self.notify(box)
 
     def close(self) -> None:
         if self._timer:

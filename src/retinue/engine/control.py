@@ -4,17 +4,18 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from retinue.engine.specs import Job
 from retinue.engine.terms import Rights
 from retinue.errors import RetinueError
 from retinue.store.runs import Record
 from retinue.texts import one_line, well_formed
+from retinue.tools.toolbox import CEILINGS
 from retinue.types import Receipt, State
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 MAX_MESSAGE_CHARS = 1_000_000
-MAILBOX_SIZE = 1000
 
 
 def request_stop(engine: "Engine", record: Record, state: State) -> None:
@@ -42,7 +43,7 @@ def set_paused(engine: "Engine", record: Record, paused: bool) -> bool:
 
 def steer(engine: "Engine", record: Record, text: str, key: str | None, everyone: bool) -> Receipt:
     """Put a message in the mailbox of a task, for its next turn. `key` makes it safe to send again."""
-    text, key, store = _checked(text), well_formed(key or f"steer:{os.urandom(6).hex()}"), engine.store
+    text, key, store = checked_text(text), well_formed(key or f"steer:{os.urandom(6).hex()}"), engine.store
     with store.transaction:
         agents = [each for each in store.runs.subtree(record) if each.agent]
         if earlier := store.mail.steers(record.root, key):
@@ -61,9 +62,10 @@ def steer(engine: "Engine", record: Record, text: str, key: str | None, everyone
             settled = store.runs.get(record.id).state.settled
             return Receipt("not-applied", key, "it has settled" if settled else "its agent has finished")
         for target in targets:
-            if store.mail.undelivered_count(target.id) >= MAILBOX_SIZE:
-                raise RetinueError(f"{target.name} has {MAILBOX_SIZE:,} unread messages; wait until it has read them")
-            store.mail.add_steer(target.root, target.id, key, text)
+            check_room(engine, target.agent or "", target.name)
+            store.mail.add_steer(target, key, text)
+    for target in targets:
+        engine.changes.notify(target.agent)
     names = ", ".join(target.name for target in targets)
     if any(target.state is State.RUNNING for target in targets):
         return Receipt("steered", key, f"{names} will read it after the turn that is under way")
@@ -75,6 +77,8 @@ def _listeners(engine: "Engine", agents: list[Record], everyone: bool) -> list[R
     listening = [each for each in agents if each.listening and not each.state.settled and not each.stop]
     if everyone:
         return listening
+    above = {each.id for each in listening}
+    listening = [each for each in listening if each.parent not in above]  # an agent's own jobs are its business
     targets = [each for each in listening if each.started] or listening
     tasks = list(dict.fromkeys(each.id if each.parent == each.root else each.parent or "" for each in targets))
     if len(tasks) > 1:
@@ -85,7 +89,7 @@ def _listeners(engine: "Engine", agents: list[Record], everyone: bool) -> list[R
 
 def answer(engine: "Engine", record: Record, text: str, question_id: str | None) -> str:
     """Release the task that has asked a question. Gives its name. An interrupted one reads it when it is resumed."""
-    text, store = _checked(text), engine.store
+    text, store = checked_text(text), engine.store
     with store.transaction:
         agents = (each for each in store.runs.subtree(record) if each.agent and each.state is not State.CANCELLED)
         questions = ((each, store.mail.open_question(each.id)) for each in agents)
@@ -97,11 +101,16 @@ def answer(engine: "Engine", record: Record, text: str, question_id: str | None)
             names = ", ".join(each.name if each.parent == each.root else each.id for each in asking[:20])
             raise RetinueError(f"several tasks have asked a question: {names}; name one of them")
         store.mail.answer(asking[0].id, text)
-    engine.changes.notify()
+    engine.changes.notify(asking[0].agent)
     return asking[0].name
 
 
-def _checked(text: str) -> str:
+def check_room(engine: "Engine", box: str, name: str) -> None:
+    if engine.store.mail.undelivered_count(box) >= (size := engine.config.team.mailbox):
+        raise RetinueError(f"the mailbox of {name} is full, with {size:,} unread messages; wait until it has read them")
+
+
+def checked_text(text: str) -> str:
     if not isinstance(text, str) or not text.strip():
         raise RetinueError("the message is empty; say what the agent should know")
     if len(text) > MAX_MESSAGE_CHARS:
@@ -113,9 +122,12 @@ def check_rights(engine: "Engine", record: Record, rights: Rights) -> None:
     """To resume, direct or land a run is to use its rights, so the caller must have them too."""
     if (program := engine.program_of(record.root)).dynamic and program.terms.rights != rights:
         raise RetinueError(f"{record.id} was started with other rights than yours, so you can only read or stop it")
-    for job in (engine.job_of(each.id) for each in engine.store.runs.subtree(record) if each.agent):
-        rights.folder_of(Path(job.root))
-        if not all(map(rights.allows, job.launch.tools)):
-            raise RetinueError(
-                f"{record.id} has tools above the {rights.ceiling} ceiling, so you can only read or stop it"
-            )
+    for each in engine.store.runs.subtree(record):
+        if each.agent:
+            check_job_rights(record, engine.job_of(each.id), rights)
+
+
+def check_job_rights(record: Record, job: Job, rights: Rights) -> None:
+    rights.folder_of(Path(job.root))
+    if not all(map(rights.allows, [*job.launch.tools, *(CEILINGS[job.rights.ceiling] if job.rights else ())])):
+        raise RetinueError(f"{record.id} has tools above the {rights.ceiling} ceiling, so you can only read or stop it")

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +57,7 @@ class Engine:
         self._paused: set[str] = set()
         self._pruning: asyncio.Task[None] | None = None
         self._next_pruning = 0.0
+        self._background: list[asyncio.Task[None]] = []
         # Trees whose end the store refused to record.
         self._unrecorded: list[Run] = []
         self._threads = asyncio.Semaphore(min(os.cpu_count() or 1, 8))
@@ -256,6 +257,10 @@ class Engine:
             record = children[0]
         return record
 
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something for as long as the engine is open."""
+        self._background.append(asyncio.create_task(work))
+
     def forget(self, root: Run) -> None:
         """A tree has settled."""
         for run in root.walk():
@@ -278,6 +283,9 @@ class Engine:
         await uninterrupted(self._close())
 
     async def _close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
         roots = [run for run in self.live.values() if run.parent is None]
         for root in roots:
             root.stop(State.INTERRUPTED, "its engine was closed")

@@ -56,7 +56,8 @@ class _Shown:
             return
         if event.kind in ("turn", "retry") and (rest := self._held.pop(event.run, "")) and event.kind == "turn":
             yield replace(event, kind="text", text=self._redact(rest))
-        yield replace(event, text=self._redact(event.text))
+        call = event.call and replace(event.call, path=event.call.path and self._redact(event.call.path))
+        yield replace(event, text=self._redact(event.text), call=call)
 
 
 async def stored_events(

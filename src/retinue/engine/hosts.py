@@ -7,8 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from msgspec.structs import replace
+
 from retinue.engine.results import run_result, task_result
-from retinue.types import Notices
+from retinue.store.runs import Record
+from retinue.types import Notices, RunResult
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -24,6 +27,7 @@ class Host:
 
     def __init__(self, state: Path, name: str, project: Path) -> None:
         self.id = f"{name} in {project}"
+        self.suffix = f" in {project}"
         self._lock: BinaryIO | None = None
         if name == COMMAND_LINE:
             return
@@ -71,4 +75,15 @@ def _take(engine: "Engine", most: int | None) -> Notices:
             store.runs.mark_read(record.id)
         viewer = engine.viewer()
         asking = [task_result(store, store.runs.get(question.run), viewer) for question in questions]
-        return Notices([run_result(store, record, viewer) for record in settled], asking)
+        return Notices([result for record in settled if (result := _unread_part(engine, record))], asking)
+
+
+def _unread_part(engine: "Engine", root: Record) -> RunResult | None:
+    """A host can read a team's jobs one by one, and is not told of those again."""
+    runs, result = engine.store.runs, run_result(engine.store, root, engine.viewer())
+    jobs = [job for job in runs.children(root.id) if job.member] if root.kind == "batch" else []
+    for job in jobs:
+        runs.mark_read(job.id)
+    known = {job.id for job in jobs if not job.unread}
+    unread = [task for task in result.tasks if task.run not in known]
+    return replace(result, tasks=unread) if unread or not known else None

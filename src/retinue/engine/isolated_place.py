@@ -63,7 +63,10 @@ class IsolatedPlace(Workplace):
         is_new = isolation.work.start is None
         if is_new:
             self.run.update(work=isolation.work)
-            await self._do(partial(isolation.begin, self._after, absorb=not self.job.keep))
+            if not self.job.from_head:
+                await self._do(partial(isolation.begin, self._after, absorb=not self.job.keep))
+            elif await self._do(isolation.begin_at_head):
+                self.run.root.note("isolated agents start from HEAD, so they do not see your uncommitted work")
         if note := (await self._do(isolation.project.prepared))[2].left_out():
             self.run.root.note(note)
         if (checkout := isolation.checkout) is None:
@@ -147,14 +150,14 @@ class IsolatedPlace(Workplace):
         if self.job.verify and (setback := await self._verified(work.start)):
             return setback
 
-        async def make_branch() -> bool:
-            task = re.sub(r"[^\w-]+", "-", self.run.lineage[-2].name)[:60]
-            await self._do(self.isolation.keep_as_branch, f"retinue/{self.run.id}-{task}")
-            return True
-
         if work.proposal:
-            await self._referee(make_branch)
+            await self._referee(self._make_branch)
         return None
+
+    async def _make_branch(self) -> bool:
+        task = re.sub(r"[^\w-]+", "-", self.run.lineage[-2].name)[:60]
+        await self._do(self.isolation.keep_as_branch, f"retinue/{self.run.id}-{task}")
+        return True
 
     async def _verified(self, start: Start) -> Setback | None:
         checkout, setback = await self._furnished(start)
@@ -196,6 +199,10 @@ class IsolatedPlace(Workplace):
 
     async def _put_away(self, setback: Setback | None, resumable: bool) -> None:
         isolation = self.isolation
+        work = isolation.work
+        if work.from_head and work.proposal and not work.landed and work.branch_at != work.proposal:
+            with suppress(WorkspaceError):  # the result then says that it needs recovery
+                await self._make_branch()
         await self._do(partial(isolation.put_away, keep_checkout=resumable))
         folder = self.engine.places.kept_folder(self.run.id)
         landing = setback.landing if setback else "kept"

@@ -1,8 +1,7 @@
 """From a task to a job: profile, model, tools and prompt are resolved, and mistakes found, before any request."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +10,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.agent.protocol import Launch, prompts
-from retinue.config import routing
 from retinue.config.places import Project
-from retinue.config.settings import Pin
+from retinue.config.settings import DEFAULT_LIMITS, Pin
 from retinue.documents import convert
 from retinue.engine.exchange import read_transcript
+from retinue.engine.granting import Grant, grant
+from retinue.engine.model_choice import ModelChoice
+from retinue.engine.prompting import Prompting
 from retinue.engine.specs import Draft, Job
-from retinue.engine.terms import Terms
-from retinue.errors import RetinueError, unknown
+from retinue.engine.terms import Rights, Terms
+from retinue.errors import RetinueError
 from retinue.messages import Message
-from retinue.profiles.catalog import DEFAULT_PROFILE, Skill
-from retinue.profiles.instructions import project_instructions
+from retinue.profiles.catalog import DEFAULT_PROFILE
 from retinue.profiles.profile import Profile
 from retinue.store.runs import Record, encoded
 from retinue.texts import one_line, well_formed
 from retinue.tools import structured
 from retinue.tools.asking import asking_tool
-from retinue.tools.tool import Tool, from_function
-from retinue.tools.toolbox import CODING_TOOLS, can_write, canonical
+from retinue.tools.team import team_tool
+from retinue.tools.tool import from_function
+from retinue.tools.toolbox import can_write
 from retinue.types import Furnishing, Json, Limits, Task, Thinking, Where
 
 if TYPE_CHECKING:
@@ -54,18 +55,24 @@ class _Plain(Struct):
     resume_from: str | None
     fork_from: str | None
     session_id: str | None
+    model_class: str | None
+    env: dict[str, str]
+    todo: str | None
 
 
 class Preparation:
     """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
 
-    def __init__(self, engine: "Engine", terms: Terms) -> None:
+    def __init__(self, engine: "Engine", terms: Terms, parent: Job | None = None) -> None:
+        """`parent` is the job of the agent that is starting them, if one is."""
         self._terms = terms
+        self._parent = parent
         self._engine = engine
         self._config = engine.config
         self._catalog = engine.catalog()
-        self._notes = list(engine.config_notes)
-        self._notes += engine.idle_pins(self._catalog)
+        self._notes = [*engine.config_notes, *engine.idle_pins(self._catalog)]
+        self._prompting = Prompting(self._catalog, engine.secrets, terms)
+        self._models = ModelChoice(engine, terms, self._notes)
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @property
@@ -74,66 +81,87 @@ class Preparation:
 
     def draft(self, task: Task, name: str) -> Draft:
         _check(task)
+        terms, parent, config = self._terms, self._parent, self._config
+        late = msgspec.to_builtins(task, enc_hook=os.fspath) if terms.late else None
         task, earlier, history = self._continuing(task)
         profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
         project = self._once(self._project, task.cwd)
-        tools, functions = self._tools(task, profile)
-        granted = [tool.spec for tool in functions.values()]
-        granted += [asking_tool().spec] if self._terms.questions else []
-        schema = None
-        if task.schema is not None:
-            schema = self._once(structured.checked_schema, task.schema, key=repr(task.schema))
-            granted.append(structured.output_tool(schema).spec)
-        if task.verify and "bash" not in tools and not self._terms.rights.any_command:
-            raise RetinueError(
-                "verify is a shell command, and this task has no shell; drop it, or use an agent with bash"
-            )
-        workspace, verify = self._workspace(task, profile, project, can_write(tools))
-        system, readable = self._once(self._system, profile, task.system_prompt, project, "read" in tools, workspace)
-        at_home = project.root == self._engine.places.project.root
-        models, thinking = self._once(self._models, task.model, task.thinking, profile)
-        launch = Launch(
-            system=system if schema is None else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
-            models=models,
-            thinking=thinking,
-            tools=tools,
-            granted=tuple(granted),
-            deliver_with=None if schema is None else structured.NAME,
-            limits=task.limits.over(profile.limits).over(self._config.limits),
+        depth = parent.depth + 1 if parent else 1
+        tools = grant(task, profile, terms, config.team, depth, lambda f: self._once(from_function, f, key=id(f)))
+        self._notes += filter(None, [tools.note])
+        schema = (
+            None if task.schema is None else self._once(structured.checked_schema, task.schema, key=repr(task.schema))
         )
+        borrows = parent is not None and parent.workspace != "shared"
+        workspace, verify = (
+            (parent.workspace, None) if parent and borrows else self._workspace(task, profile, project, tools)
+        )
+        from_head = terms.from_head and workspace == "isolated" and not borrows
+        place = "borrowed" if borrows else "branch" if from_head else workspace
+        system, readable = self._once(
+            self._prompting.system, profile, task.system_prompt, project, "read" in tools.coding, place
+        )
+        at_home = project.root == self._engine.places.project.root
         job = Job(
             prompt=well_formed(task.prompt),
-            launch=launch,
+            launch=self._launch(task, profile, tools, system, schema),
             profile=profile.name,
             cwd=str(project.cwd),
             root=str(project.root),
             readable=readable + ((str(self._engine.places.run_folder(earlier.agent or "")),) if earlier else ()),
-            functions=tuple(functions),
+            functions=tuple(tools.functions),
             system_prompt=task.system_prompt,
             schema=schema,
             depends_on=tuple(dict.fromkeys(task.depends_on)),
             follows=earlier.id if earlier else None,
             workspace=workspace,
-            furnishing=self._config.workspace if workspace == "isolated" and at_home else Furnishing(),
-            sandbox=self._config.sandbox,
-            keep=self._terms.keep,
+            furnishing=config.workspace if workspace == "isolated" and at_home else Furnishing(),
+            sandbox=config.sandbox,
+            keep=terms.keep or from_head,
             verify=verify,
-            verify_seconds=self._config.verify_seconds,
-            repairs=self._config.repairs,
+            verify_seconds=config.verify_seconds,
+            repairs=config.repairs,
+            env=dict(task.env),
+            from_head=from_head,
+            late=late,
+            team=tools.team,
+            rights=tools.ceiling and Rights(tools.ceiling, (str(project.root),), any_command=False),
+            todo=task.todo,
+            depth=depth,
+            is_offspring=parent is not None,
+            borrows=borrows,
         )
-        title = one_line(self._engine.redactor.text(well_formed(task.description or task.prompt)[:5000]), 200)
-        output_type = None if isinstance(task.schema, dict) else task.schema
         return Draft(
             kind="agent",
             name=name,
-            title=title,
+            title=one_line(self._engine.redactor.text(well_formed(task.description or task.prompt)[:5000]), 200),
             cwd=job.cwd,
             spec=job,
             agent=earlier.agent if earlier and task.fork_from is None else None,
             session=task.session_id,
+            member=name if tools.team or parent or task.todo else None,
             history=tuple(map(encoded, history)),
-            functions=functions,
-            output_type=output_type,
+            functions=tools.functions,
+            output_type=None if isinstance(task.schema, dict) else task.schema,
+        )
+
+    def _launch(self, task: Task, profile: Profile, tools: Grant, system: str, schema: Json | None) -> Launch:
+        terms, config = self._terms, self._config
+        granted = [*(tool.spec for tool in tools.functions.values()), *map(team_tool, tools.team)]
+        granted += [asking_tool().spec] if terms.questions else []
+        granted += [] if schema is None else [structured.output_tool(schema).spec]
+        models, thinking = self._once(self._models.choose, task.model, task.model_class, task.thinking, profile)
+        limits = task.limits.over(profile.limits).over(config.limits).over(terms.limits).over(DEFAULT_LIMITS)
+        return Launch(
+            system=system if schema is None else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
+            models=models,
+            thinking=thinking,
+            tools=tools.coding,
+            granted=tuple(granted),
+            deliver_with=None if schema is None else structured.NAME,
+            limits=limits.within(config.team.soft_budget) if terms.team else limits,
+            at_limit=terms.at_limit,
+            yields="yield" in tools.team,
         )
 
     def _once(self, work: Callable[..., Any], *arguments: Any, key: object = None) -> Any:
@@ -192,16 +220,30 @@ class Preparation:
             raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
         return self._terms.rights.narrowed(project)
 
-    def _workspace(self, task: Task, profile: Profile, project: Project, writes: bool) -> tuple[Where, str | None]:
+    def _lack_of_git(self, project: Project) -> str | None:
+        if not (project.root / ".git").exists():
+            return "is not in a Git repository"
+        if self._terms.from_head:
+            from retinue.workspace.mainline import has_commit
+
+            return None if has_commit(project.root, self._engine.secrets.clean_env) else "has no commit yet"
+        return None
+
+    def _workspace(self, task: Task, profile: Profile, project: Project, tools: Grant) -> tuple[Where, str | None]:
         """Where the task works, and the command that checks its work."""
+        if task.verify and "bash" not in tools.coding and not self._terms.rights.any_command:
+            raise RetinueError(
+                "verify is a shell command, and this task has no shell; drop it, or use an agent with bash"
+            )
+        writes = can_write(tools.coding) or tools.ceiling not in (None, "read")
         where = task.workspace or profile.workspace or ("isolated" if self._terms.keep else "shared")
-        if where == "isolated" and not (project.root / ".git").exists():
+        if where == "isolated" and (lack := self._once(self._lack_of_git, project)):
             if task.workspace or self._terms.keep:
                 raise RetinueError(
-                    f"isolated needs a Git repository, and {project.cwd} is not in one; run `git init`, or use scratch"
+                    f"isolated needs a Git repository, and {project.cwd} {lack}; run `git init`, or use scratch"
                 )
             self._notes.append(
-                f'"{profile.name}" prefers a private checkout, but this is no Git repository, so it works in place'
+                f'"{profile.name}" prefers a private checkout, but {project.cwd} {lack}, so it works in place'
             )
             where = "shared"
         if self._terms.keep and where == "shared" and writes:
@@ -216,79 +258,6 @@ class Preparation:
         # A reader needs no copy, unless what it should read is on a branch.
         needs_place = writes or verify or (self._terms.keep and task.depends_on)
         return where if needs_place else "shared", well_formed(verify) if verify and verify.strip() else None
-
-    def _tools(self, task: Task, profile: Profile) -> tuple[tuple[str, ...], dict[str, Tool]]:
-        rights = self._terms.rights
-        if task.tools is None:
-            tools = tuple(filter(rights.allows, profile.tools))
-            if tools != profile.tools:
-                self._notes.append(
-                    f'"{profile.name}" runs without the tools that are above the {rights.ceiling} ceiling'
-                )
-            return tools, {}
-        named, functions = set(), dict[str, Tool]()
-        for each in task.tools:
-            if not isinstance(each, str):
-                tool = self._once(from_function, each, key=id(each))
-                if tool.spec.name in (*functions, *CODING_TOOLS, structured.NAME, "ask_parent"):
-                    raise RetinueError(f'a tool named "{tool.spec.name}" already exists; rename the function')
-                functions[tool.spec.name] = tool
-            elif not (name := canonical(each)):
-                raise unknown("tool", each, CODING_TOOLS)
-            elif not profile.allows(name):
-                raise RetinueError(
-                    f'"{name}" is above the {profile.ceiling} ceiling of "{profile.name}"; use another agent'
-                )
-            elif not rights.allows(name):
-                raise RetinueError(f'"{name}" is above the {rights.ceiling} ceiling that was set for you; leave it out')
-            else:
-                named.add(name)
-        return tuple(name for name in CODING_TOOLS if name in named), functions
-
-    def _models(self, asked: str | None, thinking: Thinking | None, profile: Profile) -> tuple[Any, Thinking | None]:
-        config, check = self._config, self._engine.models.endpoint
-        pin = config.agents.get(profile.name, Pin())
-        if asked and self._terms.any_model:
-            asked = self._if_known(asked)
-        if pin.model and asked:
-            self._notes.append(f'"{profile.name}" is pinned to {pin.model} in config.toml, so {asked} is not used')
-        route = routing.choose([chosen] if (chosen := pin.model or asked) else profile.models, config, check)
-        self._notes += filter(None, [route.note])
-        fallbacks = (routing.choose([name], config, check).model for name in config.fallback_models)
-        level = pin.thinking or thinking or (chosen and route.thinking) or profile.thinking or route.thinking
-        return tuple(dict.fromkeys([route.model, *fallbacks])), level or config.thinking
-
-    def _if_known(self, model: str) -> str | None:
-        for name in model, *routing.with_providers(model, self._config):
-            with suppress(RetinueError):
-                routing.choose([name], self._config, self._engine.models.endpoint)
-                return name
-        self._notes.append(f'no usable model is named "{model}", so the default is used')
-        return None
-
-    def _system(
-        self, profile: Profile, own: str | None, project: Project, can_read: bool, where: Where
-    ) -> tuple[str, tuple[str, ...]]:
-        """The system prompt, with what the most agents share first, and the folders of its skills."""
-        listed = self._skills(profile.skills if can_read else ())
-        listed = self._catalog.all_skills() if can_read and self._terms.all_skills else listed
-        loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
-        parts = [prompts("identity"), profile.prompt if own is None or self._terms.adds_prompts else "", own or ""]
-        parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
-        if listed:
-            parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))
-        try:
-            for path, data in project_instructions(project.folders[::-1], project.root):
-                text = self._engine.secrets.mask(data).decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-                parts.append(prompts("project_instructions", name=path.relative_to(project.root), text=text))
-        except OSError as error:
-            raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
-        parts.append(prompts(f"{where}_workspace", cwd=project.cwd))
-        folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
-        return well_formed("\n\n".join(filter(None, parts))), folders
-
-    def _skills(self, names: Sequence[str]) -> list[Skill]:
-        return [skill for name in dict.fromkeys(names) if (skill := self._catalog.skill(name))]
 
 
 def _check(task: Task) -> None:

@@ -35,10 +35,10 @@ def reopen(
     runs = engine.store.runs
     with engine.store.transaction:
         root, within = runs.get(target.root), runs.subtree(target)
-        if not root.state.settled:
-            _check_nothing_is_left(within, revise is not None)
-            return False
         spec = engine.program_of(root.id)
+        if not root.state.settled:
+            _check_nothing_is_left(within, revise is not None, spec.dynamic)
+            return False
         spec = replace(revise(spec) if revise else spec, budget=raised.over(spec.budget))
         if spec.dynamic:
             records = [root] if revise or (root.state in RESUMABLE and root.stop is not State.CANCELLED) else []
@@ -67,12 +67,12 @@ def reopen_child(parent: Run, record: Record) -> Run | None:
     return enliven(engine, stored(engine, record.id, {}, {}))[0]
 
 
-def _check_nothing_is_left(within: Sequence[Record], is_revised: bool) -> None:
+def _check_nothing_is_left(within: Sequence[Record], is_revised: bool, is_dynamic: bool) -> None:
     target = within[0]
     if is_revised:
         raise RetinueError(f"{target.root} is still at work; wait for it, or interrupt it")
     for each in within:
-        if (each.state is State.INTERRUPTED and not each.key) or (each is target and each.state in RESUMABLE):
+        if (each.state is State.INTERRUPTED and not is_dynamic) or (each is target and each.state in RESUMABLE):
             raise RetinueError(f"the rest of {each.root} is still at work; resume {each.name} when it has settled")
 
 

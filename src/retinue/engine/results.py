@@ -7,7 +7,7 @@ from retinue.engine.specs import Program
 from retinue.redaction import Redactor
 from retinue.store.runs import Record, Report
 from retinue.store.store import Store
-from retinue.types import RESUMABLE, RunResult, Script, State, TaskResult, Work
+from retinue.types import RESUMABLE, Isolated, RunResult, Script, State, TaskResult, Work
 
 
 def chosen(store: Store, task: Record) -> Record:
@@ -39,7 +39,7 @@ def task_result(store: Store, record: Record, redactor: Redactor | None) -> Task
     agents = [best] if best is record else store.runs.children(record.id)
     questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
     question = next(filter(None, questions), None)
-    if record.state.settled and (unread := store.mail.undelivered_count(best.id)):
+    if record.state.settled and (unread := store.mail.unread_steers(best.id)):
         later = "; resuming delivers them" if record.state in RESUMABLE else ""
         notes.append(f"steers that were not applied, because it stopped first: {unread}{later}")
     output, data = redactor.data((report.output, report.data)) if redactor else (report.output, report.data)
@@ -66,8 +66,19 @@ def task_result(store: Store, record: Record, redactor: Redactor | None) -> Task
         ref=ref if work.proposal and not work.landed else None,
         patch=report.patch,
         checkout=work.checkout,
+        isolation=isolation_of(work) if work.from_head and record.state.settled and not work.landed else None,
         notes=notes,
     )
+
+
+def isolation_of(work: Work) -> Isolated:
+    if not work.has_unlanded:
+        return Isolated("pruned", None, None, 0, False)
+    trouble = [*work.obstacles, *(f"there is more work in {each}" for each in work.strays)]
+    trouble += ["its files have not been stored"] * (work.slot is not None and not work.captured)
+    trouble += ["its work is on no branch yet"] * (work.proposal is not None and work.branch is None)
+    note = f"{'; '.join(trouble)}; look in {work.checkout or work.proposal}" if trouble else None
+    return Isolated("recovery" if note else "retained", work.checkout, work.branch, work.commits, work.dirty, note)
 
 
 def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_tasks: bool = True) -> RunResult:

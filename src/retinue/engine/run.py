@@ -13,7 +13,8 @@ from retinue.errors import RetinueError, StoreError
 from retinue.processes.pipes import uninterrupted
 from retinue.store.runs import Record, Report
 from retinue.texts import well_formed
-from retinue.types import Event, EventKind, Outcome, State, Usage
+from retinue.tools.site import Site
+from retinue.types import Activity, Event, EventKind, Outcome, State, Usage
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -31,6 +32,10 @@ class Run:
         self.name = record.name
         self.agent = record.agent
         self.holder = record.holder
+        self.host = record.host
+        self.member = record.member
+        # Where its agent is at work.
+        self.site: Site | None = None
         self.draft = draft
         self.parent = parent
         self.children: list[Run] = []
@@ -133,7 +138,7 @@ class Run:
         self._store_state(state, reason)
         self.state, self.reason = state, reason
         self.emit("state", reason or "")
-        self.engine.changes.notify()
+        self.engine.changes.notify(self.parent.agent if self.parent else None)
 
     def _store_state(self, state: State, reason: str | None) -> None:
         with self.engine.store.transaction:
@@ -173,13 +178,15 @@ class Run:
                 return reason
         return None
 
-    def emit(self, kind: EventKind, text: str) -> None:
+    def emit(self, kind: EventKind, text: str, call: Activity | None = None) -> None:
         for listener in self._listeners.get(kind, ()):
-            listener(self.event(kind, text))
+            listener(self.event(kind, text, call))
 
-    def event(self, kind: EventKind, text: str) -> Event:
+    def event(self, kind: EventKind, text: str, call: Activity | None = None) -> Event:
         task = self.lineage[-2].name if self.parent else None
-        return Event(kind, self.id, task, self.state, self.usage, text, self.name if len(self.lineage) > 2 else None)
+        return Event(
+            kind, self.id, task, self.state, self.usage, text, self.name if len(self.lineage) > 2 else None, call
+        )
 
     @contextmanager
     def heard_by(self, listener: Listener, kinds: Collection[EventKind]) -> Iterator[None]:
@@ -197,11 +204,22 @@ class Run:
         for child in self.children:
             yield from child.walk()
 
+    @property
+    def live_children(self) -> list["Run"]:
+        return [child for child in self.children if not child.state.settled]
+
+    @property
+    def takes_children(self) -> bool:
+        return self._in_body and self._stop is None
+
+    async def end_children(self) -> None:
+        if unsettled := self.live_children:
+            await uninterrupted(self._end(unsettled))
+
     async def _live(self, body: Body) -> None:
         outcome = await self._outcome_of(body)
         try:
-            if unsettled := [child for child in self.children if not child.state.settled]:
-                await uninterrupted(self._end(unsettled))
+            await self.end_children()
         finally:
             self._settle(outcome)
 

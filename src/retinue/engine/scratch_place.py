@@ -31,7 +31,7 @@ class ScratchPlace(Workplace):
         self._watching = True
 
     async def exit(self) -> None:
-        if self._watching:
+        if self._watching or self.run.children:
             with suppress(OSError):  # the child may have made its own files unreadable
                 self.add_files(await self.engine.blocking(self._scratch.changed_files))
 

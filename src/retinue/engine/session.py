@@ -1,5 +1,6 @@
 """The engine's side of an agent at work: the link that records what it does."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from retinue.agent.course import Course
 from retinue.agent.history import closings
 from retinue.agent.protocol import Directive, prompts
+from retinue.engine.inbox import Inbox
 from retinue.engine.run import Run
 from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
@@ -19,7 +21,8 @@ from retinue.texts import one_line
 from retinue.tools import structured
 from retinue.tools.asking import asking_tool
 from retinue.tools.site import Site
-from retinue.types import EventKind, Outcome, State
+from retinue.tools.toolbox import runs_commands
+from retinue.types import Activity, EventKind, Outcome, State
 
 
 class Session:
@@ -34,7 +37,11 @@ class Session:
         self._store = run.engine.store
         self._model: str | None = None
         self._uncounted = False
-        self._slot = slot
+        self.slot = slot
+        self.inbox = Inbox(run)
+        # Runs the team's tools, if it has any.
+        self.team: Callable[[ToolCall], Awaitable[ToolResult]] | None = None
+        self._calls: dict[str, Activity] = {}
 
     @property
     def has_begun(self) -> bool:
@@ -43,7 +50,9 @@ class Session:
     def conclusion(self) -> Outcome | None:
         """The answer, if the stored transcript already ends with one and no mail is waiting."""
         outcome = Course.of(self.job.launch, self._store.transcripts.of_agent(self._agent)).outcome()
-        return outcome if outcome and outcome.state is State.COMPLETED and not self._mail(last=True) else None
+        if outcome and outcome.state is State.COMPLETED and (outcome.final or not self.inbox.deliver(last=True)):
+            return outcome
+        return None
 
     async def converse(self, site: Site, opening: UserMessage | None) -> Outcome:
         """Let the agent work until its task ends, from wherever its transcript stands. This needs the slot."""
@@ -64,12 +73,7 @@ class Session:
         if opening or self.run.report.renewed:
             self.tell(opening, renewed=False)
             transcript += [opening] if opening else []
-        while True:
-            outcome = await self._engine.executor(self.job.launch, site, transcript, self)
-            could_go_on = outcome.state is State.COMPLETED and not self.run.over_budget(Budget.stops_running)
-            if not (could_go_on and self._mail(last=True)):
-                return outcome
-            transcript = self._store.transcripts.of_agent(self._agent)
+        return await self._engine.executor(self.job.launch, site, transcript, self)
 
     def tell(self, message: UserMessage | None, **changes: Any) -> None:
         """Give the agent something to do, and change its report in the same transaction."""
@@ -79,20 +83,6 @@ class Session:
             self._store.runs.set_listening(self.run.id, True)
             if any(getattr(self.run.report, name) != value for name, value in changes.items()):
                 self.run.update(**changes)
-
-    def _mail(self, *, last: bool = False) -> tuple[UserMessage, ...]:
-        """Move steers into the transcript. If the `last` look finds none, later ones are refused, and never lost."""
-        store = self._store
-        if not (last or store.mail.undelivered(self.run.id)):
-            return ()
-        with store.transaction:
-            letters = store.mail.undelivered(self.run.id)
-            messages = tuple(UserMessage(prompts("steer", text=letter.text), "mail") for letter in letters)
-            for message in messages:
-                self._engine.append(self._agent, self.run.id, encoded(message))
-            store.mail.mark_delivered(letters)
-            store.runs.set_listening(self.run.id, bool(letters) or not last)
-        return messages
 
     def emit(self, kind: EventKind, text: str) -> None:
         if kind == "note":
@@ -109,12 +99,13 @@ class Session:
             self._uncounted = not message.usage.tokens
             self.run.emit("turn", message.text)
             self._engine.changes.notify()
-            if "bash" in self.job.launch.tools and any(call.name == "bash" for call in message.calls):
-                await self._place.before_shell()
+        elif isinstance(message, ToolResult) and (call := self._calls.pop(message.call_id, None)):
+            self.run.emit("result", call.name, call)
 
     def _write(self, message: Message, body: str) -> None:
         run = self.run
         self._engine.append(self._agent, run.id, body)
+        self.inbox.confirm()
         match message:
             case Summary():
                 run.charge(message.usage, turns=0)
@@ -130,28 +121,54 @@ class Session:
 
     async def checkpoint(self) -> Directive:
         if self.run.is_paused_now():
-            async with self._slot.waiting("paused"):
+            async with self.slot.waiting("paused"):
                 await self.run.unpaused()
         if reason := self.run.over_budget(Budget.stops_running):
             return Directive(stop=reason)
         if self._uncounted and (budget := self.run.over_budget(Budget.is_hard)):
             return Directive(stop=f"{self._model} reports no usage, so {budget} cannot be kept to")
-        return Directive(self._mail())
+        goal = self._store.plans.goal(self._agent) if self.run.member else None
+        return Directive(self.inbox.deliver(), goal=goal.objective if goal and goal.state == "active" else None)
+
+    async def permit(self, call: ToolCall) -> str | None:
+        path = call.arguments.get("path")
+        self._calls[call.id] = activity = Activity(call.id, call.name, path if isinstance(path, str) else None)
+        self.run.emit("tool", call.summary, activity)
+        if call.name in self.job.launch.tools and runs_commands([call.name]):
+            await self._place.before_shell()
+        return None
+
+    async def linger(self, outcome: Outcome) -> tuple[UserMessage, ...]:
+        """An agent outlasts its jobs. It hears their results together, unless mail wakes it first."""
+        run, inbox = self.run, self.inbox
+        listens = outcome.state is State.COMPLETED and not outcome.final and not run.over_budget(Budget.stops_running)
+        if self.job.rights and run.live_children:
+            if not listens:
+                self._store.runs.set_listening(run.id, False)
+            async with self.slot.waiting("its jobs"):
+                await self._engine.changes.until(
+                    lambda: not run.live_children or (listens and inbox.letters()), box=self._agent
+                )
+        return inbox.deliver(last=True) if listens else ()
 
     async def call(self, call: ToolCall) -> ToolResult:
         if call.name in self.job.functions:
             return await self.run.draft.functions[call.name].run(call.arguments)
         if call.name == structured.NAME and self.job.schema is not None:
             return await structured.output_tool(self.job.schema, self.run.draft.output_type).run(call.arguments)
+        if self.team and call.name in self.job.team:
+            return await self.team(call)
         return await self._ask(call.id, (await asking_tool().run(call.arguments)).text)
 
     async def _ask(self, call_id: str, question: str) -> ToolResult:
         mail, run, key = self._store.mail, self.run, self._key(call_id)
         question = self._engine.redactor.text(question)
         with self._store.transaction:
-            mail.ask(run.root.id, run.id, key, question)
-        async with self._slot.waiting(f"question: {one_line(question, 300)}"):
-            answer = await self._engine.changes.until(lambda: mail.question(run.id, key, answered=True))
+            mail.ask(self._store.runs.get(run.id), key, question)
+        async with self.slot.waiting(f"question: {one_line(question, 300)}"):
+            answer = await self._engine.changes.until(
+                lambda: mail.question(run.id, key, answered=True), box=self._agent
+            )
         assert answer and answer.answer
         return ToolResult(answer.answer)
 

@@ -21,9 +21,10 @@ def open_site(run: Run) -> Site:
     access |= dict.fromkeys(map(str, _allowed(run)), "write")
     access |= {str(places.home): "none", str(places.state): "none", job.root: "write", str(run.folder): "write"}
     # One result must leave room for the others in a small context.
-    window = engine.models.endpoint(job.launch.models[0]).provider.context_window or _OUTPUT_BYTES
+    provider = engine.config.providers.get(job.launch.models[0].partition("/")[0])
+    window = (provider and provider.context_window) or _OUTPUT_BYTES
     output_bytes = max(min(_OUTPUT_BYTES, window), 2000)
-    return Site(job.root, job.cwd, str(run.folder), access, output_bytes, job.launch.limits.stall_seconds)
+    return Site(job.root, job.cwd, str(run.folder), access, output_bytes, job.launch.limits.stall_seconds, env=job.env)
 
 
 def sandboxed_site(run: Run, git_folders: Sequence[Path]) -> Site:
@@ -47,12 +48,14 @@ def copy_site(
     access |= {site.folder: "write", str(copy): "write"}
     if not job.has_shell:
         return replace(site, root=str(copy), cwd=str(cwd), access=access)
-    env = run.engine.secrets.clean_env
+    env = run.engine.secrets.clean_env | job.env
     shared = [*redirection.dependencies(source, env, ignored), *(source / path for path in linked)]
     shown = [*redirection.readable(shared), *git_folders, *job.readable]
     policy = Policy((str(copy), *_writable(run, [source, *git_folders])), job.root, tuple(map(str, shown)))
     changed = redirection.environment(source, copy, shared, env) | {"GIT_CEILING_DIRECTORIES": str(copy.parent)}
-    return replace(site, root=str(copy), cwd=str(cwd), access=access, policy=_policy(run, policy), env=changed)
+    return replace(
+        site, root=str(copy), cwd=str(cwd), access=access, policy=_policy(run, policy), env=site.env | changed
+    )
 
 
 def _allowed(run: Run) -> list[Path]:

@@ -16,12 +16,13 @@ class Slot:
 
     async def take(self) -> None:
         while self._held_in is None or self._run.is_paused_now():
-            self.give_up()
+            self.close()
             await self._run.unpaused()
             await self._scheduler.acquire(lane := self._scheduler.lane(self._run.job.launch.models[0]))
             self._held_in = lane
 
-    def give_up(self) -> None:
+    def close(self) -> None:
+        """Give the slot up. It can be taken again."""
         if lane := self._held_in:
             self._held_in = None
             self._scheduler.release(lane)
@@ -30,7 +31,7 @@ class Slot:
     async def waiting(self, reason: str) -> AsyncIterator[None]:
         """Every wait gives its slot up, so that no cap can turn waiting into deadlock."""
         self._run.enter(State.WAITING, reason)
-        self.give_up()
+        self.close()
         yield
         if self._run.paused or not self._scheduler.has_room():
             self._run.enter(State.WAITING, "paused" if self._run.paused else "a free slot")

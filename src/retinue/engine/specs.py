@@ -1,16 +1,16 @@
 """What a run is asked to do, resolved and frozen at admission, and stored with it."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from retinue.agent.protocol import Launch
-from retinue.engine.terms import Terms
+from retinue.engine.terms import Rights, Terms
 from retinue.tools.tool import Tool
-from retinue.tools.toolbox import can_write
-from retinue.types import Amount, Count, Furnishing, Json, Usage, Where
+from retinue.tools.toolbox import can_write, runs_commands
+from retinue.types import Amount, Count, Furnishing, Json, Task, Usage, Where
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -65,15 +65,37 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     verify: str | None = None
     verify_seconds: float = 0
     repairs: int = 0
+    env: dict[str, str] = {}
+    from_head: bool = False
+    # The task, as plain data, if it is to be prepared again once it has a slot.
+    late: Json | None = None
+    # The team's tools that it has, and the rights of the agents that it may start.
+    team: tuple[str, ...] = ()
+    rights: Rights | None = None
+    todo: str | None = None
+    depth: int = 1
+    # Another agent started it, or woke it.
+    is_offspring: bool = False
+    # It works in its parent's copy, which is the parent's to deliver.
+    borrows: bool = False
+
+    @classmethod
+    def to_come(cls, cwd: str) -> "Job":
+        """Stands in for a job that its caller's program supplies, so nobody else can resume it."""
+        return cls(
+            prompt="", launch=Launch(system="", models=("",)), profile="", cwd=cwd, root=cwd, functions=("prepare",)
+        )
 
     @property
     def has_shell(self) -> bool:
-        return "bash" in self.launch.tools or bool(self.verify or self.furnishing.setup)
+        below = self.rights is not None and self.rights.ceiling == "exec"
+        return runs_commands(self.launch.tools) or below or bool(self.verify or self.furnishing.setup)
 
     @property
     def writes(self) -> bool:
         """Whether it can change the user's files, at once or by landing."""
-        return self.workspace != "scratch" and (can_write(self.launch.tools) or bool(self.verify))
+        below = self.rights is not None and self.rights.ceiling != "read"
+        return self.workspace != "scratch" and (can_write(self.launch.tools) or below or bool(self.verify))
 
     @property
     def claims(self) -> bool:
@@ -105,14 +127,17 @@ class Draft(Struct, frozen=True, kw_only=True):
     # The agent whose conversation it continues.
     agent: str | None = None
     session: str | None = None
-    # How a dynamic parent knows it again, and the part of the parent's work that it belongs to.
-    key: str | None = None
+    # Its name in its team.
+    member: str | None = None
+    # The part of its parent's work that it belongs to.
     phase: str | None = None
     # The encoded messages that a new agent starts with.
     history: tuple[str, ...] = ()
     # These live in the caller's process, and cannot be stored.
     functions: Mapping[str, Tool] = {}
     output_type: Any = None
+    # Gives the task, once it has a slot.
+    prepare: Callable[[], Awaitable[Task]] | None = None
 
     @property
     def job(self) -> Job:

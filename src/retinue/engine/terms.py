@@ -7,7 +7,7 @@ from msgspec import Struct
 from retinue.config.places import Project
 from retinue.errors import RetinueError
 from retinue.tools.toolbox import CEILINGS
-from retinue.types import Ceiling, Where
+from retinue.types import AtLimit, Ceiling, Limits, Where
 
 
 class Rights(Struct, frozen=True, omit_defaults=True):
@@ -58,4 +58,22 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
     all_skills: bool = False
     # An unknown model gives way to the default, with a note.
     any_model: bool = False
+    # A task whose model fails goes on with a fallback. Otherwise a fallback can only be chosen before it starts.
+    switches_models: bool = True
+    # For tasks and profiles that name no model. Unless it is a configured alias, it means the default model.
+    model_class: str | None = None
+    # Each task is prepared afresh once it has a slot, from the profiles and skills as they are by then.
+    late: bool = False
+    # Isolated tasks start from HEAD, and their work stays on a branch.
+    from_head: bool = False
+    # Comes first in every system prompt.
+    frame: str | None = None
+    # For what the task, its profile and the configuration leave unset.
+    limits: Limits = Limits()
+    at_limit: AtLimit = "wrap_up"
+    # True gives every agent the team's tools, and False lets none delegate. Otherwise profiles decide.
+    team: bool | None = None
     rights: Rights = Rights()
+
+
+TEAM = Terms(team=True, together=True, at_limit="stop")

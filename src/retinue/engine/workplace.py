@@ -1,6 +1,7 @@
 """Where a task works. This is the user's own tree; the other kinds build on it."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from retinue.engine import sites
 from retinue.engine.run import Run
 from retinue.errors import WorkspaceError
 from retinue.texts import clip, well_formed
-from retinue.tools.bash import bash
+from retinue.tools.bash import run_command
 from retinue.tools.site import Bench, Site
 from retinue.types import Landing, Outcome, Start, State
 
@@ -38,6 +39,9 @@ class Workplace:
         self.job = run.job
         self.engine = run.engine
         self._watching = False
+
+    async def before_slot(self) -> None:
+        """Whatever must be done before the task may queue."""
 
     async def enter(self) -> Site:
         """Make the place ready for the agent."""
@@ -97,11 +101,11 @@ class Workplace:
         feedback = prompts("verify_failed", command=command, output=clip(output, _FEEDBACK_CHARS))
         return Setback(f"{what} failed: `{command}`\n{output[-1500:]}", "rejected", feedback)
 
-    async def command(self, what: str, command: str, site: Site) -> str | None:
+    async def command(self, what: str, command: str | Sequence[str], site: Site) -> str | None:
         """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
-        self.run.enter(State.WAITING, f"{what}: {command}")
+        self.run.enter(State.WAITING, f"{what}: {command if isinstance(command, str) else shlex.join(command)}")
         async with self.engine.commands, aclosing(Bench(site, self.engine.secrets)) as bench:
-            result = await bash(bench, command, self.job.verify_seconds)
+            result = await run_command(bench, command, self.job.verify_seconds)
         return result.text if result.error else None
 
 

@@ -73,7 +73,9 @@ class McpServer:
         text = answer.text
         # A server cannot start a host's turn, so what has settled meanwhile rides along.
         with suppress(RetinueError):
-            text = "\n\n".join(filter(None, [text, await self._desk.news(MAX_BYTES - len(text.encode()))]))
+            text = "\n\n".join(
+                filter(None, [text, await self._desk.news(MAX_BYTES - len(text.encode())), *self._desk.reminders()])
+            )
         content: list[Any] = [types.TextContent(text=text)]
         return types.CallToolResult(content=content, is_error=answer.error, _meta={"retinue/details": answer.details})
 

@@ -4,9 +4,9 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from retinue.engine.engine import Engine
 from retinue.engine.hosts import take_notices
 from retinue.engine.results import run_result, task_result
 from retinue.engine.specs import Budget
-from retinue.engine.terms import Terms
+from retinue.engine.terms import TEAM, Rights, Terms
 from retinue.errors import RetinueError, unknown
 from retinue.library.handles import Batch
 from retinue.library.starting import Hosted, begin, go_on
@@ -27,6 +27,11 @@ from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
 from retinue.types import Cleanup, Notices, RunResult, Task, TaskResult, Totals, Where
+
+if TYPE_CHECKING:
+    from retinue.library.roles import Roles
+    from retinue.library.team import Main
+    from retinue.programs.flow.units import Unit
 
 
 @asynccontextmanager
@@ -76,14 +81,23 @@ class Retinue:
         max_cost: float | None = None,
         questions: bool = True,
         detach: bool = False,
+        team: bool = False,
         terms: Terms = Terms(),
     ) -> Batch:
         """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts.
 
         With `questions`, its agents may ask, and then wait for `answer`. With `detach`, a process of its own runs it.
+        With `team`, they may start others, send mail, and keep goals and todos.
         """
         core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
-        terms = replace(terms, brief=brief, workspace=workspace, keep=keep, questions=questions)
+        terms = replace(
+            TEAM if team else terms,
+            rights=terms.rights,
+            brief=brief,
+            workspace=workspace,
+            keep=keep,
+            questions=questions,
+        )
         draft = batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost))
         tree = begin(core, draft, detach)
         return Batch(core, tree[0][0].id, Hosted.of(tree))
@@ -114,6 +128,42 @@ class Retinue:
         earlier = core.find(resume)
         await go_on(core, earlier, Hosted(), detach, raised=budget, revise=partial(drafting.revised, order, terms))
         return Batch(core, earlier.id)
+
+    async def flow(
+        self, units: Sequence["Unit"], *, detach: bool = False, rights: Rights = Rights(), ignoring: Sequence[Path] = ()
+    ) -> Batch:
+        """Implement units in parallel, then validate, review and fast-forward each in order.
+
+        The tree must be clean, apart from `ignoring`.
+        """
+        from retinue.programs.flow.drafting import draft_flow
+
+        draft = await draft_flow(self.core, units, rights, ignoring)
+        return Batch(self.core, begin(self.core, draft, detach)[0][0].id)
+
+    async def continue_flow(
+        self, guidance: str, *, run: str | None = None, model_class: str | None = None, detach: bool = False
+    ) -> Batch:
+        """Give the blocked unit of a flow its one repair. By default that is this host's blocked flow."""
+        from retinue.programs.flow.continuing import Continuation
+
+        repair = Continuation(self.core, run, guidance, model_class)
+        await go_on(self.core, repair.flow, Hosted(), detach, revise=repair.revise, wanted=repair.wants)
+        return Batch(self.core, repair.flow.id)
+
+    @cached_property
+    def roles(self) -> "Roles":
+        """Pieces for building your own orchestration."""
+        from retinue.library.roles import Roles
+
+        return Roles(self.core)
+
+    @cached_property
+    def team(self) -> "Main":
+        """This host's jobs, mail, goal and todo graph."""
+        from retinue.library.team import Main
+
+        return Main(self.core)
 
     def workflows(self) -> dict[str, Path]:
         """The saved workflows, by name."""

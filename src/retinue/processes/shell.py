@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -36,13 +36,15 @@ class Shell:
         self._keeper: _Keeper | None = None
         self._pipes: list[Pipe] = []
 
-    async def run(self, command: str, sink: Sink, seconds: float | None) -> int | None:
-        """The command's exit status, or None if it ran out of time. What it left running lives until `close`."""
+    async def run(self, command: str | Sequence[str], sink: Sink, seconds: float | None) -> int | None:
+        """The command's exit status, or None if it ran out of time. What it left running lives until `close`.
+
+        Text goes to a shell, and a list is a program with its arguments.
+        """
         # A keeper is confined once, before its first command.
         rules = None if self._keeper else confinement.landlock_rules(self._policy)
         self._keeper = self._keeper or _Keeper(self._folder)
-        bash = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
-        argv = [*confinement.wrapper(self._policy, self._cwd), bash, "-c", command]
+        argv = [*confinement.wrapper(self._policy, self._cwd), *self._argv(command)]
         pipe = Pipe(sink)
         self._pipes = [pipe, *(earlier for earlier in self._pipes if not earlier.done.is_set())]
         try:
@@ -57,6 +59,13 @@ class Shell:
             raise
         finally:
             pipe.sink = None
+
+    def _argv(self, command: str | Sequence[str]) -> list[str]:
+        path = self._env.get("PATH")
+        if isinstance(command, str):
+            return [shutil.which("bash", path=path) or "/bin/sh", "-c", command]
+        program, *arguments = command
+        return [program if "/" in program else shutil.which(program, path=path) or f"/{program}", *arguments]
 
     async def close(self) -> None:
         """End every process that this shell's commands started."""

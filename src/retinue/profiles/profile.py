@@ -10,7 +10,8 @@ from msgspec import Struct
 from retinue.documents import convert
 from retinue.errors import RetinueError
 from retinue.profiles.frontmatter import split
-from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, canonical
+from retinue.tools import team
+from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, DEFAULT_TOOLS, canonical
 from retinue.types import Ceiling, Limits, Thinking, Where
 
 # Folded keys, and the field that each sets.
@@ -31,13 +32,14 @@ _KEYS = {
     "workspace": "workspace",
     "isolation": "workspace",
     "verify": "verify",
+    "delegates": "delegates",
     "maxturns": "max_turns",
     "maxtoolcalls": "max_tool_calls",
     "maxtokens": "max_tokens",
     "timeoutsecs": "timeout_seconds",
     "timeoutseconds": "timeout_seconds",
 }
-Switch = Literal["yes", "no", "on", "off"]
+Switch = Literal["true", "false", "yes", "no", "on", "off"]
 _SPELLINGS = {"worktree": "isolated", "none": "shared"}
 
 
@@ -48,9 +50,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     source: str = ""
     # The sources of other profiles with this name, which it hides.
     shadows: tuple[str, ...] = ()
-    tools: tuple[str, ...] = CODING_TOOLS
+    tools: tuple[str, ...] = DEFAULT_TOOLS
+    team: tuple[str, ...] = ()
+    delegates: bool = False
     unknown_tools: tuple[str, ...] = ()
-    ceiling: Ceiling = "exec"
+    ceiling: Ceiling | None = None
     # The first that is available runs.
     models: tuple[str, ...] = ()
     thinking: Thinking | None = None
@@ -67,7 +71,7 @@ class Profile(Struct, frozen=True, kw_only=True):
         return f'the agent "{self.name}" names unknown tools, which are left out: {unknown}' if unknown else None
 
     def allows(self, tool: str) -> bool:
-        return tool in CEILINGS[self.ceiling]
+        return tool in CEILINGS[self.ceiling or "exec"]
 
 
 def parse_profile(text: str, path: Path) -> Profile:
@@ -92,7 +96,9 @@ def parse_profile(text: str, path: Path) -> Profile:
     removed = {canonical(name.partition("(")[0]) for name in barred}
     allowed = {*map(canonical, wanted)} - removed
     fields["tools"] = [t for t in CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
-    fields["unknown_tools"] = [name for name in wanted if not canonical(name)]
+    fields["team"] = [name for name in team.OPTIONAL if name in wanted]
+    fields["unknown_tools"] = [name for name in wanted if not canonical(name) and name not in team.OPTIONAL]
+    fields["delegates"] = _is_on(str(given.get("delegates")).lower())
     return convert(fields, Profile)
 
 
@@ -100,7 +106,7 @@ def _tool_lists(given: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The names of the tools that are asked for, and of those that are barred."""
     tools, barred = given.get("tools", "*"), _names(given.get("disallowed"))
     if isinstance(tools, dict):
-        switches = {name: on in (True, "yes", "on") for name, on in convert(tools, dict[str, bool | Switch]).items()}
+        switches = {name: _is_on(on) for name, on in convert(tools, dict[str, bool | Switch]).items()}
         barred += [name for name, on in switches.items() if not on and name != "*"]
         tools = [name for name, on in switches.items() if on] or (["*"] if switches and "*" not in switches else [])
     names = [name for name in _names(tools) if name.lower() != "none"]
@@ -109,7 +115,11 @@ def _tool_lists(given: dict[str, Any]) -> tuple[list[str], list[str]]:
     for name in barred:
         if not canonical(name.partition("(")[0]) and (meant := _nearest(name.lower(), CODING_TOOLS, 0.75)):
             raise RetinueError(f'no tool named "{name}" can be barred; did you mean "{meant}"?')
-    return [*CODING_TOOLS] if {"*", "all"} & {name.lower() for name in names} else names, barred
+    return [tool for name in names for tool in (DEFAULT_TOOLS if name.lower() in ("*", "all") else [name])], barred
+
+
+def _is_on(switch: object) -> bool:
+    return switch in (True, "true", "yes", "on")
 
 
 def _names(value: Any) -> list[str]:

@@ -27,7 +27,7 @@ def draft_attempts(preparation: Preparation, task: Task, name: str) -> Draft:
     models = [task.model] * count if isinstance(task.attempts, int) else list(task.attempts)
     if count == 1:
         return preparation.draft(replace(task, model=models[0]), name)
-    if task.workspace not in (None, "isolated") or task.resume_from or task.session_id:
+    if task.workspace not in (None, "isolated") or task.resume_from or task.session_id or task.todo:
         raise RetinueError(
             "each attempt needs a new agent and its own checkout; use the isolated workspace, or one attempt"
         )

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from retinue.engine.run import Run
 
-_MODULES = {"batch": "batch", "workflow": "workflow.program"}
+_MODULES = {"batch": "batch", "workflow": "workflow.program", "flow": "flow.program"}
 
 
 def start_program(root: Run) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
+from retinue.engine.admission import redraft
+from retinue.engine.borrowed_place import BorrowedPlace
+from retinue.engine.preparation import Preparation
 from retinue.engine.run import Run
 from retinue.engine.session import Session
 from retinue.engine.slot import Slot
@@ -19,7 +22,7 @@ from retinue.engine.workplace import Setback, Workplace
 from retinue.messages import UserMessage
 from retinue.processes.pipes import uninterrupted
 from retinue.texts import clip
-from retinue.types import Outcome, State
+from retinue.types import Limits, Outcome, State, Task
 
 if TYPE_CHECKING:
     from retinue.engine.isolated_place import Referee
@@ -51,12 +54,36 @@ class Context(Struct, frozen=True):
 async def do_task(task: Run, context: Context, referee: "Referee | None" = None) -> Outcome:
     if task.job.claims:
         await context.turn.wait()
-    place = _workplace(task, context, referee)
-    slot = Slot(task)
+    with closing(Slot(task)) as slot:
+        if task.draft.prepare or task.job.late:
+            await slot.take()
+            await _prepare_late(task)
+        return await work_in(workplace(task, context, referee), context, slot)
+
+
+async def _prepare_late(task: Run) -> None:
+    if task.draft.prepare:
+        wanted = await task.draft.prepare()
+    else:
+        fields = task.job.late or {}
+        wanted = replace(Task(**fields), limits=Limits(**fields["limits"]))
+    preparation = Preparation(task.engine, replace(task.root.program.terms, late=False))
+    redraft(task, preparation.draft(wanted, task.name))
+    for note in preparation.notes:
+        task.root.note(note)
+
+
+async def work_in(place: Workplace, context: Context, slot: Slot) -> Outcome:
+    task = place.run
     session = Session(task, place, slot)
+    if task.member:
+        from retinue.programs.team.child import Child
+
+        session.team = Child(session).call
     outcome: Outcome | None = None
     setback: Setback | None = None
     try:
+        await place.before_slot()
         while True:
             outcome = setback = None
             landed = task.report.work is not None and task.report.work.landed
@@ -66,7 +93,7 @@ async def do_task(task: Run, context: Context, referee: "Referee | None" = None)
                 await slot.take()
                 result = await _converse(session, place, context)
             finally:
-                slot.give_up()
+                slot.close()
             if result.state is not State.COMPLETED:
                 return (outcome := result)
             task.update(output=result.output, data=result.data)
@@ -94,14 +121,26 @@ async def _converse(session: Session, place: Workplace, context: Context) -> Out
             return Outcome(State.SKIPPED, reason)
         opening = UserMessage(_opening(task, context))
     task.enter(State.RUNNING)
-    site = await place.enter()
+    task.site = await place.enter()
     try:
-        return await session.converse(site, opening)
+        if task.job.rights and task.children:  # it has been resumed
+            from retinue.programs.batch import start_late
+
+            start_late(task.children)
+        return await session.converse(task.site, opening)
     finally:
-        await uninterrupted(place.exit())
+        await uninterrupted(_vacate(place))
 
 
-def _workplace(task: Run, context: Context, referee: "Referee | None") -> Workplace:
+async def _vacate(place: Workplace) -> None:
+    if place.job.rights:  # its jobs may be at work in the same files
+        await place.run.end_children()
+    await place.exit()
+
+
+def workplace(task: Run, context: Context, referee: "Referee | None") -> Workplace:
+    if task.job.borrows:
+        return BorrowedPlace(task)
     match task.job.workspace:
         case "shared":
             return Workplace(task)
@@ -120,7 +159,7 @@ def _workplace(task: Run, context: Context, referee: "Referee | None") -> Workpl
 
 def _opening(task: Run, context: Context) -> str:
     terms = task.root.program.terms
-    parts = [prompts("brief", brief=terms.brief.strip())] if terms.brief else []
+    parts = [prompts("brief", brief=terms.brief.strip())] if terms.brief and not task.job.is_offspring else []
     if terms.chain and not context.is_late:
         previous = "".join(map(_result_of, context.needs))
         return "\n\n".join([*parts, task.job.prompt.replace("{previous}", previous)]).strip() or prompts("empty_step")
@@ -136,6 +175,11 @@ def _opening(task: Run, context: Context) -> str:
             fate = " (in a copy that was discarded)" if report.landing == "discarded" else fate
             result += f"\n\nFiles changed{fate}: {clip(', '.join(report.files), 2000)}"
         parts.append(prompts("dependency", id=need.name, result=result))
+    parts += [prompts("owns_todo", id=task.job.todo)] * bool(task.job.todo)
+    if "hub" in task.job.team and not task.job.follows:
+        from retinue.programs.team.child import introduction
+
+        parts.append(introduction(task))
     return "\n\n".join(parts)
 
 

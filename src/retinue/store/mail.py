@@ -1,18 +1,26 @@
-"""Messages between a task and whoever looks after it: steers one way, and questions the other."""
+"""Messages: steers to a task, its questions, and mail between the members of a team."""
 
 import time
+from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from retinue.store.database import Database
+from retinue.store.runs import Record
 
 
 class Letter(Struct, frozen=True, array_like=True):
     seq: int
+    kind: Literal["steer", "question", "mail"]
+    root: str
     run: str
+    sender: str
+    recipient: str
     text: str
     answer: str | None
+    sent: float
     delivered: float | None
 
     @property
@@ -20,38 +28,54 @@ class Letter(Struct, frozen=True, array_like=True):
         return f"q{self.seq}"
 
 
-class Mail:
+_COLUMNS = ", ".join(Letter.__struct_fields__)
+_UNREAD = "box = ? AND delivered IS NULL AND kind != 'question'"
+
+
+class Mailboxes:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add_steer(self, root: str, run_id: str, key: str, text: str) -> None:
-        self._add("steer", root, run_id, key, text)
+    def add_steer(self, target: Record, key: str, text: str) -> None:
+        self._add("steer", target.root, target.id, target.agent or "", "", target.name, key, text)
+
+    def add_mail(self, root: str, run_id: str, box: str, sender: str, recipient: str, key: str, text: str) -> None:
+        self._add("mail", root, run_id, box, sender, recipient, key, text)
 
     def steers(self, root: str, key: str) -> list[Letter]:
         return self._select("root = ? AND kind = 'steer' AND key = ?", root, key)
 
-    def undelivered(self, run_id: str) -> list[Letter]:
-        return self._select("run = ? AND kind = 'steer' AND delivered IS NULL", run_id)
+    def undelivered(self, box: str) -> list[Letter]:
+        return self._select(_UNREAD, box)
 
-    def undelivered_count(self, run_id: str) -> int:
+    def undelivered_count(self, box: str) -> int:
+        return int(self._db.query(f"SELECT count(*) FROM mail WHERE {_UNREAD}", box)[0][0])
+
+    def unread_steers(self, run_id: str) -> int:
         sql = "SELECT count(*) FROM mail WHERE run = ? AND kind = 'steer' AND delivered IS NULL"
         return int(self._db.query(sql, run_id)[0][0])
 
-    def mark_delivered(self, letters: list[Letter]) -> None:
+    def boxes_with_mail(self, host: str, sender: str | None) -> list[str]:
+        sql = "SELECT DISTINCT agent FROM runs JOIN mail ON box = agent WHERE host = ? AND member IS NOT NULL"
+        sql += " AND delivered IS NULL AND mail.kind = 'mail' AND sender = coalesce(?, sender)"
+        return [box for (box,) in self._db.query(sql, host, sender)]
+
+    def latest(self, host: str, limit: int) -> list[Letter]:
+        boxes = "SELECT ?1 UNION SELECT agent FROM runs WHERE host = ?1 AND member IS NOT NULL"
+        newest = f"SELECT seq FROM mail WHERE kind = 'mail' AND box IN ({boxes}) ORDER BY seq DESC LIMIT ?2"
+        return self._select(f"seq IN ({newest})", host, limit)
+
+    def mark_delivered(self, letters: Sequence[Letter]) -> None:
         self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
 
     def forward(self, earlier: str, root: str, run_id: str) -> None:
         """What a run did not live to read goes to the one that continues its agent."""
-        sql = "UPDATE mail SET root = ?, run = ? WHERE run = ? AND (kind = 'question' OR delivered IS NULL)"
-        self._db.query(sql, root, run_id, earlier)
+        unread = "kind = 'question' OR (kind = 'steer' AND delivered IS NULL)"
+        self._db.query(f"UPDATE mail SET root = ?, run = ? WHERE run = ? AND ({unread})", root, run_id, earlier)
 
-    def mark_told(self, question_ids: list[str]) -> None:
-        sql = "UPDATE mail SET delivered = ? WHERE seq = ? AND delivered IS NULL"
-        self._db.for_each(sql, [(time.time(), int(each[1:])) for each in question_ids])
-
-    def ask(self, root: str, run_id: str, key: str, text: str) -> None:
+    def ask(self, asker: Record, key: str, text: str) -> None:
         """Asking again under the same key, as a resumed task does, changes nothing."""
-        self._add("question", root, run_id, key, text)
+        self._add("question", asker.root, asker.id, asker.host, asker.name, "", key, text)
 
     def question(self, run_id: str, key: str, *, answered: bool = False) -> Letter | None:
         found = self._select("run = ? AND kind = 'question' AND key = ?", run_id, key)
@@ -66,21 +90,26 @@ class Mail:
         return bool(self._db.query(f"{sql} AND answer IS NULL AND finished IS NULL LIMIT 1", run_id))
 
     def answer(self, run_id: str, text: str) -> None:
-        self._db.query(
-            "UPDATE mail SET answer = ? WHERE run = ? AND kind = 'question' AND answer IS NULL", text, run_id
-        )
+        sql = "UPDATE mail SET answer = ? WHERE run = ? AND kind = 'question' AND answer IS NULL"
+        self._db.query(sql, text, run_id)
 
     def untold_questions(self, host: str) -> list[Letter]:
         return self._select(
-            "kind = 'question' AND answer IS NULL AND delivered IS NULL"
-            " AND EXISTS (SELECT 1 FROM runs WHERE id = run AND host = ? AND state != 'cancelled')",
+            "box = ? AND delivered IS NULL AND kind = 'question' AND answer IS NULL"
+            " AND EXISTS (SELECT 1 FROM runs WHERE id = run AND state != 'cancelled')",
             host,
         )
 
-    def _add(self, kind: str, root: str, run_id: str, key: str, text: str) -> None:
-        sql = "INSERT OR IGNORE INTO mail (kind, root, run, key, text, sent) VALUES (?, ?, ?, ?, ?, ?)"
-        self._db.query(sql, kind, root, run_id, key, text, time.time())
+    def mark_told(self, question_ids: list[str]) -> None:
+        sql = "UPDATE mail SET delivered = ? WHERE seq = ? AND delivered IS NULL"
+        self._db.for_each(sql, [(time.time(), int(each[1:])) for each in question_ids])
 
-    def _select(self, where: str, *values: str) -> list[Letter]:
-        rows = self._db.query(f"SELECT seq, run, text, answer, delivered FROM mail WHERE {where} ORDER BY seq", *values)
+    def _add(self, *values: str) -> None:
+        columns = "kind, root, run, box, sender, recipient, key, text, sent"
+        self._db.query(
+            f"INSERT OR IGNORE INTO mail ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *values, time.time()
+        )
+
+    def _select(self, where: str, *values: object) -> list[Letter]:
+        rows = self._db.query(f"SELECT {_COLUMNS} FROM mail WHERE {where} ORDER BY seq", *values)
         return msgspec.convert(rows, list[Letter])

@@ -14,9 +14,13 @@ MIGRATIONS = [
         owner TEXT NOT NULL,
         agent TEXT,
         session TEXT,
+        -- Its name in its host's team.
+        member TEXT,
         -- How a dynamic parent knows it again. One that the parent no longer wants is left out of its results.
         key TEXT,
         superseded INTEGER NOT NULL DEFAULT 0,
+        -- How many results the parent had had before this one.
+        position INTEGER,
         phase TEXT,
         writes INTEGER NOT NULL DEFAULT 0,
         profile TEXT,
@@ -31,7 +35,7 @@ MIGRATIONS = [
         stop TEXT,
         -- Whether its agent would still read a steer.
         listening INTEGER NOT NULL DEFAULT 1,
-        -- For a settled root: its host has not had the result.
+        -- For a settled run that a host or an agent started: they have not had the result.
         unread INTEGER NOT NULL DEFAULT 0,
         holds_work INTEGER NOT NULL DEFAULT 0,
         created REAL NOT NULL,
@@ -53,7 +57,8 @@ MIGRATIONS = [
     CREATE INDEX live_runs ON runs (owner) WHERE finished IS NULL;
     CREATE INDEX claims ON runs (finished) WHERE claim IS NOT NULL;
     CREATE INDEX requests ON runs (owner) WHERE finished IS NULL AND (paused OR stop IS NOT NULL);
-    CREATE INDEX notices ON runs (host) WHERE unread;
+    CREATE INDEX notices ON runs (host) WHERE unread AND parent IS NULL;
+    CREATE INDEX members ON runs (host, member) WHERE member IS NOT NULL;
     CREATE INDEX sessions ON runs (host, session) WHERE session IS NOT NULL;
 
     CREATE TABLE chores (run TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (run, owner));
@@ -78,7 +83,12 @@ MIGRATIONS = [
         seq INTEGER PRIMARY KEY,
         kind TEXT NOT NULL,
         root TEXT NOT NULL,
+        -- The run that is steered, or that asks or sends.
         run TEXT NOT NULL,
+        -- The agent or the host that it is for, and the names at its two ends.
+        box TEXT NOT NULL,
+        sender TEXT NOT NULL,
+        recipient TEXT NOT NULL,
         key TEXT NOT NULL,
         text TEXT NOT NULL,
         answer TEXT,
@@ -87,7 +97,31 @@ MIGRATIONS = [
         UNIQUE (run, kind, key)
     );
     CREATE INDEX mail_by_key ON mail (root, key);
-    CREATE INDEX mail_undelivered ON mail (kind, run) WHERE delivered IS NULL;
+    CREATE INDEX mail_by_box ON mail (box, delivered);
+
+    CREATE TABLE goals (box TEXT PRIMARY KEY, objective TEXT NOT NULL, state TEXT NOT NULL);
+
+    CREATE TABLE todos (
+        host TEXT NOT NULL,
+        id TEXT NOT NULL,
+        title TEXT NOT NULL,
+        depends_on TEXT NOT NULL,
+        agent TEXT,
+        state TEXT NOT NULL,
+        owner TEXT,
+        -- The run that holds it, and whether that run's ending decides its own.
+        run TEXT,
+        settles INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (host, id)
+    );
+    CREATE INDEX todos_by_run ON todos (run) WHERE run IS NOT NULL;
+    -- However a run ends, even in a crash, its items follow in the same transaction.
+    CREATE TRIGGER todos_follow_runs AFTER UPDATE OF state ON runs WHEN new.member IS NOT NULL BEGIN
+        UPDATE todos SET state = CASE
+            WHEN new.state IN ('queued', 'running', 'waiting', 'interrupted') THEN 'claimed'
+            WHEN NOT settles OR new.state IN ('cancelled', 'skipped') THEN 'pending'
+            WHEN new.state = 'completed' THEN 'completed' ELSE 'failed'
+        END WHERE run = new.id; END;
 
     CREATE TABLE pruned_usage (
         day TEXT NOT NULL,

@@ -37,10 +37,11 @@ class Pruning:
                 + ", ".join(f"{n} = {n} + excluded.{n}" for n in _TOTALS),
                 root,
             )
-            for table in "specs", "reports", "mail", "chores":
+            for table in "specs", "reports", "chores":
                 db.query(f"DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE root = ?)", root)
+            db.query("DELETE FROM mail WHERE root = ? AND (kind != 'mail' OR delivered IS NOT NULL)", root)
             agents = {agent for (agent,) in db.query("DELETE FROM runs WHERE root = ? RETURNING agent", root) if agent}
             unused = [agent for agent in agents if not db.query("SELECT 1 FROM runs WHERE agent = ? LIMIT 1", agent)]
-            for table in "messages", "secrets":
-                db.for_each(f"DELETE FROM {table} WHERE agent = ?", [(agent,) for agent in unused])
+            for table, column in ("messages", "agent"), ("secrets", "agent"), ("mail", "box"), ("goals", "box"):
+                db.for_each(f"DELETE FROM {table} WHERE {column} = ?", [(agent,) for agent in unused])
             return unused

@@ -28,8 +28,10 @@ class Record(Struct, frozen=True, array_like=True, kw_only=True):
     created: float
     agent: str | None = None
     session: str | None = None
+    member: str | None = None
     key: str | None = None
     superseded: int = 0
+    position: int | None = None
     phase: str | None = None
     writes: int = 0
     profile: str | None = None
@@ -69,6 +71,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     # Resumed after a limit or a failure, and not yet told that it may go on.
     renewed: bool = False
     workflow: Script | None = None
+    # What its script has told it.
+    steers: tuple[str, ...] = ()
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)
@@ -91,7 +95,7 @@ class Runs:
         started, finished = now if state is State.RUNNING else None, now if state.settled else None
         self._db.query(
             "UPDATE runs SET state = ?1, reason = ?2, started = coalesce(started, ?3), finished = ?4,"
-            " unread = parent IS NULL AND ?4 IS NOT NULL WHERE id = ?5",
+            " unread = (parent IS NULL OR member IS NOT NULL) AND ?4 IS NOT NULL WHERE id = ?5",
             *(state, reason, started, finished, run_id),
         )
 
@@ -139,8 +143,14 @@ class Runs:
     def supersede(self, run_ids: Sequence[str]) -> None:
         self._db.for_each("UPDATE runs SET superseded = 1 WHERE id = ?", [(run_id,) for run_id in run_ids])
 
+    def forget_keys(self, run_ids: Sequence[str]) -> None:
+        self._db.for_each("UPDATE runs SET key = NULL WHERE id = ?", [(run_id,) for run_id in run_ids])
+
+    def set_place(self, run_id: str, key: str, position: int | None) -> None:
+        self._db.query("UPDATE runs SET key = ?, position = ?, superseded = 0 WHERE id = ?", key, position, run_id)
+
     def unread(self, host: str) -> list[Record]:
-        return self._select("host = ? AND unread ORDER BY finished", host)
+        return self._select("host = ? AND unread AND parent IS NULL ORDER BY finished", host)
 
     def mark_read(self, run_id: str) -> None:
         self._db.query("UPDATE runs SET unread = 0 WHERE id = ?", run_id)
@@ -179,6 +189,9 @@ class Runs:
             return self._select("host = ? AND parent IS NULL ORDER BY seq DESC LIMIT ?", host, limit)
         return self._select("parent IS NULL ORDER BY seq DESC LIMIT ?", limit)
 
+    def of_kind(self, host: str, kind: str) -> list[Record]:
+        return self._select("host = ? AND parent IS NULL AND kind = ? ORDER BY seq DESC", host, kind)
+
     def children(self, run_id: str) -> list[Record]:
         return self._select("parent = ? ORDER BY seq", run_id)
 
@@ -211,6 +224,41 @@ class Runs:
         latest = "SELECT max(seq) FROM runs WHERE host = ? AND session IS NOT NULL GROUP BY session"
         return self._select(f"seq IN ({latest}) ORDER BY seq", host)
 
+    def members(self, host: str) -> list[Record]:
+        """The latest run under each name."""
+        latest = "SELECT max(seq) FROM runs WHERE host = ? AND member IS NOT NULL GROUP BY member"
+        return self._select(f"seq IN ({latest}) ORDER BY seq", host)
+
+    def hosts_with_teams(self, suffix: str) -> list[str]:
+        """The most recently active comes last."""
+        sql = "SELECT host FROM runs WHERE member IS NOT NULL AND substr(host, -length(?1)) = ?1"
+        sql += " GROUP BY 1 ORDER BY max(seq)"
+        return [host for (host,) in self._db.query(sql, suffix)]
+
+    def member(self, host: str, name: str) -> Record | None:
+        return next(iter(self._select("host = ? AND member = ? ORDER BY seq DESC LIMIT 1", host, name)), None)
+
+    def member_in(self, root: str, name: str) -> Record | None:
+        found = self._select(
+            "host = (SELECT host FROM runs WHERE id = ?1) AND member = ?2 AND +root = ?1 ORDER BY seq DESC LIMIT 1",
+            root,
+            name,
+        )
+        return next(iter(found), None)
+
+    def jobs_of(self, host: str, agent: str | None) -> list[Record]:
+        """The runs that an agent started, or with None those that the host did."""
+        if agent:
+            return self._select("parent IN (SELECT id FROM runs WHERE agent = ?) ORDER BY seq", agent)
+        return self._select("host = ? AND member IS NOT NULL AND parent = root ORDER BY seq", host)
+
+    def set_job(self, record: Record, spec: Struct) -> None:
+        self.set_spec(record.id, spec)
+        sql = "UPDATE runs SET title = ?, cwd = ?, profile = ?, model = ?, claim = ?, writes = ? WHERE id = ?"
+        self._db.query(
+            sql, record.title, record.cwd, record.profile, record.model, record.claim, record.writes, record.id
+        )
+
     def close_session(self, host: str, session: str) -> None:
         self._db.query("UPDATE runs SET session = NULL WHERE host = ? AND session = ?", host, session)
 
@@ -234,7 +282,7 @@ class Runs:
     def interrupt_all_of(self, owner: str, reason: str) -> None:
         """A run that had been told to stop ends as it was told to."""
         self._db.query(
-            "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, finished = ?, unread = parent IS NULL"
+            "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, finished = ?, unread = 1"
             " WHERE owner = ? AND finished IS NULL",
             *(reason, time.time(), owner),
         )

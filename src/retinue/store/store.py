@@ -6,7 +6,8 @@ from retinue.errors import StoreError
 from retinue.store.claims import Chores, Claims
 from retinue.store.database import Database
 from retinue.store.grouping import Grouping
-from retinue.store.mail import Mail
+from retinue.store.mail import Mailboxes
+from retinue.store.plans import Plans
 from retinue.store.pruning import Pruning
 from retinue.store.runs import Runs
 from retinue.store.telemetry import Telemetry
@@ -21,7 +22,8 @@ class Store:
         self.runs = Runs(self.transaction)
         self.claims = Claims(self.transaction)
         self.chores = Chores(self.transaction)
-        self.mail = Mail(self.transaction)
+        self.mail = Mailboxes(self.transaction)
+        self.plans = Plans(self.transaction)
         self.pruning = Pruning(self.transaction)
         self.telemetry = Telemetry(self.transaction)
         self.transcripts = Transcripts(self.transaction)

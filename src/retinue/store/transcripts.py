@@ -36,6 +36,10 @@ class Transcripts:
             _decode(body) for (body,) in self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq", agent)
         ]
 
+    def latest(self, agent: str, count: int) -> list[Message]:
+        rows = self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq DESC LIMIT ?", agent, count)
+        return [_decode(body) for (body,) in reversed(rows)]
+
     def has_begun(self, agent: str, run_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM messages WHERE agent = ? AND run = ? LIMIT 1", agent, run_id))
 

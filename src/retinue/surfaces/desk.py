@@ -16,7 +16,7 @@ from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import first_bytes, one_line, well_formed
 from retinue.types import Json, Notices, State, Usage
 
-SURFACES = ("delegate", "subagent")
+SURFACES = ("delegate", "subagent", "roles", "hub")
 _PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
 # With less room than this, a notice waits for the next chance.
 _SMALLEST_NOTICE = 4000
@@ -43,7 +43,13 @@ class Desk:
             for run in reversed(self._engine.runs(own=True)) if self._engine.core.config.auto_resume else ():
                 if run.state is State.INTERRUPTED and not (run.reason or "").endswith("on request"):
                     with suppress(RetinueError):
-                        await self._engine.get(run.id).resume()
+                        (batch := self._engine.get(run.id)).check_rights(self.caller.rights)
+                        await batch.resume()
+            for surface in self._surfaces:
+                await surface.open()
+
+    def reminders(self) -> list[str]:
+        return [surface.reminder() for surface in self._surfaces]
 
     async def call(self, call: Call) -> Answer:
         if call.name not in self._offers:

@@ -5,12 +5,15 @@ from retinue.texts import fair_share, first_bytes
 from retinue.types import RESUMABLE, RunResult, State, TaskResult
 
 MAX_BYTES = 50 * 1024 - 1024  # with room for a line or two around it
-_CUT_BYTES = 250
+_CUT_BYTES = 140
 _MOST_NOTE_BYTES = 3000
 
 
 class Hints:
     """How to go on. These name commands; a surface that has a tool for one names that."""
+
+    def state(self, task: TaskResult) -> str:
+        return task.state
 
     def rest(self, run: RunResult, task: TaskResult, offset: int) -> str:
         return f"retinue show {task.run}"
@@ -27,7 +30,9 @@ def render(run: RunResult, hints: Hints, room: int = MAX_BYTES) -> str:
     top = [wording.closing_line(run)]
     top += [f"token budget: {run.usage.tokens}/{run.token_budget}"] * bool(run.token_budget)
     top += filter(None, [first_bytes("\n".join(f"note: {note}" for note in run.notes), _MOST_NOTE_BYTES)])
-    top += [*wording.script_facts(run, log_lines=20), *hints.for_run(run)]
+    top += wording.script_facts(run, log_lines=20)
+    is_spent = run.state is State.PARTIAL and "budget is spent" in (run.reason or "")
+    top += ["next: if the rest is worth its cost, dispatch it afresh"] if is_spent else hints.for_run(run)
     if result := wording.returned(run):
         start = first_bytes(result, room * 2 // 3)
         top += ["", "result:", start + f"\n[cut; the rest: retinue show {run.id}]" * (start != result)]
@@ -53,7 +58,9 @@ def render(run: RunResult, hints: Hints, room: int = MAX_BYTES) -> str:
 
 def _head(run: RunResult, task: TaskResult, hints: Hints) -> str:
     spent = [f"{task.agent}, {wording.spending(task.usage)}"] * (task.usage.tokens > 0 and len(run.tasks) > 1)
-    return "\n".join([wording.heading(task), *spent, *wording.facts(task), *hints.for_task(run, task)])
+    return "\n".join(
+        [wording.heading(task, hints.state(task)), *spent, *wording.facts(task), *hints.for_task(run, task)]
+    )
 
 
 def _size(text: str) -> int:

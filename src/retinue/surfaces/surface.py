@@ -65,6 +65,13 @@ class Surface(ABC):
     @abstractmethod
     def tools(self) -> list[ToolSpec]: ...
 
+    async def open(self) -> None:  # noqa: B027
+        """The host has said who it is."""
+
+    def reminder(self) -> str:
+        """What the model should know with every result, until it has dealt with it."""
+        return ""
+
     async def call(self, call: Call) -> Answer:
         handler: Callable[[Call], Awaitable[Answer]] = getattr(self, call.name)
         return await handler(call)

@@ -1,5 +1,6 @@
 """`bash`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta
@@ -12,7 +13,10 @@ MAX_COMMAND_SECONDS = 4 * 3600
 
 
 async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)] = 0) -> ToolResult:
-    seconds = min(timeout, MAX_COMMAND_SECONDS) or bench.site.command_seconds
+    return await run_command(bench, command, min(timeout, MAX_COMMAND_SECONDS) or bench.site.command_seconds)
+
+
+async def run_command(bench: Bench, command: str | Sequence[str], seconds: float | None) -> ToolResult:
     output = Output(bench)
     status = await bench.shell.run(command, output.add, seconds)
     if status == 0:

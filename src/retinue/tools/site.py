@@ -4,9 +4,10 @@ import asyncio
 import os
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -74,6 +75,9 @@ class Bench:
     def __init__(self, site: Site, secrets: Secrets) -> None:
         self.site = site
         self.secrets = secrets
+        self.processes: dict[str, Any] = {}
+        self.cleanup = AsyncExitStack()
+        self._has_temporary_files = False
 
     def resolve(self, path: str, need: Access = "read") -> Path:
         if "\0" in path:
@@ -95,13 +99,18 @@ class Bench:
 
     @cached_property
     def shell(self) -> Shell:
+        return self.new_shell()
+
+    def new_shell(self) -> Shell:
         env = self.secrets.clean_env | self.site.env | {"PWD": self.site.cwd}
         if self.site.policy:  # the usual temporary folder may hold the source tree, and then it cannot be written
             env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.own_folder("tmp")))
-        return Shell(self.site.cwd, env, self.site.policy, str(self.own_folder(".")))
+        shell = Shell(self.site.cwd, env, self.site.policy, str(self.own_folder(".")))
+        self.cleanup.push_async_callback(shell.close)
+        self._has_temporary_files = self.site.policy is not None
+        return shell
 
     async def aclose(self) -> None:
-        if "shell" in vars(self):
-            await self.shell.close()
-            if self.site.policy:
-                await asyncio.to_thread(shutil.rmtree, Path(self.site.folder, "tmp"), ignore_errors=True)
+        await self.cleanup.aclose()
+        if self._has_temporary_files:
+            await asyncio.to_thread(shutil.rmtree, Path(self.site.folder, "tmp"), ignore_errors=True)

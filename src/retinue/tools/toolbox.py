@@ -1,23 +1,26 @@
 """The coding tools by name, and the one place where any tool is called."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 
 from msgspec.structs import replace
 
-from retinue.errors import StoreError
+from retinue.errors import RetinueError, StoreError
 from retinue.messages import ToolCall, ToolResult, ToolSpec
 from retinue.processes.pipes import uninterrupted
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import Tool, ToolError, from_function, manual
+from retinue.types import Ceiling
 
 # The module of each tool, in the order in which they are offered.
 _MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git"}
 READERS = tuple(_MODULES)
 _MODULES |= {"edit": "edit", "write": "files", "bash": "bash"}
+DEFAULT_TOOLS = tuple(_MODULES)
+_MODULES |= {"process": "process"}
 CODING_TOOLS = tuple(_MODULES)
 CEILINGS = {"read": READERS, "write": (*READERS, "edit", "write"), "exec": CODING_TOOLS}
 # Other hosts' names, in lower case and without underscores.
@@ -50,6 +53,14 @@ def canonical(name: str) -> str | None:
 
 def can_write(tools: Sequence[str]) -> bool:
     return any(name not in READERS for name in tools)
+
+
+def runs_commands(tools: Iterable[str]) -> bool:
+    return any(name in ("bash", "process") for name in tools)
+
+
+def ceiling_of(tools: Sequence[str]) -> Ceiling:
+    return "exec" if runs_commands(tools) else "write" if can_write(tools) else "read"
 
 
 @cache
@@ -88,6 +99,8 @@ class Toolbox:
             result = ToolResult(str(error), error=True)
         except StoreError:  # the engine's trouble, and nothing that the model can help
             raise
+        except RetinueError as error:
+            result = ToolResult(str(error), error=True)
         except Exception as error:
             result = ToolResult(f"{type(error).__name__}: {error}", error=True)
         data = self._bench.secrets.mask(result.text.encode(errors="replace"))
@@ -105,7 +118,7 @@ class Toolbox:
             raise ToolError(f"Not run: the arguments are not a valid JSON object ({call.fault}). Call it again.")
         if not (tool := self._coding.get(call.name)):
             return await self._forward(call)
-        if call.name == "bash":
+        if runs_commands([call.name]):
             return await tool.run(call.arguments, self._bench)
         if not tool.spec.read_only:  # a write on a thread cannot be stopped, and must not outlast its task
             return await uninterrupted(tool.run(call.arguments, self._bench))

@@ -1,5 +1,6 @@
 """One isolated task's work, from its checkout to its landing, and back out again."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -104,6 +105,14 @@ class Isolation:
         self.start_from(Start(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
 
+    def begin_at_head(self) -> bool:
+        """Returns whether that leaves uncommitted work out."""
+        head = self._source.head()
+        assert head
+        self.start_from(Start(head, head, head))
+        self.work = replace(self.work, from_head=True)
+        return bool(self._source.changes(head, self.project.prepared()[0]))
+
     def start_from(self, start: Start) -> None:
         self.release()
         # Without a ref, the user's `git gc` could take the objects from under the child.
@@ -165,7 +174,9 @@ class Isolation:
         tree, obstacles = self._with_users_work(found.tree, start.base, head) if found.head else (found.tree, [])
         commit = source.commit_onto(tree, head, self._title)
         unresolved = self._unresolved(start, commit)
-        changed = bool(unresolved) or bool(source.changes(start.base, commit))
+        changed = bool(unresolved) or (
+            commit != start.base if self.work.from_head else bool(source.changes(start.base, commit))
+        )
         if changed or self.work.proposal:
             source.set_refs({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
         self.work = replace(
@@ -180,6 +191,9 @@ class Isolation:
         if not unresolved:
             start = Start(start.base, head, commit)
             self.work = replace(self.work, start=start, base=start.base, proposal=commit if changed else None)
+        if self.work.from_head:
+            commits = int(source.git.line("rev-list", "--count", f"{start.base}..{head}"))
+            self.work = replace(self.work, commits=commits, dirty=commit != head)
 
     def _with_users_work(self, tree: str, base: str, head: str) -> tuple[str, list[str]]:
         """A child that resets, or branches from `main`, drops the user's uncommitted work. That is no deletion."""
@@ -293,13 +307,28 @@ class Isolation:
         return bool(landed)
 
     def keep_as_branch(self, name: str) -> None:
+        ref = f"refs/heads/{name}"
+        if self.work.branch and self._source.resolve(ref) not in (None, self.work.branch_at):  # the user has moved it
+            name = f"{name}-{os.urandom(2).hex()}"
         self._source.set_refs({f"refs/heads/{name}": self.work.proposal})
-        self.work = replace(self.work, branch=name)
+        self.work = replace(self.work, branch=name, branch_at=self.work.proposal)
+
+    def move_to(self, base: str, tip: str) -> None:
+        """The work has been rebased."""
+        self._source.set_refs({self.ref("proposal"): tip})
+        self.work = replace(self.work, base=base, proposal=tip, start=Start(base, tip, tip))
+
+    def record_merged(self, base: str, tip: str) -> None:
+        """Its commits are on the user's branch, so it needs no branch of its own."""
+        self.forget()
+        self._source.set_refs({self.ref("landed"): self._source.commit(tip, base, self._title)})
+        self._find_landed()
+        self.work = replace(self.work, branch=None)
 
     def forget(self) -> None:
         """Remove this task's refs. A branch that the user has moved or checked out is theirs now."""
         source, work = self._source, self.work
-        if work.branch and source.resolve(f"refs/heads/{work.branch}") == work.proposal:
+        if work.branch and source.resolve(f"refs/heads/{work.branch}") in (work.proposal, work.branch_at):
             source.git.attempt("branch", "-D", work.branch)
         self.unpin()
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import heapq
+import math
+from collections import deque
 from itertools import islice
 
 from msgspec import Struct
@@ -20,6 +22,7 @@ from retinue.programs.workflow.journal import Journal, digest
 from retinue.programs.workflow.options import AgentOptions
 from retinue.programs.workflow.sandbox import Request
 from retinue.store.runs import Record
+from retinue.texts import one_line
 from retinue.types import RESUMABLE, State
 
 BY_SCRIPT = "cancelled by its script"
@@ -34,9 +37,14 @@ class Call(Struct):
     record: Record | None
     run: Run | None = None
     steers: list[str] = []
-    steered: int = 0
+    # While it may be replayed: what it was told then, which the script must say again.
+    earlier_steers: list[str] | None = None
     # Why it has no run, if it ended without one.
     refusal: str | None = None
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.record is not None and self.record.reason in (BY_SCRIPT, AT_RETURN)
 
 
 class Calls:
@@ -45,100 +53,148 @@ class Calls:
         self._engine = workflow.engine
         self._runs = workflow.engine.store.runs
         self._replayable = {State.COMPLETED, *([State.FAILED, State.PARTIAL] if replay_failures else [])}
-        earlier = self._runs.children(workflow.id)
-        self._journal = Journal(earlier)
-        self._names = Names(child.name for child in earlier)
+        self._journal = Journal(self._runs, workflow.id)
+        self._names = Names(child.name for child in self._journal.earlier)
         self._open: dict[int, Call] = {}
         self._unstarted: dict[int, Call] = {}
-        # The calls that have ended and that the script has not been told of, by when they ended.
-        self._ended: list[tuple[float, int]] = []
+        self._running = 0
+        # Results that the script has not had: earlier ones, by their place in the order then, and new ones.
+        self._replays: list[tuple[float, float, int]] = []
+        self._ended: deque[Call] = deque()
         self._one_ended = asyncio.Event()
+        self._in_use: set[str] = set()
 
     def take(self, request: Request) -> None:
         if request.op == "start":
             self._open[request.call] = call = Call(request, *self._journal.match(request.prompt, request.options))
             if call.record and call.record.state in self._replayable:
-                self._end(call)
+                call.earlier_steers = list(self._runs.report(call.record.id).steers)
+                self._replay_if_steered(call)
             else:
                 self._unstarted[request.call] = call
         elif (known := self._open.get(request.call)) and request.op == "steer":
             known.steers.append(request.text)
-            self._steer(known)
+            self._steer(known, len(known.steers) - 1)
+            self._replay_if_steered(known)
         elif known:
             self._cancel(known, BY_SCRIPT)
 
     async def next_to_end(self) -> Call:
-        """Earlier results come first, in their own order. Nothing starts before them, since they may make it moot."""
-        if not self._open:
-            raise RetinueError("the script is waiting for something that will never happen")
-        if not self._ended or self._open[self._ended[0][1]].run:
+        """Nothing starts while there is something to replay, since that may make it moot."""
+        while not (call := self._next_replay()):
             await self._start_all()
-        while not self._ended:
-            self._one_ended.clear()
-            await self._one_ended.wait()
-        call = self._open.pop(heapq.heappop(self._ended)[1])
-        if call.record:
-            self._journal.ended(call.record)
+            if self._ended:
+                call = self._ended.popleft()
+                break
+            if self._running:
+                self._one_ended.clear()
+                await self._one_ended.wait()
+            elif not self._open:
+                raise RetinueError("the script is waiting for something that will never happen")
+            elif not self._replays:  # what is left waits for steers that the script no longer gives
+                for each in self._open.values():
+                    self._run_again(each)
+        del self._open[call.request.call]
+        self._in_use.update([call.record.id] if call.record else [])
+        self._journal.ended(call.key, call.record, replayed=call.run is None)
         return call
 
     def close(self) -> list[str]:
         """The script has returned. Gives the names of the calls that this cuts short."""
         cut_short = [call.run.name for call in self._open.values() if call.run and not call.run.state.settled]
+        cut_short += (f'"{one_line(call.request.prompt, 40)}"' for call in self._unstarted.values() if not call.record)
         for call in list(self._open.values()):
             self._cancel(call, AT_RETURN)
-        self._supersede(self._journal.unmatched())
+            self._in_use.update([call.record.id] if call.record else [])
+        self._supersede([each for each in self._journal.earlier if each.id not in self._in_use and not each.superseded])
         return cut_short
 
     def abandon(self, reason: str) -> None:
         """The script has failed. What is under way can go on once it is mended."""
         for child in self._workflow.children:
-            child.stop(
-                State.CANCELLED if child.state is State.QUEUED and not child.usage.tokens else State.INTERRUPTED, reason
-            )
+            is_new = child.state is State.QUEUED and not child.usage.tokens
+            child.stop(State.CANCELLED if is_new else State.INTERRUPTED, reason)
+
+    def _replay_if_steered(self, call: Call) -> None:
+        if call.steers == call.earlier_steers:
+            self._replay(call)
+        elif call.earlier_steers is not None and call.steers != call.earlier_steers[: len(call.steers)]:
+            self._run_again(call)
+
+    def _replay(self, call: Call) -> None:
+        assert call.record
+        position = math.inf if call.record.position is None else call.record.position
+        heapq.heappush(self._replays, (position, call.record.finished or 0, call.request.call))
+
+    def _run_again(self, call: Call) -> None:
+        call.record = call.earlier_steers = None
+        self._unstarted[call.request.call] = call
+
+    def _next_replay(self) -> Call | None:
+        """A result keeps its place in the order, so it waits for those before it that must run again."""
+        while self._replays:
+            position, _, number = self._replays[0]
+            if (call := self._open.get(number)) and call.earlier_steers is not None and call.record:
+                if self._journal.position < position < math.inf and self._expects_new_results():
+                    return None
+                if not self._journal.is_stale(call.record):
+                    heapq.heappop(self._replays)
+                    return call
+                self._run_again(call)
+            heapq.heappop(self._replays)
+        return None
+
+    def _expects_new_results(self) -> bool:
+        return bool(self._running or self._ended or any(not call.was_cut_short for call in self._unstarted.values()))
 
     async def _start_all(self) -> None:
         preparation = None
         while self._unstarted:
             preparation = preparation or Preparation(self._engine, self._workflow.program.terms)
+            started = []
             for number in list(islice(self._unstarted, _STARTS_AT_ONCE)):
                 call = self._unstarted.pop(number)
                 try:
-                    self._start(call, preparation)
+                    started.append(self._start(call, preparation))
                 except StoreError:
                     raise
                 except RetinueError as error:
                     call.record, call.refusal = None, str(error)
-                    self._end(call)
+                    self._ended.append(call)
+            if any(run.draft.job.writes for run in started):
+                self._journal.before_writing({child.id for child in self._workflow.children})
             await asyncio.sleep(0)
         for note in preparation.notes if preparation else ():
             self._workflow.note(note)
 
-    def _start(self, call: Call, preparation: Preparation) -> None:
-        workflow, earlier = self._workflow, call.record
-        if not (run := earlier and reopen_child(workflow, earlier)):
-            options = convert(call.request.options, AgentOptions)
-            name = self._names.after(options.label or f"agent-{call.request.call}")
-            [draft] = draft_tasks(preparation, [options.to_task(call.request.prompt, name, workflow.draft.cwd)])
-            with self._engine.store.transaction:
-                [run] = admit_children(workflow, [replace(draft, key=call.key, phase=options.phase)])
-                self._supersede([earlier] if earlier else [])
-        call.run = run
-        run.cleanup.callback(self._end, call)
-        self._steer(call)
+    def _start(self, call: Call, preparation: Preparation) -> Run:
+        workflow, redact = self._workflow, self._engine.viewer().text
+        with self._engine.store.transaction:
+            if not (run := call.record and reopen_child(workflow, call.record)):
+                options = convert(call.request.options, AgentOptions)
+                name = self._names.after(redact(options.label or f"agent-{call.request.call}"))
+                [draft] = draft_tasks(preparation, [options.to_task(call.request.prompt, name, workflow.draft.cwd)])
+                [run] = admit_children(workflow, [replace(draft, phase=options.phase and redact(options.phase))])
+            self._runs.set_place(run.id, call.key, None)
+        call.run, self._running = run, self._running + 1
+        self._in_use.add(run.id)
+        run.cleanup.callback(self._end, call, run)
         start_late([run])
+        for number in range(len(call.steers)):
+            self._steer(call, number)
+        return run
 
-    def _end(self, call: Call) -> None:
-        call.record = self._runs.get(call.run.id) if call.run else call.record
-        heapq.heappush(self._ended, ((call.record and call.record.finished) or 0, call.request.call))
+    def _end(self, call: Call, run: Run) -> None:
+        call.record, self._running = self._runs.get(run.id), self._running - 1
+        self._ended.append(call)
         self._one_ended.set()
 
-    def _steer(self, call: Call) -> None:
+    def _steer(self, call: Call, number: int) -> None:
         """Each has a key of its own, so a script that is resumed does not say it twice."""
-        if call.run:
-            for number, text in enumerate(call.steers[call.steered :], call.steered):
-                call.steered += 1
-                key = f"script:{digest(call.run.id, number, text)}"
-                control.steer(self._engine, self._runs.get(call.run.id), text, key, everyone=False)
+        if run := call.run:
+            run.update(steers=tuple(call.steers))
+            key = f"script:{digest(run.id, number, call.steers[number])}"
+            control.steer(self._engine, self._runs.get(run.id), call.steers[number], key, everyone=False)
 
     def _cancel(self, call: Call, reason: str) -> None:
         if call.run:
@@ -147,8 +203,12 @@ class Calls:
             if call.record and call.record.state in RESUMABLE:
                 control.give_up(self._engine, call.record, reason)
                 call.record = self._runs.get(call.record.id)
-            call.refusal = None if call.record else reason
-            self._end(call)
+            if call.record:
+                call.earlier_steers = call.steers
+                self._replay(call)
+            else:
+                call.refusal = reason
+                self._ended.append(call)
 
     def _supersede(self, records: list[Record]) -> None:
         with self._engine.store.transaction:

@@ -15,7 +15,7 @@ from retinue.engine.specs import Budget, Draft, Program
 from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.programs.workflow.sandbox import open_sandbox
-from retinue.programs.workflow.saved import read_saved
+from retinue.programs.workflow.saved import read_saved, saved_workflows
 from retinue.texts import one_line, well_formed
 
 MAX_SCRIPT_CHARS = 2**20
@@ -76,7 +76,7 @@ def _read(engine: Engine, given: str, terms: Terms) -> tuple[str, str]:
     if "/" not in given and "." not in given and not path.is_file():
         path, source = read_saved(places, given)
         return well_formed(str(path)), source
-    if not path.match(f"{places.run_folder('wf_*')}/*.js"):
+    if not path.match(f"{places.run_folder('wf_*')}/*.js") and path not in saved_workflows(places).values():
         terms.rights.folder_of(path)
     return well_formed(str(path)), read_text(path)
 

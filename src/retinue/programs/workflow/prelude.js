@@ -40,7 +40,11 @@
     outbox.requests.push({ op: "start", call, prompt, options: parse(json({ phase: currentPhase, ...options })) });
     return Object.assign(new Promise((resolve, reject) => pending.set(call, { resolve, reject, error })), {
       label: options?.label ?? `agent-${call}`,
-      steer: async (message) => void outbox.requests.push({ op: "steer", call, text: text(message) }),
+      async steer(message) {
+        const said = text(message);
+        if (!said.trim() || said.length > limits.steerChars) throw new RangeError("a steer cannot be empty, or huge");
+        outbox.requests.push({ op: "steer", call, text: said });
+      },
       cancel() {
         outbox.requests.push({ op: "cancel", call });
         return this.then(() => {}, () => {});
@@ -89,7 +93,10 @@
       console: { log, info: log, warn: log, error: log },
     });
     // `export` cannot stand in a function. Nothing here adds a line.
-    const body = source.replace(/^#!/, "//").replace(/^([ \t]*)export\s+const\s+meta\s*=/m, "$1const meta = __self.meta =");
+    const inTemplate = (at) => source.slice(0, at).split("`").length % 2 === 0;
+    const body = source
+      .replace(/^#!/, "//")
+      .replace(/^[ \t]*export\s+const\s+meta\s*=/m, (text, at) => (inTemplate(at) ? text : "const meta = __self.meta ="));
     const self = { set meta(meta) { outbox.meta = parse(json(meta)); } };
     const script = (0, eval)(`(async function (__self) { ${body}\n})`);
     if (!checkOnly) script(self).then(finish).catch(fail);
@@ -100,8 +107,8 @@
   }
 
   function fail(error) {
-    if (error === null || (error instanceof InternalError && /memory/.test(error.message))) outbox.fault = "memory";
-    else outbox.ended = { error: describe(error) };
+    if (error instanceof InternalError && /memory/.test(error.message)) outbox.fault = "memory";
+    else outbox.ended = { error: error === null ? "the script threw null, or ran out of memory" : describe(error) };
   }
 
   function settle({ call, value, error: message, state }) {
@@ -114,7 +121,7 @@
   const parts = {
     take(line) {
       const step = parse(line);
-      now = Math.max(now ?? 0, step.now);
+      now = step.now;
       seed = BigInt(`0x${step.seed}`);
       try {
         ("source" in step ? begin : settle)(step);

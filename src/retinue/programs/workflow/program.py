@@ -32,7 +32,7 @@ async def run_workflow(workflow: Run) -> Outcome:
         calls.abandon("its script failed")
         return Outcome(State.FAILED, ending.error)
     if cut_short := calls.close():
-        workflow.note(f"still at work when the script returned, and cancelled: {', '.join(cut_short[:20])}")
+        workflow.note(f"not finished when the script returned, and cancelled: {', '.join(cut_short[:20])}")
     for child in workflow.children:
         await child.wait()
     for failure in failures[:20]:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from retinue.engine.control import MAX_MESSAGE_CHARS
 from retinue.errors import RetinueError
 from retinue.types import Json
 
@@ -63,7 +64,7 @@ class Sandbox:
         self._reader, self._writer = streams
 
     async def begin(self, source: str, args: Any, now: float, seed: str, *, check_only: bool = False) -> Step:
-        limits = {"agents": MAX_AGENTS, "lines": LOG_LINES, "lineChars": 2000}
+        limits = {"agents": MAX_AGENTS, "lines": LOG_LINES, "lineChars": 2000, "steerChars": MAX_MESSAGE_CHARS}
         return await self.step(now, seed, source=source, args=args, limits=limits, checkOnly=check_only)
 
     async def step(self, now: float, seed: str, **message: Any) -> Step:

@@ -7,13 +7,13 @@ from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
-from retinue.surfaces.arguments import tool
 from retinue.surfaces.delegate import fields
 from retinue.surfaces.delegate.fields import Dispatch, Entry, SessionCall, TicketCall, words
 from retinue.surfaces.delegate.tickets import TicketHints, Tickets
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import one_line
+from retinue.tools.arguments import tool
 from retinue.types import RunResult, State, Task
 
 

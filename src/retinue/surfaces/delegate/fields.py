@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from retinue.errors import RetinueError
-from retinue.surfaces.arguments import Arguments, Milliseconds, Text
 from retinue.texts import Texts
+from retinue.tools.arguments import Arguments, Milliseconds, Text
 from retinue.types import Count, Json, Where
 
 words = Texts("surfaces/delegate/words.md")

@@ -12,10 +12,10 @@ from retinue.errors import RetinueError
 from retinue.messages import ToolSpec
 from retinue.programs.names import Names
 from retinue.programs.workflow.options import AgentOptions
-from retinue.surfaces.arguments import Arguments, Milliseconds, tool
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import STOP_SECONDS, Answer, Call, Surface
 from retinue.texts import Texts
+from retinue.tools.arguments import Arguments, Milliseconds, tool
 from retinue.types import RESUMABLE, RunResult, State
 
 words = Texts("surfaces/subagent/words.md")

@@ -1,0 +1,101 @@
+"""`retinue mail`, `todo` and `goal`. A person speaks as Main, to any team in this project."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from retinue.cli.common import json_option, with_engine
+from retinue.cli.terminal import say, say_json
+from retinue.errors import RetinueError
+
+if TYPE_CHECKING:
+    from retinue.library.api import Retinue
+    from retinue.library.team import Main
+
+
+def _teams(engine: Retinue) -> list[Main]:
+    from retinue.library.team import Main
+
+    core = engine.core
+    hosts = core.store.runs.hosts_with_teams(core.host.suffix)
+    return [Main(core, detach=True, host=host) for host in hosts or [core.host.id]]
+
+
+def _team_of(engine: Retinue, name: str) -> Main:
+    teams = _teams(engine)
+    return next((team for team in reversed(teams) if engine.core.store.runs.member(team.host, name)), teams[-1])
+
+
+@click.command(short_help="Send mail to an agent, or read the team's.")
+@click.argument("to", required=False)
+@click.argument("text", required=False)
+@click.option("--inbox", is_flag=True, help="Take the unread mail that your own agents sent to Main.")
+@json_option
+@with_engine
+async def mail(engine: Retinue, to: str | None, text: str | None, inbox: bool, as_json: bool) -> None:
+    """Send TEXT to the agent named TO. Without TEXT, show this project's latest mail, or just that agent's."""
+    if to and text is not None:
+        return say(f"Message {_team_of(engine, to).send(to, text)}.")
+    letters = engine.team.inbox() if inbox else [letter for team in _teams(engine) for letter in team.log()]
+    letters = sorted((each for each in letters if to in (None, each.sender, each.to)), key=lambda each: each.sent)
+    if as_json:
+        return say_json(letters)
+    lines = (
+        f"{each.sender} -> {each.to}{'' if each.delivered or inbox else ' (unread)'}: {each.text}" for each in letters
+    )
+    say("\n".join(lines) or "No mail.")
+
+
+@click.command(short_help="Show or change an agent's goal.")
+@click.argument("agent")
+@click.argument("op", default="show", type=click.Choice(["show", "create", "pause", "resume", "complete", "drop"]))
+@click.argument("objective", required=False)
+@with_engine
+async def goal(engine: Retinue, agent: str, op: str, objective: str | None) -> None:
+    """Show or change the goal of AGENT. A change is also sent to it as mail."""
+    team = _team_of(engine, agent)
+    found = team.goal(op, objective, of=agent)
+    say(said := engine.core.viewer().text(f"Goal ({found.state}): {found.objective}") if found else "There is no goal.")
+    if op != "show" and agent != team.name and (op in ("create", "resume") or not team.find(agent).state.settled):
+        say(f"Message {team.send(agent, said)}.")
+
+
+@click.command(short_help="Keep and run a todo graph.")
+@click.argument(
+    "op", default="list", type=click.Choice(["list", "add", "run", "complete", "fail", "release", "remove"])
+)
+@click.argument("subject", metavar="[TITLE|ID]", required=False)
+@click.option("--id", "todo_id", help="For add: the item's id.")
+@click.option("--after", multiple=True, metavar="ID", help="For add: an item that must be completed first.")
+@click.option("--agent", metavar="NAME", help="For add: the profile of the job that does it.")
+@json_option
+@with_engine
+async def todo(
+    engine: Retinue,
+    op: str,
+    subject: str | None,
+    todo_id: str | None,
+    after: tuple[str, ...],
+    agent: str | None,
+    as_json: bool,
+) -> int | None:
+    """The command line's todo graph in this project. `run` starts a job for each item as it becomes ready."""
+    from retinue.cli.waiting import wait_and_show
+    from retinue.programs.team.tools import TeamTools
+
+    if op == "run":
+        return await wait_and_show(engine.get(engine.team.run_todos()[0].root), as_json)
+    if op == "list" and as_json:
+        say_json(list(engine.team.todos.items().values()))
+    elif op != "list" and not subject:
+        raise RetinueError(f"{op} needs {'a title' if op == 'add' else 'an id'}")
+    else:
+        item = {"title": subject, "id": todo_id, "dependsOn": after, "agent": agent}
+        say(
+            await TeamTools(engine.team).call(
+                "todo", {"op": op} | ({"items": [item]} if op == "add" else {"id": subject})
+            )
+        )
+    return None

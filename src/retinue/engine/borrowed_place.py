@@ -1,0 +1,26 @@
+"""A task that works in its parent's copy. The parent outlasts it, and delivers the work of both."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from retinue.engine.workplace import Workplace
+from retinue.tools.site import Access, Site
+
+
+class BorrowedPlace(Workplace):
+    async def enter(self) -> Site:
+        assert self.run.parent and self.run.parent.site
+        site, folder = self.run.parent.site, str(self.run.folder)
+        access: dict[str, Access] = dict.fromkeys(self.job.readable, "read")
+        access |= site.access | {site.folder: "read", folder: "write"}
+        policy = site.policy and replace(site.policy, writable=(*site.policy.writable, folder))
+        cwd = Path(site.root, Path(self.job.cwd).relative_to(self.job.root))
+        return replace(site, cwd=str(cwd), folder=folder, access=access, policy=policy)
+
+    async def before_shell(self) -> None:
+        """Its parent's evidence covers what a shell changes."""
+
+    async def exit(self) -> None:
+        assert self.run.parent
+        Workplace(self.run.parent).add_files(self.run.report.files)

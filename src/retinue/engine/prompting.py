@@ -1,0 +1,45 @@
+"""An agent's system prompt. What the most agents share comes first, so that providers can cache it."""
+
+from collections.abc import Sequence
+
+from retinue.agent.protocol import prompts
+from retinue.config.places import Project
+from retinue.engine.terms import Terms
+from retinue.errors import RetinueError
+from retinue.profiles.catalog import Catalog, Skill
+from retinue.profiles.instructions import project_instructions
+from retinue.profiles.profile import Profile
+from retinue.texts import well_formed
+from retinue.tools.site import Secrets
+
+
+class Prompting:
+    def __init__(self, catalog: Catalog, secrets: Secrets, terms: Terms) -> None:
+        self._catalog = catalog
+        self._secrets = secrets
+        self._terms = terms
+
+    def system(
+        self, profile: Profile, own: str | None, project: Project, can_read: bool, place: str
+    ) -> tuple[str, tuple[str, ...]]:
+        """The prompt, and the folders of its skills."""
+        terms = self._terms
+        listed = self._skills(profile.skills if can_read else ())
+        listed = self._catalog.all_skills() if can_read and terms.all_skills else listed
+        loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
+        parts = [terms.frame, prompts("identity"), profile.prompt if own is None or terms.adds_prompts else None, own]
+        parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
+        if listed:
+            parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))
+        try:
+            for path, data in project_instructions(project.folders[::-1], project.root):
+                text = self._secrets.mask(data).decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+                parts.append(prompts("project_instructions", name=path.relative_to(project.root), text=text))
+        except OSError as error:
+            raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
+        parts.append(prompts(f"{place}_workspace", cwd=project.cwd))
+        folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
+        return well_formed("\n\n".join(filter(None, parts))), folders
+
+    def _skills(self, names: Sequence[str]) -> list[Skill]:
+        return [skill for name in dict.fromkeys(names) if (skill := self._catalog.skill(name))]

@@ -1,0 +1,116 @@
+"""The host as a member of its team."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+
+from msgspec.structs import replace
+
+from retinue.engine import control
+from retinue.engine.engine import Engine
+from retinue.engine.specs import Budget, Draft, Program
+from retinue.engine.terms import TEAM, Rights
+from retinue.errors import RetinueError
+from retinue.library.starting import Hosted, begin, go_on
+from retinue.programs.batch import draft_batch
+from retinue.programs.team.member import MAIN, Member, is_idle
+from retinue.programs.team.waking import draft_waking
+from retinue.store.mail import Letter
+from retinue.store.runs import Record
+from retinue.types import Mail, State, Task
+
+_LOG_SIZE = 200
+
+
+class Main(Member):
+    def __init__(
+        self, engine: Engine, rights: Rights = Rights(), *, detach: bool = False, host: str | None = None
+    ) -> None:
+        """With `host`, it stands in for another host, whose agents are that host's to wake."""
+        super().__init__(engine, host or engine.host.id, None)
+        self._terms = replace(TEAM, rights=rights)
+        self._detach = detach
+        # The roots that it has started.
+        self.started: set[str] = set()
+
+    def inbox(self, *, peek: bool = False) -> list[Mail]:
+        letters = self.letters()
+        if not peek:
+            self.read(letters, [])
+        return self._shown(letters)
+
+    def log(self) -> list[Mail]:
+        """The team's latest mail, read or not."""
+        return self._shown(self._store.mail.latest(self.host, _LOG_SIZE))
+
+    async def restart(self) -> None:
+        """Start the jobs that a crash kept from starting, and wake whoever has mail."""
+        self.engine.recover()
+        for root in dict.fromkeys(
+            job.root for job in self.jobs() if job.state is State.INTERRUPTED and not job.started
+        ):
+            if not (record := self._store.runs.get(root)).stop:
+                with suppress(RetinueError):  # it stays interrupted, and `resume` says why
+                    control.check_rights(self.engine, record, self._terms.rights)
+                    await go_on(self.engine, record, Hosted(), self._detach, wanted=lambda run: not run.started)
+        self._wake_all(self._with_mail(None))
+
+    async def wake_for_outside_mail(self) -> None:
+        """A person may write from another process, which must leave the waking to this one."""
+        tried: set[str] = set()
+        while True:
+            idle = await self.engine.changes.until(
+                lambda: [each for each in self._with_mail(MAIN) if each.id not in tried], box=self.host
+            )
+            tried.update(each.id for each in idle)
+            self._wake_all(idle)
+
+    def _with_mail(self, sender: str | None) -> list[Record]:
+        runs = self._store.runs
+        latest = (runs.get(runs.latest_on(box) or "") for box in self._store.mail.boxes_with_mail(self.host, sender))
+        return [record for record in latest if is_idle(record) and record.stop is not State.CANCELLED]
+
+    def _wake_all(self, idle: Sequence[Record]) -> None:
+        for record in idle:
+            with suppress(RetinueError):  # the mail stays for its next run
+                self._check_may_wake(record)
+                self._wake(record)
+
+    def _start(self, tasks: Sequence[Task]) -> list[Record]:
+        return self._begin(draft_batch(self.engine, tasks, self._terms, Budget()))
+
+    def _check_may_wake(self, idle: Record) -> None:
+        control.check_job_rights(idle, self.engine.job_of(idle.id), self._terms.rights)
+
+    def _wake(self, idle: Record) -> None:
+        if self.host != self.engine.host.id:
+            raise RetinueError("its own host will do that, now or when it next starts")
+        child, program = draft_waking(self.engine, idle, idle.member or idle.name), Program(terms=self._terms)
+        self._begin(
+            Draft(
+                kind="batch",
+                name="batch",
+                title=f"mail for {idle.member}",
+                cwd=idle.cwd,
+                spec=program,
+                children=(child,),
+            )
+        )
+
+    def _begin(self, draft: Draft) -> list[Record]:
+        (root, _), *rest = begin(self.engine, draft, self._detach)
+        self.started.add(root.id)
+        return [record for record, _ in rest if record.parent == root.id]
+
+    def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    def read(self, letters: Sequence[Letter], jobs: Sequence[Record]) -> None:
+        with self._store.transaction:
+            self._store.mail.mark_delivered(letters)
+            for job in jobs:
+                if job.host == self.host and job.parent == job.root:
+                    self._store.runs.mark_read(job.id)
+
+    def _shown(self, letters: Sequence[Letter]) -> list[Mail]:
+        redact = self.engine.viewer().text
+        return [Mail(each.sender, each.recipient, redact(each.text), each.sent, each.delivered) for each in letters]

@@ -1,0 +1,148 @@
+"""Where a unit works, and how its commits reach the user's branch: rebased, validated, reviewed, fast-forwarded."""
+
+import asyncio
+import json
+import shlex
+from functools import partial
+
+from msgspec.structs import replace
+
+from retinue.agent.protocol import prompts
+from retinue.engine.admission import admit_children
+from retinue.engine.isolated_place import IsolatedPlace
+from retinue.engine.run import Run
+from retinue.engine.specs import Draft
+from retinue.engine.workplace import Setback
+from retinue.errors import WorkspaceError
+from retinue.processes.pipes import uninterrupted
+from retinue.programs.batch import start_late
+from retinue.programs.flow.units import Order
+from retinue.programs.task import Context
+from retinue.texts import clip
+from retinue.types import Outcome, Start, State
+from retinue.workspace.mainline import Mainline, MainlineMoved
+
+_MOST_REBASES = 5
+_EVIDENCE_CHARS = 6000
+
+
+class UnitPlace(IsolatedPlace):
+    def __init__(self, run: Run, order: Order, all_ready: asyncio.Event) -> None:
+        self.context = Context([], asyncio.Event())
+        super().__init__(run, None, partial(self.context.turn_to_land, run), None)
+        self.is_ready = self.is_implemented = False
+        # What went wrong was not the implementer's doing, so no repair could help.
+        self.is_broken = False
+        self._order = order
+        self._unit = order.units[run.name]
+        self._all_ready = all_ready
+
+    async def before_slot(self) -> None:
+        if self.run.report.work is None or self.run.report.work.start is None:
+            await self.enter()
+        self.is_ready = True
+        self.engine.changes.notify()
+        await self._all_ready.wait()
+
+    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
+        if (work := self.run.report.work) and work.slot and not work.captured and not self.run.site:
+            await uninterrupted(self.exit())  # its checkout was made, and its implementer never started
+        await super().leave(outcome, setback)
+
+    async def deliver(self) -> Setback | None:
+        work = self.isolation.work
+        if work.obstacles:
+            return Setback(f"its work cannot be merged: {'; '.join(work.obstacles)}", "kept")
+        if work.dirty or not work.commits:
+            return Setback("it left changes uncommitted" if work.dirty else "it made no commit", "kept")
+        await self._do(self.isolation.release)
+        self.is_implemented = True
+        self.engine.changes.notify()
+        try:
+            async with self._turn():
+                return await self._integrate()
+        except WorkspaceError as error:
+            self.is_broken = True
+            return Setback(str(error), "kept")
+
+    async def _integrate(self) -> Setback | None:
+        isolation, mainline = self.isolation, Mainline(self.isolation.project.source)
+        work = isolation.work
+        was_merged: bool = work.passed is not None and await self._do(mainline.contains, work.passed)
+        if was_merged:  # just before a crash
+            await self._do(isolation.record_merged, work.base, work.passed)
+            return None
+        for _ in range(_MOST_REBASES):
+            base, tip = await self._do(self._rebased, mainline)
+            if setback := await self._check(base, tip):
+                return setback
+            if base == tip:
+                self.run.note("no-op: the branch already has its changes")
+                await self._do(isolation.record_merged, base, tip)
+                return None
+            isolation.work = replace(isolation.work, passed=tip)
+            self.run.update(work=isolation.work)
+            try:
+                complaint = await self._when_unclaimed(partial(self._fast_forward, mainline, base, tip))
+            except MainlineMoved:
+                continue
+            self.run.note(f"merged {base[:12]}..{tip}" + f"; Git warned: {complaint}" * bool(complaint))
+            if work.branch and await self._do(isolation.project.source.resolve, f"refs/heads/{work.branch}"):
+                self.run.note(f"the branch {work.branch} is in use or has moved, so it was left")
+            return None
+        raise WorkspaceError("the branch kept moving while this unit was validated")
+
+    def _rebased(self, mainline: Mainline) -> tuple[str, str]:
+        work, base = self.isolation.work, self.isolation.project.source.head()
+        assert work.base and work.proposal and base
+        if (tip := mainline.rebase(work.base, work.proposal, base)) != base:
+            self.isolation.move_to(base, tip)
+        return base, tip
+
+    def _fast_forward(self, mainline: Mainline, base: str, tip: str) -> str | None:
+        with self.isolation.project.journal.locked():
+            complaint = mainline.fast_forward(self._order.branch, base, tip)
+        self.isolation.record_merged(base, tip)
+        return complaint
+
+    async def _check(self, base: str, tip: str) -> Setback | None:
+        """This uses a clean checkout of `tip`, so what passes is exactly what is merged."""
+        checkout, failure = await self._furnished(Start(base, tip, tip))
+        if failure:
+            raise WorkspaceError(failure.reason)
+        self.run.site = site = self._site(checkout)
+        setback = None
+        for argv in (command.argv for command in self._unit.validation):
+            if (output := await self.command("validation", argv, site)) is not None:
+                setback = Setback(f"validation failed: `{shlex.join(argv)}`\n{output[-_EVIDENCE_CHARS:]}", "rejected")
+                break
+        if not setback and self._unit.review and base != tip:
+            setback = await self._review(base, tip)
+        await self._do(self.isolation.close, checkout)
+        return setback
+
+    async def _review(self, base: str, tip: str) -> Setback | None:
+        run, name = self.run, f"review-{tip[:12]}" + "-repair" * (self.run.name in self._order.repaired)
+        run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (patch := run.folder / f"{name}.patch").write_bytes(await self._do(self.isolation.patch))
+        if (reviewer := next((child for child in run.children if child.name == name), None)) is None:
+            packet = json.dumps({"base": base, "tip": tip, "patchPath": str(patch)})
+            prompt = prompts("flow_review", packet=packet, task=self._unit.task, criterion=self._unit.review)
+            job = replace(self._order.reviewers[run.name], prompt=prompt)
+            [reviewer] = admit_children(
+                run, [Draft(kind="agent", name=name, title=f"review: {run.draft.title}", cwd=job.cwd, spec=job)]
+            )
+        run.enter(State.WAITING, "review")
+        start_late([reviewer])
+        try:
+            await reviewer.wait()
+        finally:
+            await run.end_children()
+        if reviewer.state is not State.COMPLETED:
+            raise WorkspaceError(f"the reviewer is {reviewer.state}: {reviewer.reason}")
+        findings = reviewer.report.output.strip()
+        return (
+            None
+            if findings == "PASS"
+            else Setback(f"the reviewer's findings:\n{clip(findings, _EVIDENCE_CHARS)}", "rejected")
+        )

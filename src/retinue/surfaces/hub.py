@@ -1,0 +1,52 @@
+"""`task`, `hub`, `goal` and `todo`, for the host."""
+
+from functools import cached_property
+
+from retinue import wording
+from retinue.library.team import Main
+from retinue.messages import ToolSpec
+from retinue.programs.team.tools import TeamTools
+from retinue.surfaces.rendering import Hints
+from retinue.surfaces.surface import Answer, Call, Surface
+from retinue.tools.team import team_tool
+from retinue.types import RunResult, State, TaskResult
+
+
+class HubHints(Hints):
+    def state(self, task: TaskResult) -> str:
+        return wording.job_state(task)
+
+    def for_run(self, run: RunResult) -> list[str]:
+        return [] if run.state is State.PARTIAL else super().for_run(run)
+
+
+class Hub(Surface):
+    dispatching = ("task",)
+
+    @cached_property
+    def main(self) -> Main:
+        main = Main(self.engine.core, self.caller.rights, detach=self.detaches)
+        main.started = self.started
+        return main
+
+    def tools(self) -> list[ToolSpec]:
+        return [team_tool(name) for name in ("task", "hub", "goal", "todo")]
+
+    @property
+    def hints(self) -> Hints:
+        return HubHints()
+
+    async def open(self) -> None:
+        await self.main.restart()
+        self.engine.core.in_background(self.main.wake_for_outside_mail())
+
+    async def call(self, call: Call) -> Answer:
+        if call.arguments.get("op") == "wait":
+            call.watching = [
+                self.engine.get(root) for root in {j.root for j in self.main.jobs() if not j.state.settled}
+            ]
+        return Answer(self.engine.core.viewer().text(await TeamTools(self.main).call(call.name, call.arguments)))
+
+    def reminder(self) -> str:
+        count = len(self.main.letters())
+        return f'[{wording.counted(count, "unread message")}; read with hub({{"op": "inbox"}})]' * bool(count)

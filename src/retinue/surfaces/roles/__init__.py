@@ -1,0 +1,107 @@
+"""`delegate_task`, `delegate_flow` and `delegate_flow_continue`."""
+
+from itertools import pairwise
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from retinue import wording
+from retinue.documents import convert
+from retinue.errors import RetinueError
+from retinue.library.handles import Batch
+from retinue.messages import ToolSpec
+from retinue.programs.flow.drafting import active_flow
+from retinue.programs.flow.units import ModelClass, Units, check_name
+from retinue.programs.names import Names
+from retinue.programs.roles import role_terms
+from retinue.surfaces.rendering import Hints
+from retinue.surfaces.surface import Answer, Call, Surface
+from retinue.texts import Texts
+from retinue.tools.arguments import Arguments, Text, tool
+from retinue.types import RunResult, State, Task
+
+words = Texts("surfaces/roles/words.md")
+
+
+class Delegation(Arguments, frozen=True):
+    role: Text
+    name: Text
+    task: Text
+    model: Annotated[str, Meta(pattern=r"^[^/\s]+/\S")] | None = None
+    model_class: ModelClass | None = None
+
+
+Several = Annotated[list[Delegation], Meta(min_length=1, max_length=8)]
+
+
+class Delegations(Arguments, frozen=True):
+    role: str | None = None
+    name: str | None = None
+    task: str | None = None
+    model: str | None = None
+    model_class: ModelClass | None = None
+    tasks: Several | None = None
+    chain: Several | None = None
+    background: bool | None = None
+
+
+class Guidance(Arguments, frozen=True):
+    guidance: Text
+    model_class: ModelClass | None = None
+
+
+class RoleHints(Hints):
+    def for_run(self, run: RunResult) -> list[str]:
+        if wording.is_blocked(run):
+            return [words("blocked")]
+        return super().for_run(run) if run.state.settled else [words("in_background", run=run.id)]
+
+
+class Roles(Surface):
+    dispatching = ("delegate_task", "delegate_flow")
+
+    def tools(self) -> list[ToolSpec]:
+        kinds = {"delegate_task": Delegations, "delegate_flow": Units, "delegate_flow_continue": Guidance}
+        return [tool(name, words(name), kind) for name, kind in kinds.items()]
+
+    @property
+    def hints(self) -> Hints:
+        return RoleHints()
+
+    async def delegate_task(self, call: Call) -> Answer:
+        asked = convert(call.arguments, Delegations)
+        single = {
+            k: v for k, v in call.arguments.items() if v is not None and k not in ("tasks", "chain", "background")
+        }
+        if sum(map(bool, (single, asked.tasks, asked.chain))) != 1:
+            raise RetinueError("give exactly one of: `role`, `name` and `task`; `tasks`; `chain`")
+        names, tasks = Names(), []
+        for each in asked.tasks or asked.chain or [convert(single, Delegation)]:
+            check_name(each.name)
+            task = Task(
+                each.task, id=names.after(each.name), agent=each.role, model=each.model, model_class=each.model_class
+            )
+            tasks.append(task)
+        if asked.chain:
+            tasks[1:] = (replace(task, depends_on=[before.id or ""]) for before, task in pairwise(tasks))
+        terms = replace(role_terms(self.caller.rights), late=True, chain=bool(asked.chain))
+        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
+        self.started.add(batch.id)
+        return self.answer(batch.result()) if asked.background else await self._outcome(batch, call)
+
+    async def delegate_flow(self, call: Call) -> Answer:
+        units = convert(call.arguments, Units).units
+        return await self._outcome(await self.engine.flow(units, detach=self.detaches, rights=self.caller.rights), call)
+
+    async def delegate_flow_continue(self, call: Call) -> Answer:
+        asked = convert(call.arguments, Guidance)
+        if active := active_flow(self.engine.core):
+            self.engine.get(active.id).check_rights(self.caller.rights)
+        flow = await self.engine.continue_flow(asked.guidance, model_class=asked.model_class, detach=self.detaches)
+        return await self._outcome(flow, call)
+
+    async def _outcome(self, batch: Batch, call: Call) -> Answer:
+        self.started.add(batch.id)
+        result = await self.finish(batch, call)
+        return self.answer(result, error=result.state is not State.COMPLETED)

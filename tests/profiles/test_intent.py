@@ -1,0 +1,43 @@
+import pytest
+
+from retinue import RetinueError
+from retinue.profiles.intent import intended_agent
+
+NAMES = ["task", "researcher", "reviewer", "explore", "code-reviewer", "Scout"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "agent"),
+    [
+        ("Have researcher study this", "researcher"),
+        ("please ask the reviewer to look, then run the task queue tests", "reviewer"),
+        ("Delegate this to the code-reviewer.", "code-reviewer"),
+        ("Kick off scout on the parser", "Scout"),
+        ("\uff28\uff41\uff56\uff45 RESEARCHER study this", "researcher"),
+        ("你让researcher仔细调研", "researcher"),
+        ("交给reviewer", "reviewer"),
+        ("run the task queue tests", None),
+        ("Have researchers study this", None),
+        ("What does researcher do? Please explain", None),
+        ("Make the reviewer page faster", None),
+        ("run explore.py and tell reviewer's author", None),
+        ("让 researcher 调研", None),
+        ("researcher是什么", None),
+        ("target reviewer", None),
+    ],
+)
+def test_intent(prompt, agent):
+    assert intended_agent(prompt, NAMES) == agent
+
+
+@pytest.mark.parametrize("prompt", ["Have researcher and reviewer look", "Ask researcher why, and tell reviewer"])
+def test_several_agents_are_an_error_that_names_them(prompt):
+    with pytest.raises(RetinueError, match="researcher, reviewer"):
+        intended_agent(prompt, NAMES)
+
+
+def test_the_command_line_uses_it_and_says_so(lab):
+    assert (
+        'the agent "researcher"' in lab.cli("run", "Have researcher study this").stderr and "bash" not in lab.offered()
+    )
+    assert lab.json("run", "--agent", "task", "Have researcher study this")["tasks"][0]["agent"] == "task"
