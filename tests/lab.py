@@ -88,7 +88,9 @@ class Lab:
     async def desk(self, *surfaces, read_only=False, host="test", **settings):
         """A function that makes tool calls as a host's model would."""
         async with self.open(host=host, **settings) as engine:
-            desk = Desk(Caller(engine, rights_of_host(engine, read_only=read_only)), surfaces or ["delegate"])
+            desk = Desk(
+                Caller(engine, rights_of_host(engine, "read" if read_only else "exec")), surfaces or ["delegate"]
+            )
 
             async def ask(tool, /, *, error=False, **arguments):
                 answer = await desk.call(Call(tool, arguments))

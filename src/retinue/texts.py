@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+# Controls other than tab and newline, and the marks that reorder the text around them.
+CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _PACKAGE = Path(__file__).parent
 
 
@@ -54,3 +56,8 @@ def one_line(text: str, limit: int) -> str:
 def well_formed(text: str) -> str:
     """`text` without the lone surrogates that stand for a file name's or an argument's undecodable bytes."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def inert(text: str) -> str:
+    """`text` with its control characters spelt out."""
+    return re.sub(CONTROLS, lambda control: repr(control[0])[1:-1], text.replace("\r\n", "\n"))

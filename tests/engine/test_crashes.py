@@ -101,6 +101,6 @@ async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
     stored = [text for (text,) in lab.sql("SELECT text FROM mail")]
     assert len(stored) == len(set(stored)) >= 5 and [heard.count(text) for text in stored] == [1] * len(stored)
     assert (
-        heard.count("Your job c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
+        heard.count("\\nresult-of-c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
         and not lab.model.stats["rejected"]
     )

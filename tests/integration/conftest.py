@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import shutil
@@ -6,7 +7,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -54,8 +55,22 @@ def llama(tmp_path_factory):
             process.kill()
 
 
+@contextmanager
+def one_installer():
+    """Tests that run in parallel share the cache."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 @pytest.fixture(scope="session")
 def node_programs():
+    return installed_node()
+
+
+@one_installer()
+def installed_node():
     """Node 22 and the npm packages that the tests drive. Gives the PATH entries."""
     node, packages = CACHE / "node", CACHE / "npm"
     if not (node / "bin/node").exists():

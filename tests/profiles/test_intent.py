@@ -24,13 +24,19 @@ NAMES = ["task", "researcher", "reviewer", "explore", "code-reviewer", "Scout"]
         ("让 researcher 调研", None),
         ("researcher是什么", None),
         ("target reviewer", None),
+        ("Please explore and fix the bug", None),
+        ("Make explore mode faster", None),
+        ("Get reviewer comments from the PR", None),
+        ("Don't ask reviewer, fix it yourself", None),
     ],
 )
 def test_intent(prompt, agent):
     assert intended_agent(prompt, NAMES) == agent
 
 
-@pytest.mark.parametrize("prompt", ["Have researcher and reviewer look", "Ask researcher why, and tell reviewer"])
+@pytest.mark.parametrize(
+    "prompt", ["Have researcher and reviewer look", "Have researcher study this and reviewer check it"]
+)
 def test_several_agents_are_an_error_that_names_them(prompt):
     with pytest.raises(RetinueError, match="researcher, reviewer"):
         intended_agent(prompt, NAMES)

@@ -60,6 +60,11 @@ def test_units_are_rebased_validated_reviewed_and_merged_in_order(lab):
         ([sh("touch b"), "done"], {}, "uncommitted"),
         ([commits("wip"), {"text": "done", "fail": {"status": 400, "times": 1}}], {}, "HTTP 400"),
         ([commits("wip"), "done"], {"validation": [{"command": "ls", "args": ["b"]}]}, "validation failed: `ls b`"),
+        (
+            [commits("wip"), "done"],
+            {"validation": [{"command": "sh", "args": ["-c", "ls b || rm wip"]}]},
+            "changed wip",
+        ),
         ([commits("wip"), "done"], {"review": "Has it b?"}, "PASS, nearly"),
     ],
 )
@@ -69,7 +74,12 @@ async def test_a_block_holds_later_units_and_one_repair_releases_them(lab, steps
     async with lab.desk("roles") as ask:
         units = [unit(lab, "a"), unit(lab, "b", *steps, **more), unit(lab, "c")]
         blocked = await ask("delegate_flow", error=True, units=units)
-        assert said in blocked and "delegate_flow_continue" in blocked and history(lab) == ["a"]
+        assert (
+            said in blocked
+            and "delegate_flow_continue" in blocked
+            and "recovery" not in blocked
+            and history(lab) == ["a"]
+        )
         assert "is blocked" in await ask("delegate_flow", error=True, units=units)
         before = lab.model.stats["requests"]
         await ask("delegate_flow_continue", guidance=lab.prompt(commits("b")), modelClass="frontier")

@@ -4,7 +4,7 @@ import re
 import pytest
 from lab import alive, calls, pids_in, sh, until
 
-from retinue import Task
+from retinue import RetinueError, Task
 from retinue.testing import call
 
 ECHO = {"echo": True}
@@ -223,3 +223,36 @@ async def test_a_process_needs_a_grant_and_belongs_to_its_run(lab):
     await lab.run(start, start, call("process", op="stop", id="p1"), call("process", op="list"), agent="server")
     assert lab.told()[0] == "[p1 running]\nup\n" and re.match("p1 stopped.*\np2 running", lab.told()[-1])
     assert not any(map(alive, pids_in(lab.project / "pids")))
+
+
+async def test_a_job_that_its_parent_wakes_is_still_its_job_in_its_copy(lab):
+    lab.commit({"a": "a"})
+    worker = lab.prompt(sh("touch first"), yields("one"), sh("cp first second"), yields("two"))
+    steps = (
+        call("task", name="w", task=worker),
+        hub("wait", ids=["w"]),
+        hub("send", to="w", message="More"),
+        hub("wait", ids=["w"]),
+    )
+    scratch = call("task", task="Try", workspace="scratch")
+    async with lab.open() as engine:
+        result = await engine.run(
+            [lab.task(*steps, scratch, "ok", "ok", workspace="isolated", verify="false")], team=True
+        )
+        with pytest.raises(RetinueError, match="parent's copy"):
+            engine.team.send("w", "Again")
+    assert ([task.files for task in result.tasks], list(lab.files())) == ([["first", "second"]], ["a"])
+    assert lab.told()[-2].endswith("two") and "cannot be thrown away" in lab.told()[-1]
+
+
+async def test_a_reader_cannot_wake_a_writer_and_a_sender_learns_of_a_cancel(lab):
+    async with lab.desk("hub") as ask:
+        await ask("task", tasks=[{"name": "idle", "task": "Go"}, {"name": "busy", "task": lab.prompt(HOLD)}])
+        await finish(ask, "idle"), await until(lambda: lab.model.stats["at:hold"])
+        steps = hub("send", to="idle", message="Write"), hub("send", to="busy", message="Hello"), hub("wait"), ECHO
+        await ask("task", name="reader", agent="explore", task=lab.prompt(*steps))
+        await until(lambda: ask.engine.team.find("reader").state == "waiting")
+        await ask("hub", op="cancel", ids=["busy"])
+        assert (
+            "Cancelled before it read your message: Hello" in await finish(ask, "reader") and "ceiling" in lab.told()[0]
+        )

@@ -13,9 +13,8 @@ from rich.text import Text
 
 from retinue import wording
 from retinue.cli import views
-from retinue.cli.terminal import inert
 from retinue.library.handles import Batch
-from retinue.texts import one_line
+from retinue.texts import inert, one_line
 from retinue.types import Event, RunResult, State, Usage
 
 _FRAME_SECONDS = 0.1

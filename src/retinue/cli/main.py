@@ -26,6 +26,7 @@ _MODULES = {
     **dict.fromkeys(("mail", "todo", "goal"), "teams"),
     "stats": "reading",
     "mcp": "serving",
+    "pi": "serving",
     "agents": "profiles",
     "trust": "profiles",
     "doctor": "doctor",

@@ -7,13 +7,7 @@ from typing import TextIO
 
 import msgspec
 
-# Controls other than tab and newline, and the marks that reorder the text around them.
-_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-
-
-def inert(text: str) -> str:
-    """`text` with its control characters spelt out."""
-    return re.sub(_UNSAFE, lambda control: repr(control[0])[1:-1], text.replace("\r\n", "\n"))
+from retinue.texts import CONTROLS, inert
 
 
 def say(text: str) -> None:
@@ -29,7 +23,7 @@ def tell(text: str) -> None:
 
 def say_json(value: object) -> None:
     text = msgspec.json.format(msgspec.json.encode(value)).decode()
-    sys.stdout.buffer.write(re.sub(_UNSAFE, lambda control: f"\\u{ord(control[0]):04x}", text).encode() + b"\n")
+    sys.stdout.buffer.write(re.sub(CONTROLS, lambda control: f"\\u{ord(control[0]):04x}", text).encode() + b"\n")
     sys.stdout.flush()
 
 

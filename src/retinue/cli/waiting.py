@@ -101,7 +101,13 @@ async def _show_progress(batch: Batch, start: RunResult) -> None:
         from retinue.cli.board import show_board
 
         return await show_board(batch, start)
+    begun = set()
     async with aclosing(batch.events(("state", "retry", "note", "phase", "log"))) as events:
         async for event in events:
-            if event.kind in ("phase", "log") or (event.task and (event.kind, event.state) != ("state", State.QUEUED)):
+            # An agent that only passes between turns and waiting for mail is no news.
+            if event.kind == "state" and event.text in ("", "mail", "a free slot") and not event.state.settled:
+                if event.state is not State.RUNNING or event.run in begun:
+                    continue
+                begun.add(event.run)
+            if event.task or event.kind in ("phase", "log"):
                 tell(views.progress_line(event))

@@ -18,7 +18,17 @@ from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
 
 DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
-_PROJECT_MAY_SET = {"model", "thinking", "fallback_models", "max_concurrent", "surface", "limits", "aliases", "agents"}
+_PROJECT_MAY_SET = {
+    "model",
+    "thinking",
+    "fallback_models",
+    "max_concurrent",
+    "surface",
+    "tools",
+    "limits",
+    "aliases",
+    "agents",
+}
 _PROJECT_MAY_SET |= {
     "concurrency",
     "retry",
@@ -90,6 +100,8 @@ class Config(Section, frozen=True):
     agents: dict[str, Pin] = {}
     providers: dict[str, Provider] = {}
     prices: dict[str, Price] = {}
+    # The tool sets that a host is offered.
+    tools: tuple[str, ...] = ("delegate",)
     surface: Literal["compact", "full"] = "compact"
     # What a host does with its runs when it goes, and when it comes back.
     detach: bool = False

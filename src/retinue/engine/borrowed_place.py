@@ -5,12 +5,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from retinue.engine.workplace import Workplace
+from retinue.errors import WorkspaceError
 from retinue.tools.site import Access, Site
 
 
 class BorrowedPlace(Workplace):
     async def enter(self) -> Site:
-        assert self.run.parent and self.run.parent.site
+        if not (self.run.parent and self.run.parent.site):
+            raise WorkspaceError("it worked in its parent's copy, and that has ended")
         site, folder = self.run.parent.site, str(self.run.folder)
         access: dict[str, Access] = dict.fromkeys(self.job.readable, "read")
         access |= site.access | {site.folder: "read", folder: "write"}

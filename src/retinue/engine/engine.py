@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from retinue.agent.local import LocalExecutor
 from retinue.agent.protocol import Executor
@@ -20,6 +21,7 @@ from retinue.engine import owners, retention
 from retinue.engine.changes import Changes
 from retinue.engine.diagnostics import Diagnostics
 from retinue.engine.hosts import Host
+from retinue.engine.lending import Loan
 from retinue.engine.results import chosen, current_children
 from retinue.engine.run import Run
 from retinue.engine.scheduler import Scheduler
@@ -54,6 +56,7 @@ class Engine:
         self.diagnostics = Diagnostics(places.state)
         self.closed = False
         self.host_name = host
+        self.loan = Loan()
         self._paused: set[str] = set()
         self._pruning: asyncio.Task[None] | None = None
         self._next_pruning = 0.0
@@ -71,7 +74,10 @@ class Engine:
 
     @property
     def config(self) -> Config:
-        return self._loaded[0]
+        config, loan = self._loaded[0], self.loan
+        if loan.model and not config.model:
+            return replace(config, model=loan.model, thinking=config.thinking or loan.thinking)
+        return config
 
     @property
     def config_notes(self) -> list[str]:
@@ -85,7 +91,12 @@ class Engine:
     def models(self) -> Models:
         config = self.config
         return Models(
-            config.providers, config.prices, config.retry, self.env, lambda m: self.scheduler.lane(m).requests
+            config.providers,
+            config.prices,
+            config.retry,
+            self.env,
+            lambda m: self.scheduler.lane(m).requests,
+            self.loan.models,
         )
 
     @cached_property
@@ -106,7 +117,7 @@ class Engine:
 
     @cached_property
     def executor(self) -> Executor:
-        return LocalExecutor(self.models, self.secrets)
+        return LocalExecutor(self.models, self.secrets, self.loan.tools)
 
     @cached_property
     def owner(self) -> owners.Owner:
@@ -134,7 +145,7 @@ class Engine:
         """Profiles and skills as they are on disk now."""
         places, trusted = self.places, Trust(self.places.state).read
         profiles = [*places.user_profiles, BUILT_IN, *map(places.configured, self.config.profile_dirs)]
-        skills = [*places.user_skills, *map(places.configured, self.config.skill_dirs)]
+        skills = [*places.user_skills, *map(places.configured, self.config.skill_dirs), *self.loan.skill_files]
         return Catalog(
             [*(Source(folder, trusted) for folder in places.project_profiles), *map(Source, profiles)],
             [*(Source(folder, trusted) for folder in places.project_skills), *map(Source, skills)],

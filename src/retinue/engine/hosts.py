@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # Every `retinue` command in a project is the same person, so they need no lock to tell them apart.
 COMMAND_LINE = "cli"
 # Runs that settle within this long of each other are told of together.
-_COALESCING_SECONDS = 0.1
+COALESCING_SECONDS = 0.1
 
 
 class Host:
@@ -55,7 +55,7 @@ async def take_notices(engine: "Engine", seconds: float | None, most: int | None
             while seconds != 0:
                 await engine.changes.until(lambda: store.runs.unread(host) or store.mail.untold_questions(host))
                 # This also lets anyone who was waiting for one of those results read it first.
-                await asyncio.sleep(_COALESCING_SECONDS)
+                await asyncio.sleep(COALESCING_SECONDS)
                 if notices := _take(engine, most):
                     return notices
     except TimeoutError:

@@ -185,6 +185,8 @@ class IsolatedPlace(Workplace):
         if setback and isolation.work.proposal:
             with suppress(WorkspaceError):  # the ref and the patch are enough to go on from
                 await self.enter()
+                if self.job.from_head:
+                    await self.exit()
         await uninterrupted(self._put_away(setback, resumable=self.run.stopped_as is State.INTERRUPTED))
         if outcome and outcome.state is State.COMPLETED and not self.job.keep:
             await uninterrupted(self._discard_absorbed())

@@ -15,6 +15,7 @@ from retinue.config.settings import DEFAULT_LIMITS, Pin
 from retinue.documents import convert
 from retinue.engine.exchange import read_transcript
 from retinue.engine.granting import Grant, grant
+from retinue.engine.lending import PARENT
 from retinue.engine.model_choice import ModelChoice
 from retinue.engine.prompting import Prompting
 from retinue.engine.specs import Draft, Job
@@ -71,7 +72,7 @@ class Preparation:
         self._config = engine.config
         self._catalog = engine.catalog()
         self._notes = [*engine.config_notes, *engine.idle_pins(self._catalog)]
-        self._prompting = Prompting(self._catalog, engine.secrets, terms)
+        self._prompting = Prompting(self._catalog, engine.secrets, terms, engine.loan.prompt)
         self._models = ModelChoice(engine, terms, self._notes)
         self._done: dict[tuple[Any, ...], Any] = {}
 
@@ -93,6 +94,10 @@ class Preparation:
             None if task.schema is None else self._once(structured.checked_schema, task.schema, key=repr(task.schema))
         )
         borrows = parent is not None and parent.workspace != "shared"
+        if parent and borrows and task.workspace == "scratch" != parent.workspace:
+            raise RetinueError(
+                "your jobs work in your own copy, so their changes cannot be thrown away; leave out `workspace`"
+            )
         workspace, verify = (
             (parent.workspace, None) if parent and borrows else self._workspace(task, profile, project, tools)
         )
@@ -104,7 +109,8 @@ class Preparation:
         at_home = project.root == self._engine.places.project.root
         job = Job(
             prompt=well_formed(task.prompt),
-            launch=self._launch(task, profile, tools, system, schema),
+            launch=(launch := self._launch(task, profile, tools, system, schema)),
+            needs_host=any(self._engine.models.endpoint(model).lent for model in launch.models),
             profile=profile.name,
             cwd=str(project.cwd),
             root=str(project.root),
@@ -184,6 +190,10 @@ class Preparation:
             source = latest
         if source is None:
             return task, None, []
+        if task.fork_from == PARENT:
+            if engine.loan.conversation is None:
+                raise RetinueError("this host cannot share its conversation; put what the agent needs in its prompt")
+            return task, None, list(engine.loan.conversation)
         if source.lower().endswith(".jsonl"):
             path = Path(os.path.realpath(engine.places.project.cwd / os.path.expanduser(source)))
             self._terms.rights.folder_of(path)

@@ -14,7 +14,8 @@ from retinue.tools.site import Secrets
 
 
 class Prompting:
-    def __init__(self, catalog: Catalog, secrets: Secrets, terms: Terms) -> None:
+    def __init__(self, catalog: Catalog, secrets: Secrets, terms: Terms, inherited: str) -> None:
+        self._inherited = inherited
         self._catalog = catalog
         self._secrets = secrets
         self._terms = terms
@@ -28,6 +29,7 @@ class Prompting:
         listed = self._catalog.all_skills() if can_read and terms.all_skills else listed
         loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
         parts = [terms.frame, prompts("identity"), profile.prompt if own is None or terms.adds_prompts else None, own]
+        parts += [self._inherited] * (profile.source == "built-in" and (own is None or terms.adds_prompts))
         parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
         if listed:
             parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))

@@ -122,6 +122,10 @@ def _usable_job(engine: "Engine", record: Record, functions: Mapping[str, Tool])
             f"{record.name} uses the Python function {missing[0]}, so only the program that has it can resume it, "
             "with `resume(tools=[...])`"
         )
+    if job.needs_host and engine.loan.models is None:
+        raise RetinueError(
+            f"{record.name} uses Pi's login; reopen its conversation in Pi, and run /retinue resume there"
+        )
     if not os.path.isdir(job.cwd):
         raise RetinueError(f"{record.name} works in {job.cwd}, which is gone; put it back, or discard the run")
     for model in job.launch.models:

@@ -145,6 +145,9 @@ class Run:
             self.engine.store.runs.set_state(self.id, state, reason)
             if state.settled:
                 self.update()
+            if state is State.CANCELLED and self.member and self.agent:
+                for box in self.engine.store.mail.bounce(self.agent, self.host):
+                    self.engine.changes.notify(box)
 
     def record_at_last(self) -> None:
         """Store how this tree ended, which the store refused at the time."""

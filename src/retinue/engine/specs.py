@@ -67,6 +67,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     repairs: int = 0
     env: dict[str, str] = {}
     from_head: bool = False
+    # Its model is called with its host's login.
+    needs_host: bool = False
     # The task, as plain data, if it is to be prepared again once it has a slot.
     late: Json | None = None
     # The team's tools that it has, and the rights of the agents that it may start.

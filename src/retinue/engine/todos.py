@@ -65,8 +65,8 @@ class TodoGraph:
         for record, job in jobs:
             assert job.todo
             self._check_ready(job.todo, items, [todo_of.get(need) for need in job.depends_on])
-            items[job.todo] = replace(items[job.todo], state="claimed", owner=record.name)
-            self._plans.set_todo(self._host, job.todo, "claimed", record.name, record.id, settles=True)
+            items[job.todo] = replace(items[job.todo], state="claimed", owner=record.member)
+            self._plans.set_todo(self._host, job.todo, "claimed", record.member or record.name, record.id, settles=True)
 
     def settle(self, todo_id: str, state: str, by: str, *, overrule: bool) -> None:
         with self._store.transaction:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retinue.engine import sites
 from retinue.engine.run import Run
@@ -46,7 +47,7 @@ class Workplace:
     async def enter(self) -> Site:
         """Make the place ready for the agent."""
         if not self.job.sandbox:
-            return sites.open_site(self.run)
+            return replace(sites.open_site(self.run), is_open=True)
         from retinue.workspace.scratch import git_folders
 
         folders = await self.engine.blocking(git_folders, Path(self.job.root), self.engine.secrets.clean_env)
@@ -104,7 +105,7 @@ class Workplace:
     async def command(self, what: str, command: str | Sequence[str], site: Site) -> str | None:
         """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
         self.run.enter(State.WAITING, f"{what}: {command if isinstance(command, str) else shlex.join(command)}")
-        async with self.engine.commands, aclosing(Bench(site, self.engine.secrets)) as bench:
+        async with self.engine.commands, aclosing(Bench(site, self.engine.secrets, self.engine.loan.tools)) as bench:
             result = await run_command(bench, command, self.job.verify_seconds)
         return result.text if result.error else None
 

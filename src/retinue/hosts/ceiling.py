@@ -5,11 +5,12 @@ from contextlib import suppress
 from retinue.engine.terms import Rights
 from retinue.errors import RetinueError
 from retinue.library.api import Retinue
+from retinue.types import Ceiling
 
 
-def rights_of_host(engine: Retinue, *, read_only: bool) -> Rights:
+def rights_of_host(engine: Retinue, ceiling: Ceiling) -> Rights:
     places = engine.core.places
     folders = [places.project.root]
     with suppress(RetinueError):  # a broken configuration is reported by the first call
         folders += map(places.configured, engine.core.config.allowed_dirs)
-    return Rights("read" if read_only else "exec", tuple(map(str, folders)), any_command=False)
+    return Rights(ceiling, tuple(map(str, folders)), any_command=False)

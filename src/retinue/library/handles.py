@@ -191,6 +191,10 @@ class Batch(_Handle[RunResult]):
     def __getitem__(self, task_id: str) -> TaskHandle:
         return TaskHandle(self._engine, self._engine.find(f"{self.id}/{task_id}").id, self._hosted)
 
+    def peek(self) -> RunResult:
+        """As `result`, for someone other than whoever is waiting for its notice."""
+        return run_result(self._engine.store, self._record(), self._engine.viewer())
+
     def result(self, *, exact: bool = False) -> RunResult:
         """How things stand now. When its own host reads a result or a question, no notice is left to deliver."""
         engine, record = self._engine, self._record()

@@ -77,8 +77,8 @@ class Roles:
 
         A child that fails is a result. One that is stopped raises `ChildError`.
         """
-        if idle_seconds and total_seconds and not 0 < idle_seconds < total_seconds:
-            raise RetinueError("idle_seconds must be positive, and less than total_seconds")
+        if (bounds := [0, *(each for each in (idle_seconds, total_seconds) if each is not None)]) != sorted({*bounds}):
+            raise RetinueError("timeouts must be positive, and idle_seconds less than total_seconds")
         hosted = Hosted()
 
         async def prepare() -> Task:

@@ -1,6 +1,6 @@
 """The host as a member of its team."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from msgspec.structs import replace
@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from retinue.engine import control
 from retinue.engine.engine import Engine
 from retinue.engine.specs import Budget, Draft, Program
-from retinue.engine.terms import TEAM, Rights
+from retinue.engine.terms import TEAM, Rights, Terms
 from retinue.errors import RetinueError
 from retinue.library.starting import Hosted, begin, go_on
 from retinue.programs.batch import draft_batch
 from retinue.programs.team.member import MAIN, Member, is_idle
-from retinue.programs.team.waking import draft_waking
+from retinue.programs.team.waking import check_room_in, draft_waking, parent_of, wake_under
 from retinue.store.mail import Letter
 from retinue.store.runs import Record
 from retinue.types import Mail, State, Task
@@ -23,14 +23,18 @@ _LOG_SIZE = 200
 
 class Main(Member):
     def __init__(
-        self, engine: Engine, rights: Rights = Rights(), *, detach: bool = False, host: str | None = None
+        self, engine: Engine, rights: Callable[[], Rights] = Rights, *, detach: bool = False, host: str | None = None
     ) -> None:
         """With `host`, it stands in for another host, whose agents are that host's to wake."""
         super().__init__(engine, host or engine.host.id, None)
-        self._terms = replace(TEAM, rights=rights)
+        self._rights = rights
         self._detach = detach
         # The roots that it has started.
         self.started: set[str] = set()
+
+    @property
+    def _terms(self) -> Terms:
+        return replace(TEAM, rights=self._rights())
 
     def inbox(self, *, peek: bool = False) -> list[Mail]:
         letters = self.letters()
@@ -79,11 +83,16 @@ class Main(Member):
         return self._begin(draft_batch(self.engine, tasks, self._terms, Budget()))
 
     def _check_may_wake(self, idle: Record) -> None:
+        if self.host == self.engine.host.id:
+            parent_of(self.engine, idle)
         control.check_job_rights(idle, self.engine.job_of(idle.id), self._terms.rights)
 
     def _wake(self, idle: Record) -> None:
         if self.host != self.engine.host.id:
             raise RetinueError("its own host will do that, now or when it next starts")
+        if parent := parent_of(self.engine, idle):
+            check_room_in(parent.root, 1)
+            return wake_under(parent, idle)
         child, program = draft_waking(self.engine, idle, idle.member or idle.name), Program(terms=self._terms)
         self._begin(
             Draft(

@@ -1,10 +1,12 @@
 """Models over HTTP: retries, shared pacing, fallbacks and cost."""
 
 import asyncio
+import os
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -12,11 +14,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from retinue.errors import unknown
 from retinue.messages import Reply, ToolResult
 from retinue.models import prices
 from retinue.models.calls import portable
 from retinue.models.pacing import Pacer
-from retinue.models.protocol import Emit, Fault, Model, ModelError, Provider, Request, Wire
+from retinue.models.protocol import Emit, Fault, LentModels, Model, ModelError, Provider, Request, Wire
 from retinue.models.providers import Endpoint, find_endpoint
 from retinue.types import Amount, Count, Usage
 
@@ -47,9 +50,11 @@ class Models:
         retry: Retry,
         env: Mapping[str, str],
         gate: Callable[[str], asyncio.Semaphore],
+        lent: LentModels | None,
     ) -> None:
         """`gate` bounds the requests to a model, whichever model their agents were scheduled under."""
         self._gate = gate
+        self._lent = lent
         self._providers = providers
         self._rates = rates
         self._retry = retry
@@ -58,13 +63,27 @@ class Models:
         self._published_windows: dict[str, int | None] = {}
 
     def endpoint(self, name: str) -> Endpoint:
+        if self._lent and name in self._lent.known:
+            return Endpoint(
+                name, Provider("chat", "", context_window=self._lent.known[name].context_window), name, None, lent=True
+            )
+        if self._lent and name.partition("/")[0] not in self._providers:
+            raise unknown("model", name, self._lent.known)
         return find_endpoint(name, self._providers, self._env)
 
-    def open(self, names: Sequence[str]) -> Model:
-        """The first of `names`, with the rest as its fallbacks."""
-        return _Fallbacks(self, [self.endpoint(name) for name in names])
+    @contextmanager
+    def open(self, names: Sequence[str]) -> Iterator[Model]:
+        """For one agent: the first of `names`, with the rest as its fallbacks."""
+        conversation = os.urandom(8).hex()
+        try:
+            yield _Fallbacks(self, [self.endpoint(name) for name in names], conversation)
+        finally:
+            if self._lent:
+                self._lent.forget(conversation)
 
     def has_price(self, name: str) -> bool:
+        if self._lent and name in self._lent.known:
+            return name in self._rates or self._lent.known[name].has_price
         return name in self._rates or prices.published_cost(name, Usage()) is not None
 
     def window(self, endpoint: Endpoint) -> int | None:
@@ -81,17 +100,13 @@ class Models:
         return Http(self._env)
 
     async def complete(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
-        provider, pacer = endpoint.provider, self._pacers[endpoint.name]
-        wire: Wire = import_module(f"retinue.models.{provider.api}")
-        origin = f"{endpoint.name} {request.prefix}"
-        request = replace(request, messages=list(portable(request.messages, origin)))
-        body = msgspec.json.encode(wire.body(provider, endpoint.model, request))
-        url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
+        origin, pacer = f"{endpoint.name} {request.prefix}", self._pacers[endpoint.name]
+        attempt = self._attempt(endpoint, replace(request, messages=list(portable(request.messages, origin))), emit)
         failures, seen = 0, pacer.successes
         while True:
             async with self._gate(endpoint.name), pacer.turn():
                 try:
-                    reply = await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
+                    reply = await attempt()
                     pacer.succeeded()
                     break
                 except ModelError as error:
@@ -104,7 +119,16 @@ class Models:
                         pacer.throttled(pause)
             emit("retry", f"retrying in {pause:.1f} s: {problem}")
             await asyncio.sleep(pause)
-        return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint.name, reply.usage))
+        return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint, reply.usage))
+
+    def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit) -> Callable[[], Awaitable[Reply]]:
+        if endpoint.lent and self._lent:
+            return partial(self._lent.attempt, endpoint.name, request, emit)
+        provider = endpoint.provider
+        wire: Wire = import_module(f"retinue.models.{provider.api}")
+        body = msgspec.json.encode(wire.body(provider, endpoint.model, request))
+        url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
+        return lambda: self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
 
     def _pause_after(self, error: ModelError, failures: int, problem: str) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""
@@ -117,18 +141,24 @@ class Models:
             raise ModelError(Fault.UNAVAILABLE, f"{problem} (tried {failures} times)") from None
         return retry.pause(failures) if asked is None else asked + retry.pause(1) / 2
 
-    async def _priced(self, name: str, usage: Usage) -> Usage:
-        if name not in self._published_windows and prices.may_be_published(name):
+    async def _priced(self, endpoint: Endpoint, usage: Usage) -> Usage:
+        name = endpoint.name
+        if not endpoint.lent and name not in self._published_windows and prices.may_be_published(name):
             self._published_windows[name] = await asyncio.to_thread(prices.published_window, name)
         if rate := self._rates.get(name):
             return replace(usage, cost=rate.of(usage))
-        return usage if usage.cost is not None else replace(usage, cost=prices.published_cost(name, usage))
+        return (
+            usage
+            if usage.cost is not None or endpoint.lent
+            else replace(usage, cost=prices.published_cost(name, usage))
+        )
 
 
 class _Fallbacks:
     """One agent's model. Once a fallback has taken over it stays, which keeps its cache and signatures valid."""
 
-    def __init__(self, models: Models, endpoints: list[Endpoint]) -> None:
+    def __init__(self, models: Models, endpoints: list[Endpoint], conversation: str) -> None:
+        self._conversation = conversation
         self._models = models
         self._endpoints = endpoints
         self._sees_images = True
@@ -138,6 +168,7 @@ class _Fallbacks:
         return self._models.window(self._endpoints[0])
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
+        request = replace(request, conversation=self._conversation)
         while True:
             try:
                 sent = request if self._sees_images else _without_images(request)

@@ -39,6 +39,10 @@ def from_stream(error: Any) -> ModelError:
     return ModelError(_classify(status, error), f"error in the stream: {_message(error)}")
 
 
+def stalled(seconds: float | None) -> ModelError:
+    return ModelError(Fault.STALLED, f"stalled: no content for {seconds:g} s (limits.stall_seconds)")
+
+
 def cut_short() -> ModelError:
     return ModelError(Fault.TRANSIENT, "the stream ended before the reply did")
 

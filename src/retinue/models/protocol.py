@@ -1,6 +1,6 @@
 """What the loop asks of a model, and what a wire format must supply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, Protocol
 
@@ -34,6 +34,8 @@ class Request(Struct, frozen=True):
     stall_seconds: float | None = None
     # A digest of `system` and `tools`, equal for siblings that can share a cache.
     prefix: str = ""
+    # The same for all of one agent's requests.
+    conversation: str = ""
 
 
 class Fault(Enum):
@@ -58,6 +60,22 @@ class Model(Protocol):
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         """The model's reply, or a `ModelError` once retries are spent."""
+
+
+class LentModel(Struct, frozen=True):
+    context_window: int | None = None
+    has_price: bool = False
+
+
+class LentModels(Protocol):
+    """Models that a host calls on the engine's behalf, with its own login."""
+
+    known: Mapping[str, LentModel]
+
+    async def attempt(self, model: str, request: Request, emit: Emit) -> Reply:
+        """One request. Retries are the engine's business."""
+
+    def forget(self, conversation: str) -> None: ...
 
 
 class Assembler(Protocol):

@@ -27,6 +27,8 @@ class Endpoint(Struct, frozen=True):
     provider: Provider
     model: str
     key: str | None
+    # The host makes its requests.
+    lent: bool = False
 
     def without_key(self, text: str) -> str:
         """Some providers quote the key in their errors. A very short one is only a placeholder."""

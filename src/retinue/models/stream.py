@@ -50,7 +50,7 @@ class Http:
         except aiohttp.ClientError as error:
             raise ModelError(Fault.TRANSIENT, f"connection failed: {error or type(error).__name__}") from None
         except TimeoutError:
-            raise ModelError(Fault.STALLED, f"stalled: no content for {stall:g} s (limits.stall_seconds)") from None
+            raise faults.stalled(stall) from None
         except (msgspec.DecodeError, UnicodeError, AttributeError, LookupError, TypeError) as error:
             raise ModelError(Fault.TRANSIENT, f"malformed stream: {error}") from None
 

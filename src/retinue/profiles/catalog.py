@@ -125,6 +125,8 @@ def profile_files(folder: Path) -> list[Path]:
 
 
 def skill_files(folder: Path) -> list[Path]:
+    if folder.is_file():  # a host names its skills one by one
+        return [folder]
     return [path for path in _markdown(folder) if path.stem.lower() == "skill"]
 
 

@@ -6,37 +6,46 @@ from collections.abc import Iterable
 
 from retinue.errors import RetinueError
 
-_VERBS = "have|ask|tell|get|let|make|please|delegate|assign|spawn|run|send|kick|dispatch"
+# These take someone as their object. The others as often take a thing, as in "run the task queue tests".
+_DIRECTING = "have|ask|tell|let"
+_VERBS = f"{_DIRECTING}|get|make|please|delegate|assign|spawn|run|send|kick|dispatch"
 _CJK = "让|请|叫|派|安排|委托|交给"
+# After one of those others, what shows that the name was someone's.
+_SEQUELS = (
+    "agent|subagent|to|on|for|and|or|study|research|investigate|review|check|look|find|map|explore|read|audit|analy[sz]e"
+    "|fix|implement|write|do|handle|help|take|work|go|summari[sz]e|explain"
+)
+# Built-in names that are everyday words, so that a bare mention means nothing.
+_EVERYDAY = ("task", "explore")
 _WORD = r"[^\W\u2e80-\ud7ff]"
 _STARTS, _ENDS = rf"(?<!{_WORD})(?<![-./`])", rf"(?!{_WORD}|[-/`']|\.\w)"
-# What may stand between a verb and its agent, as in "delegate this to the reviewer".
-_LINK = r"(?:off\s+|up\s+)?(?:(?:(?:this|it|that|these|them)\s+)?to\s+)?"
-_ARTICLE = r"(?:the|an?)\s+"
+_UNDENIED = r"(?<!n't )(?<!not )(?<!never )"
+_LINK = r"(?:(?:off|up)\s+)?(?:(?:(?:this|it|that|these|them)\s+)?to\s+)?"
 
 
 def may_delegate(prompt: str) -> bool:
     """A cheap first look, which needs no names."""
-    return re.search(rf"\b(?:{_VERBS})\b|{_CJK}", _folded(prompt[:4000])) is not None
+    return re.search(rf"\b(?:{_VERBS})\b|{_CJK}", _folded(prompt)) is not None
 
 
 def intended_agent(prompt: str, names: Iterable[str]) -> str | None:
-    """The agent that follows a verb of delegation. A name that is only mentioned does not count."""
-    text = _folded(prompt[:4000])
+    """The agent that follows a verb of delegation. A name that is only mentioned selects nobody."""
+    text = _folded(prompt)
     named = {folded: name for name in names if (folded := _folded(name)) in text}
     if not named:
         return None
     name = f"(?:{'|'.join(map(re.escape, sorted(named, key=len, reverse=True)))}){_ENDS}"
-    # After an article, a name that goes on into another word may be a plain noun, as in "run the task queue tests".
-    alone = rf"(?={name}\s*(?:$|[,.:;]|(?:agent|subagent|to|on)\b))"
-    directed = rf"(?:have|ask|tell|let)\s+{_ARTICLE}(?!task\b)|(?:{_VERBS})\s+{_LINK}(?:{_ARTICLE}{alone})?"
-    others = rf"(?:\s*(?:,|and|or|&|和|与|或|、)\s*(?:{_ARTICLE})?{name})*"
-    found = re.findall(rf"(?:{_STARTS}(?:{directed})@?|{_CJK})({name}{others})", text)
-    agents = list(dict.fromkeys(named[each] for phrase in found for each in re.findall(_STARTS + name, phrase)))
+    directed = rf"(?:{_DIRECTING})\s+(?:(?:the|an?)\s+(?!task\b))?"
+    sequel = rf"(?=@?{name}\s*(?:$|[,.:;]|(?:{_SEQUELS})\b))"
+    handed = rf"(?:{_VERBS})\s+(?!explore\b(?!\s+(?:agent|to|on)\b)){_LINK}(?:(?:the|an?)\s+)?{sequel}"
+    if not (asked := re.findall(rf"(?:{_STARTS}{_UNDENIED}(?:{directed}|{handed})@?|{_CJK})({name})", text)):
+        return None
+    mentioned = (each for each in re.findall(_STARTS + name, text) if each not in _EVERYDAY)
+    agents = list(dict.fromkeys(named[each] for each in [*asked, *mentioned]))
     if len(agents) > 1:
-        raise RetinueError(f"the prompt hands work to several agents ({', '.join(agents)}); name just one")
-    return agents[0] if agents else None
+        raise RetinueError(f"the prompt hands work over, but names several agents ({', '.join(agents)}); choose one")
+    return agents[0]
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).lower()
+    return unicodedata.normalize("NFKC", text[:4000]).lower()

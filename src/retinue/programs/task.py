@@ -134,6 +134,7 @@ async def _converse(session: Session, place: Workplace, context: Context) -> Out
 
 async def _vacate(place: Workplace) -> None:
     if place.job.rights:  # its jobs may be at work in the same files
+        place.run.site = None
         await place.run.end_children()
     await place.exit()
 

@@ -51,7 +51,8 @@ class Chores:
     def add_live_runs_of(self, owner: str) -> None:
         self._db.query(
             "INSERT OR IGNORE INTO chores SELECT id, owner FROM runs"
-            " WHERE owner = ? AND finished IS NULL AND agent IS NOT NULL AND started IS NOT NULL",
+            " WHERE owner = ? AND finished IS NULL AND agent IS NOT NULL"
+            " AND (started IS NOT NULL OR id IN (SELECT run FROM reports))",
             owner,
         )
 

@@ -68,6 +68,17 @@ class Mailboxes:
     def mark_delivered(self, letters: Sequence[Letter]) -> None:
         self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
 
+    def bounce(self, box: str, host: str) -> list[str]:
+        """Tell those whose mail will now never be read. Gives their boxes."""
+        rows = self._db.query(
+            "INSERT INTO mail (kind, root, run, box, sender, recipient, key, text, sent)"
+            " SELECT 'mail', root, '', coalesce((SELECT agent FROM runs WHERE id = run), ?2), recipient, sender,"
+            " 'bounce ' || seq, '[Cancelled before it read your message: ' || substr(text, 1, 80) || ']', ?3"
+            " FROM mail WHERE box = ?1 AND delivered IS NULL AND kind = 'mail' ON CONFLICT DO NOTHING RETURNING box",
+            *(box, host, time.time()),
+        )
+        return [sender for (sender,) in rows]
+
     def forward(self, earlier: str, root: str, run_id: str) -> None:
         """What a run did not live to read goes to the one that continues its agent."""
         unread = "kind = 'question' OR (kind = 'steer' AND delivered IS NULL)"

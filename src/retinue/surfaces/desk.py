@@ -14,7 +14,7 @@ from retinue.messages import ToolSpec
 from retinue.surfaces.rendering import MAX_BYTES
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import first_bytes, one_line, well_formed
-from retinue.types import Json, Notices, State, Usage
+from retinue.types import Json, State, Usage
 
 SURFACES = ("delegate", "subagent", "roles", "hub")
 _PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
@@ -23,7 +23,11 @@ _SMALLEST_NOTICE = 4000
 
 
 class Desk:
-    def __init__(self, caller: Caller, names: Sequence[str]) -> None:
+    def __init__(self, caller: Caller, names: Sequence[str] | None = None) -> None:
+        if names is None:
+            names = SURFACES[:1]
+            with suppress(RetinueError):  # a broken configuration is reported by the first call
+                names = caller.engine.core.config.tools
         for name in names:
             if name not in SURFACES:
                 raise unknown("tool set", name, SURFACES)
@@ -73,15 +77,22 @@ class Desk:
         """What the host has not been told, once."""
         if room < _SMALLEST_NOTICE:
             return ""
-        return self.tell(await self._engine.notices(seconds, most=room // _SMALLEST_NOTICE), room)
+        return "\n\n".join((await self.news_by_run(room, seconds)).values())
 
-    def tell(self, notices: Notices, room: int = MAX_BYTES) -> str:
+    async def news_by_run(self, room: int = MAX_BYTES, seconds: float | None = 0) -> dict[str, str]:
+        notices = await self._engine.notices(seconds, most=room // _SMALLEST_NOTICE)
         asking = [self._engine.get(self._engine.core.find(task.run).root) for task in notices.asking]
         runs = {run.id: run for run in [*(batch.result() for batch in asking), *notices.settled]}
-        return "\n\n".join(
-            f"[Background work]\n{self._surface_of(run.id).describe(run, room // len(runs) - 30)}"
+        return {
+            run.id: f"[Background work]\n{self._surface_of(run.id).describe(run, room // len(runs) - 30)}"
             for run in runs.values()
-        )
+        }
+
+    def take_mail(self) -> str:
+        return "".join(surface.take_mail() for surface in self._surfaces)
+
+    def advise(self, prompt: str) -> str:
+        return "".join(surface.advise(prompt) for surface in self._surfaces)
 
     def _surface_of(self, run_id: str) -> Surface:
         return next((surface for surface in self._surfaces if run_id in surface.started), self._surfaces[0])

@@ -3,8 +3,10 @@
 from functools import cached_property
 
 from retinue import wording
+from retinue.agent.protocol import prompts
 from retinue.library.team import Main
 from retinue.messages import ToolSpec
+from retinue.profiles.intent import intended_agent, may_delegate
 from retinue.programs.team.tools import TeamTools
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Surface
@@ -25,7 +27,7 @@ class Hub(Surface):
 
     @cached_property
     def main(self) -> Main:
-        main = Main(self.engine.core, self.caller.rights, detach=self.detaches)
+        main = Main(self.engine.core, lambda: self.caller.rights, detach=self.detaches)
         main.started = self.started
         return main
 
@@ -34,7 +36,7 @@ class Hub(Surface):
 
     @property
     def hints(self) -> Hints:
-        return HubHints()
+        return HubHints(self.caller.resume_command)
 
     async def open(self) -> None:
         await self.main.restart()
@@ -50,3 +52,11 @@ class Hub(Surface):
     def reminder(self) -> str:
         count = len(self.main.letters())
         return f'[{wording.counted(count, "unread message")}; read with hub({{"op": "inbox"}})]' * bool(count)
+
+    def take_mail(self) -> str:
+        return self.engine.core.viewer().text(TeamTools(self.main).mail(self.main.letters()))
+
+    def advise(self, prompt: str) -> str:
+        if may_delegate(prompt) and (agent := intended_agent(prompt, (each.name for each in self.engine.agents()))):
+            return prompts("intent", agent=agent)
+        return ""

@@ -12,6 +12,9 @@ _MOST_NOTE_BYTES = 3000
 class Hints:
     """How to go on. These name commands; a surface that has a tool for one names that."""
 
+    def __init__(self, resume_command: str) -> None:
+        self._resume_command = resume_command
+
     def state(self, task: TaskResult) -> str:
         return task.state
 
@@ -22,7 +25,9 @@ class Hints:
         return [f"next: retinue diff|apply|discard {task.run}"] * bool(task.ref)
 
     def for_run(self, run: RunResult) -> list[str]:
-        return [f"next: to go on from where it stopped, run `retinue resume {run.id}`"] * (run.state in RESUMABLE)
+        return [f"next: to go on from where it stopped, run `{self._resume_command} {run.id}`"] * (
+            run.state in RESUMABLE
+        )
 
 
 def render(run: RunResult, hints: Hints, room: int = MAX_BYTES) -> str:

@@ -32,6 +32,10 @@ class Caller(Struct):
     gone: bool = False
     # Words an error, with whatever the host knows about its cause.
     explain: Callable[[RetinueError], str] = str
+    # How its user resumes a run.
+    resume_command: str = "retinue resume"
+    # Lends the engine its conversation, if it can.
+    lend_conversation: Callable[[], Awaitable[None]] | None = None
 
 
 class Call(Struct):
@@ -72,17 +76,25 @@ class Surface(ABC):
         """What the model should know with every result, until it has dealt with it."""
         return ""
 
+    def take_mail(self) -> str:
+        """For a host that can be woken with it."""
+        return ""
+
+    def advise(self, prompt: str) -> str:
+        """What the host's model should know about a prompt from its user."""
+        return ""
+
     async def call(self, call: Call) -> Answer:
         handler: Callable[[Call], Awaitable[Answer]] = getattr(self, call.name)
         return await handler(call)
 
     @property
     def hints(self) -> Hints:
-        return Hints()
+        return Hints(self.caller.resume_command)
 
     @property
     def detaches(self) -> bool:
-        return self.engine.core.config.detach
+        return self.engine.core.config.detach and self.engine.core.loan.models is None
 
     def roster(self) -> str:
         """The profiles, for a manual. Tool descriptions never list them, so that they stay small."""

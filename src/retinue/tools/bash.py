@@ -1,5 +1,6 @@
 """`bash`."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -17,6 +18,9 @@ async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)]
 
 
 async def run_command(bench: Bench, command: str | Sequence[str], seconds: float | None) -> ToolResult:
+    if bench.lent and isinstance(command, str):
+        variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in bench.site.env.items())
+        return await bench.lent("bash", {"command": variables + command, "cwd": bench.site.cwd, "timeout": seconds})
     output = Output(bench)
     status = await bench.shell.run(command, output.add, seconds)
     if status == 0:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from retinue.messages import ToolResult
 from retinue.processes.confinement import Policy
 from retinue.processes.shell import Shell
 from retinue.tools.tool import ToolError
+from retinue.types import Json
 
 Access = Literal["none", "read", "write"]
+# Takes the name of a coding tool, and its arguments.
+LentTools = Callable[[str, Json], Awaitable[ToolResult]]
 MASK = b"[masked]"
 # What local servers take for a key. To mask these, or any value shorter than the mask, would only garble files.
 _PLACEHOLDERS = {"lm-studio", "lmstudio", "not-needed", "placeholder", "sk-no-key-required", "localhost"}
@@ -37,6 +41,8 @@ class Site(Struct, frozen=True):
     # For the shell: what confines it, and the variables to change.
     policy: Policy | None = None
     env: dict[str, str] = {}
+    # It is the user's own tree, and nothing confines its shell.
+    is_open: bool = False
 
     def access_to(self, real_path: str) -> Access:
         while real_path not in self.access and real_path != "/":
@@ -72,7 +78,8 @@ class Secrets:
 class Bench:
     """What a coding tool is handed: the site, and the things that live as long as the task."""
 
-    def __init__(self, site: Site, secrets: Secrets) -> None:
+    def __init__(self, site: Site, secrets: Secrets, lent: LentTools | None = None) -> None:
+        self.lent = lent if site.is_open else None
         self.site = site
         self.secrets = secrets
         self.processes: dict[str, Any] = {}

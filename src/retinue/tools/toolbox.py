@@ -120,6 +120,10 @@ class Toolbox:
             return await self._forward(call)
         if runs_commands([call.name]):
             return await tool.run(call.arguments, self._bench)
+        if not tool.spec.read_only and self._bench.lent:
+            path = str(self._bench.resolve(str(call.arguments.get("path", "")), "write"))
+            result = await self._bench.lent(call.name, call.arguments | {"path": path})
+            return result if result.error else replace(result, wrote=path)
         if not tool.spec.read_only:  # a write on a thread cannot be stopped, and must not outlast its task
             return await uninterrupted(tool.run(call.arguments, self._bench))
         try:

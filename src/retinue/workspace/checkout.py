@@ -151,6 +151,13 @@ class Checkout:
         for folder, _, names in os.walk(self.path / path):
             yield from (os.path.relpath(f"{folder}/{name}", self.path) for name in names)
 
+    def modified(self) -> list[str]:
+        """The tracked files whose content is not as it was handed over."""
+        manifest = self._manifest()
+        with self._source.indexed(self._git, like=self._index) as git:
+            paths = git.fields("diff", "--name-only", "-z", "--no-ext-diff", "--ignore-submodules=all")
+        return [path for path in paths if not self._was_built(path, manifest)]
+
     def _index_was_changed(self) -> bool:
         theirs = disk.status_of(self.path / ".git/index")
         return theirs is not None and theirs.st_mtime_ns != self._index.stat().st_mtime_ns

@@ -116,6 +116,10 @@ class UnitPlace(IsolatedPlace):
             if (output := await self.command("validation", argv, site)) is not None:
                 setback = Setback(f"validation failed: `{shlex.join(argv)}`\n{output[-_EVIDENCE_CHARS:]}", "rejected")
                 break
+        if not setback and (changed := await self._do(checkout.modified)):
+            setback = Setback(
+                f"validation changed {', '.join(changed[:20])}, so it did not check what was committed", "rejected"
+            )
         if not setback and self._unit.review and base != tip:
             setback = await self._review(base, tip)
         await self._do(self.isolation.close, checkout)

@@ -50,6 +50,12 @@ async def _halt(flow: Run, order: Order, place: UnitPlace) -> Outcome:
         await other.wait()
     if unit.state in (State.INTERRUPTED, State.CANCELLED):
         return Outcome(unit.state, f"{unit.name} was {unit.state}")
+    if unit.state is State.SKIPPED:  # it could not be reopened
+        return Outcome(
+            State.FAILED,
+            f"{unit.name} was discarded",
+            data=msgspec.to_builtins(Verdict("failed", _integrated(flow), unit.name)),
+        )
     is_final = place.is_broken or unit.name in order.repaired
     verdict = Verdict("failed" if is_final else "blocked", _integrated(flow), unit.name)
     how = "is blocked" if not is_final else "failed" if place.is_broken else "is blocked again, after its one repair"

@@ -16,7 +16,7 @@ ModelClass = Literal["fast", "balanced", "frontier", "fav"]
 
 class Command(Struct, frozen=True, forbid_unknown_fields=True):
     command: Text
-    args: list[str | int | float] = []
+    args: list[str | int] = []
 
     @property
     def argv(self) -> list[str]:

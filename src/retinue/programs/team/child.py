@@ -21,7 +21,7 @@ from retinue.programs.team.tools import TeamTools
 from retinue.store.mail import Letter
 from retinue.store.runs import Record
 from retinue.tools.team import YieldCall
-from retinue.types import State, Task
+from retinue.types import Task
 
 _MOST_INTRODUCED = 32
 
@@ -61,10 +61,10 @@ class Child(Member):
         return [self._store.runs.get(child.id) for child in children]
 
     def _check_may_wake(self, idle: Record) -> None:
-        waking.check_may_wake(self.run.root, idle)
+        waking.check_may_wake(self.run, idle)
 
     def _wake(self, idle: Record) -> None:
-        waking.wake_within(self.run.root, idle)
+        waking.wake_under(waking.parent_of(self.engine, idle) or self.run.root, idle)
 
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         return self._session.slot.waiting(reason)
@@ -75,7 +75,7 @@ class Child(Member):
     def _wake_for_late_mail(self) -> None:
         """Mail that came during its last turn was acknowledged, so it must be read."""
         run = self.run
-        if run.state is State.SKIPPED or not run.root.takes_children or run.root.fault:
+        if not run.root.takes_children or run.root.fault:
             return
         try:
             if is_idle(record := self._store.runs.get(run.id)) and any(each.kind == "mail" for each in self.letters()):

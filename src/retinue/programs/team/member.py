@@ -115,6 +115,8 @@ class Member(ABC):
 
     def jobs(self, ids: Sequence[str] | None = None) -> list[Record]:
         """The jobs that this member started, or those of the team that are named."""
+        if not ids and self.run and not (self.run.children or self.run.job.follows):
+            return []
         if not ids:
             return self._store.runs.jobs_of(self.host, self.run.agent if self.run else None)
         runs = self._store.runs
@@ -161,5 +163,5 @@ class Member(ABC):
 
 
 def is_idle(record: Record) -> bool:
-    """An interrupted agent is not idle: started work goes on only when it is resumed."""
-    return record.state in (State.COMPLETED, State.PARTIAL, State.FAILED, State.SKIPPED)
+    """One that was interrupted or skipped is not idle: it goes on only when it is resumed."""
+    return record.state in (State.COMPLETED, State.PARTIAL, State.FAILED)

@@ -63,7 +63,7 @@ class TeamTools:
         return f"Message {self._me.send(asked.to, asked.message)}."
 
     async def _inbox(self, asked: HubCall) -> str:
-        return self._mail(self._me.letters(asked.sender), peek=bool(asked.peek)) or "No mail."
+        return self.mail(self._me.letters(asked.sender), peek=bool(asked.peek)) or "No mail."
 
     async def _wait(self, asked: HubCall) -> str:
         me = self._me
@@ -74,7 +74,7 @@ class TeamTools:
         if heard := [name for name in self._just_heard if asked.sender in (None, name)]:
             self._just_heard.clear()
             return (
-                self._mail(me.letters(asked.sender)) or f"Mail from {heard[0]} came just before this turn; it is above."
+                self.mail(me.letters(asked.sender)) or f"Mail from {heard[0]} came just before this turn; it is above."
             )
         watched = [
             job for job in me.jobs() if asked.sender in (None, job.member) and (job.unread or not job.state.settled)
@@ -86,7 +86,7 @@ class TeamTools:
         patience = None if watched else WAIT_SECONDS
         if not await self._until(lambda: me.letters(asked.sender) or ended(), asked, patience, _FOR_MAIL):
             return self._explain_timeout(asked)
-        return "\n\n".join(filter(None, [self._mail(me.letters(asked.sender)), self._results(ended())]))
+        return "\n\n".join(filter(None, [self.mail(me.letters(asked.sender)), self._results(ended())]))
 
     async def _wait_for_jobs(self, asked: HubCall, jobs: list[Record]) -> str:
         me = self._me
@@ -105,7 +105,7 @@ class TeamTools:
         in_time = await self._until(
             lambda: all_ended() or is_needed(), asked, None if own else WAIT_SECONDS, "jobs", anything=not own
         )
-        mail = self._mail(me.letters()) if is_needed() else ""
+        mail = self.mail(me.letters()) if is_needed() else ""
         return "\n\n".join(
             filter(None, ["" if in_time else self._explain_timeout(asked), mail, self._results(self._fresh(jobs))])
         )
@@ -194,7 +194,7 @@ class TeamTools:
     def _fresh(self, jobs: Sequence[Record]) -> list[Record]:
         return [job if job.state.settled else self._engine.store.runs.get(job.id) for job in jobs]
 
-    def _mail(self, letters: list[Letter], *, peek: bool = False) -> str:
+    def mail(self, letters: list[Letter], *, peek: bool = False) -> str:
         """As many as fit, and always one. The rest stay in the mailbox."""
         room, shown = _ROOM, list[Letter]()
         for letter in letters:

@@ -1,4 +1,7 @@
-"""Mail wakes an idle agent: it gets a new run, with the job that it had."""
+"""Mail wakes an idle agent: it gets a new run, with the job that it had.
+
+That run joins its parent, or else the tree of whoever woke it. So agents who answer each other for ever meet a limit.
+"""
 
 from msgspec.structs import replace
 
@@ -12,6 +15,7 @@ from retinue.errors import RetinueError
 from retinue.programs.batch import start_late
 from retinue.programs.names import Names
 from retinue.store.runs import Record
+from retinue.tools.toolbox import ceiling_of
 
 
 def draft_waking(engine: Engine, idle: Record, name: str) -> Draft:
@@ -23,7 +27,7 @@ def draft_waking(engine: Engine, idle: Record, name: str) -> Draft:
     # One that never began still has its task to do.
     has_begun = engine.store.transcripts.reply_count(idle.agent or "") > 0
     job = replace(job, prompt=prompts("woken") if has_begun else job.prompt, follows=idle.id, depends_on=())
-    job = replace(job, todo=None, late=None, borrows=False, is_offspring=True)
+    job = replace(job, todo=None, late=None, is_offspring=True)
     return Draft(
         kind="agent", name=name, title=idle.title, cwd=idle.cwd, spec=job, agent=idle.agent, member=idle.member
     )
@@ -37,12 +41,28 @@ def check_room_in(root: Run, more: int) -> None:
         )
 
 
-def check_may_wake(root: Run, idle: Record) -> None:
-    check_room_in(root, 1)
-    control.check_job_rights(idle, root.engine.job_of(idle.id), root.program.terms.rights)
+def parent_of(engine: Engine, idle: Record) -> Run | None:
+    """The agent that started it, if that is still at work here."""
+    starter = engine.store.runs.get(idle.parent or idle.root).agent
+    parent = engine.live.get(engine.store.runs.live_on(starter) or "") if starter else None
+    if parent and parent.site and parent.takes_children:
+        return parent
+    if engine.job_of(idle.id).borrows:
+        raise RetinueError(f"{idle.member} worked in its parent's copy, and that has ended; start a new job")
+    return None
 
 
-def wake_within(root: Run, idle: Record) -> None:
-    """It joins the tree of whoever woke it, so that agents who answer each other for ever meet that tree's limits."""
-    name = Names(child.name for child in root.engine.store.runs.children(root.id)).after(idle.member or idle.name)
-    start_late(admit_children(root, [draft_waking(root.engine, idle, name)]))
+def check_may_wake(sender: Run, idle: Record) -> None:
+    """To wake an agent of another tree is to use its rights."""
+    engine, job = sender.engine, sender.job
+    check_room_in((parent_of(engine, idle) or sender).root, 1)
+    rights = sender.root.program.terms.rights
+    if idle.root != sender.root.id:
+        own = job.rights.ceiling if job.rights else ceiling_of(job.launch.tools)
+        rights = replace(rights, ceiling=own if job.workspace == "shared" else "read")
+    control.check_job_rights(idle, engine.job_of(idle.id), rights)
+
+
+def wake_under(parent: Run, idle: Record) -> None:
+    name = Names(child.name for child in parent.engine.store.runs.children(parent.id)).after(idle.member or idle.name)
+    start_late(admit_children(parent, [draft_waking(parent.engine, idle, name)]))

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from retinue.documents import blamed_on, convert
+from retinue.engine.lending import PARENT
 from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.library.handles import Batch
@@ -33,15 +34,21 @@ class Delegate(Surface):
         def described(name: str) -> str:
             return words(name) + f"\n{words(f'{name}_full')}" * self._full
 
+        forks = self.caller.lend_conversation is not None
         return [
-            tool("delegate", described("delegate"), Dispatch, self._hidden),
+            tool(
+                "delegate",
+                described("delegate") + f"\n{words('fork')}" * forks,
+                Dispatch,
+                self._hidden | {"fork" * (not forks)},
+            ),
             tool("delegate_ticket", described("delegate_ticket"), TicketCall, self._hidden_for_tickets),
             tool("delegate_session", words("delegate_session"), SessionCall),
         ]
 
     @property
     def hints(self) -> Hints:
-        return TicketHints(self._full)
+        return TicketHints(self.caller.resume_command, self._full)
 
     def answer(self, result: RunResult, *, error: bool = False, **details: object) -> Answer:
         if limit := result.token_budget:
@@ -70,6 +77,8 @@ class Delegate(Surface):
         return self.answer(batch.result() if in_background else await self.finish(batch, call))
 
     async def _start(self, asked: Dispatch, in_background: bool) -> Batch:
+        if self.caller.lend_conversation and any(entry.fork for entry in asked.tasks):
+            await self.caller.lend_conversation()
         tasks = []
         for number, entry in enumerate(asked.tasks, 1):
             with blamed_on(entry.id or f"task-{number}"):
@@ -135,4 +144,5 @@ def _task(entry: Entry, batch: Dispatch) -> Task:
         attempts=entry.attempts,
         resume_from=entry.resume_from,
         session_id=entry.session_id,
+        fork_from=PARENT if entry.fork else None,
     )

@@ -45,6 +45,7 @@ class Entry(Arguments, frozen=True):
     verify: str | None = None
     attempts: Count | None = None
     schema: Json | None = None
+    fork: bool | None = None
 
 
 class Dispatch(Arguments, frozen=True):

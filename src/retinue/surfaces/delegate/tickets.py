@@ -21,7 +21,8 @@ def _call(action: str, ticket: str, **more: object) -> str:
 
 
 class TicketHints(Hints):
-    def __init__(self, full: bool) -> None:
+    def __init__(self, resume_command: str, full: bool) -> None:
+        super().__init__(resume_command)
         self._full = full
 
     def rest(self, run: RunResult, task: TaskResult, offset: int) -> str:

@@ -67,7 +67,7 @@ class Roles(Surface):
 
     @property
     def hints(self) -> Hints:
-        return RoleHints()
+        return RoleHints(self.caller.resume_command)
 
     async def delegate_task(self, call: Call) -> Answer:
         asked = convert(call.arguments, Delegations)

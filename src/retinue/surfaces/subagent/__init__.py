@@ -60,7 +60,7 @@ class Subagent(Surface):
 
     @property
     def hints(self) -> Hints:
-        return WorkflowHints()
+        return WorkflowHints(self.caller.resume_command)
 
     async def subagent(self, call: Call) -> Answer:
         asked = convert(call.arguments, Jobs)

@@ -1,0 +1,1 @@
+"""The Python half of the Pi extension. Start with `bridge.py`."""

@@ -1,0 +1,192 @@
+"""One Pi conversation. The extension passes on what happens there, and every decision is made here."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from retinue.agent.protocol import prompts
+from retinue.documents import convert
+from retinue.engine import control
+from retinue.engine.hosts import COALESCING_SECONDS
+from retinue.errors import RetinueError, unknown
+from retinue.hosts.ceiling import rights_of_host
+from retinue.hosts.pi import commands
+from retinue.hosts.pi.channel import Channel
+from retinue.hosts.pi.lending import PiModels, PiTools
+from retinue.hosts.pi.messages import from_pi
+from retinue.library.api import Retinue, open
+from retinue.models.protocol import LentModel
+from retinue.surfaces.desk import Desk
+from retinue.surfaces.surface import Call, Caller
+from retinue.texts import inert
+from retinue.tools.toolbox import ceiling_of
+from retinue.types import Json, State, Thinking
+
+_FRAME_SECONDS = 0.25
+Update = Callable[[Any], None]
+
+
+class Situation(Struct, rename="camel"):
+    """How things stand in Pi. It comes with every request that may start work."""
+
+    model: str | None = None
+    thinking: Thinking | None = None
+    tools: list[str] = []
+    # By name: the context window, and the sum of the prices.
+    models: dict[str, tuple[int | None, float]] = {}
+    prompts: list[str | None] = []
+    skills: list[str] = []
+    leaf: str | None = None
+
+
+class Bridge:
+    def __init__(self, engine: Retinue, names: Sequence[str] | None) -> None:
+        self.channel = Channel(self._handle)
+        self._engine, self._core = engine, engine.core
+        self._core.loan.models = self._models = PiModels(self.channel)
+        self._core.loan.tools = PiTools(self.channel, str(self._core.places.project.cwd))
+        self.caller = Caller(engine, rights_of_host(engine, "read"), resume_command=commands.RESUME)
+        self.caller.lend_conversation = self._lend_conversation
+        self._names = names
+        # Where the conversation was when each run was started.
+        self._leaves: dict[str, str | None] = {}
+        self._news_taken = asyncio.Event()
+
+    async def _handle(self, method: str, params: Json, update: Update) -> Any:
+        handlers: dict[str, Callable[..., Awaitable[Any]]] = {
+            "hello": self._hello,
+            "call": self._call,
+            "command": self._command,
+            "prompt": self._prompt,
+            "news": self._news,
+        }
+        if method not in handlers:
+            raise unknown("method", method, handlers)
+        return await handlers[method](update, **params)
+
+    async def _hello(self, _: Update, extension: str, session: str, interactive: bool, situation: Json) -> Json:
+        if extension != (own := version("retinue")):
+            raise RetinueError(f"the extension is version {extension}, but `retinue` is {own}; upgrade the older one")
+        self._core.host_name, self.caller.is_interactive = f"pi {session}", interactive
+        self._desk = Desk(self.caller, self._names)
+        leaf = self._learn(situation)
+        await self._desk.open()
+        self._note_leaves(leaf)
+        self._core.in_background(self._announce_news())
+        if interactive:
+            self._core.in_background(self._draw())
+        return {"tools": self._desk.tools(), "commands": commands.COMMANDS}
+
+    def _learn(self, given: Json) -> str | None:
+        situation, loan = convert(given, Situation), self._core.loan
+        self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in situation.models.items()}
+        loan.model, loan.thinking = situation.model, situation.thinking
+        loan.prompt, loan.skill_files = "\n\n".join(filter(None, situation.prompts)), list(map(Path, situation.skills))
+        self.caller.rights = rights_of_host(
+            self._engine, ceiling_of([t for t in situation.tools if t in ("edit", "write", "bash")])
+        )
+        return situation.leaf
+
+    def _note_leaves(self, leaf: str | None) -> None:
+        for run in self._core.live.values():
+            self._leaves.setdefault(run.root.id, leaf)
+
+    async def _lend_conversation(self) -> None:
+        self._core.loan.conversation = from_pi(await self.channel.ask("conversation"))
+
+    async def _call(self, update: Update, name: str, arguments: Json, id: str, situation: Json) -> Json:
+        leaf, call = self._learn(situation), Call(name, arguments, id)
+
+        async def show_progress() -> None:
+            while True:
+                await asyncio.sleep(4 * _FRAME_SECONDS)
+                update(self._desk.progress(call))
+
+        progress = asyncio.create_task(show_progress())
+        try:
+            answer = await self._desk.call(call)
+        finally:
+            progress.cancel()
+        self._note_leaves(leaf)
+        details = answer.details | {"collapsed": commands.collapsed(answer.text, answer.details)}
+        return {"text": answer.text, "isError": answer.error, "details": details}
+
+    async def _command(self, _: Update, name: str, text: str, situation: Json) -> str:
+        leaf, said = self._learn(situation), await commands.command(self._engine, name, text)
+        self._note_leaves(leaf)
+        return inert(said)
+
+    async def _prompt(self, _: Update, text: str) -> str:
+        return self._desk.advise(text)
+
+    async def _news(self, _: Update, branch: list[str], wait: bool) -> list[Json]:
+        """What to add to the conversation. Only news for the branch that it is on may start a turn."""
+        if wait:
+            await self._core.changes.until(self._nothing_to_wait_for)
+        self._news_taken.set()
+        here, texts = {*branch}, await self._desk.news_by_run()
+        groups: dict[bool, list[str]] = {False: [], True: [mail] if (mail := self._desk.take_mail()) else []}
+        for run_id, text in texts.items():
+            groups[self._leaves.get(run_id) in here].append(text)
+        return [
+            {
+                "text": "\n\n".join(group),
+                "wakes": wakes,
+                "collapsed": "\n".join(commands.collapsed(each, {}) for each in group),
+            }
+            for wakes, group in groups.items()
+            if group
+        ]
+
+    def _has_news(self) -> bool:
+        store, host = self._core.store, self._core.host.id
+        return bool(store.runs.unread(host) or store.mail.untold_questions(host) or any(self._desk.reminders()))
+
+    def _nothing_to_wait_for(self) -> bool:
+        """For a Pi that is about to exit. Its model has had its chance to answer any question that it was told of."""
+        if self._has_news():
+            return True
+        for run in self._core.live.values():
+            if run.state is State.WAITING and self._core.store.mail.open_question(run.id):
+                control.answer(self._core, self._core.store.runs.get(run.id), prompts("nobody_answers"), None)
+        return all(
+            run.paused or run.state.settled for run in self._core.live.values() if run.agent or not run.live_children
+        )
+
+    async def _announce_news(self) -> None:
+        """Pi fetches it between turns, so that a result which the model reads meanwhile is not told twice."""
+        while True:
+            self._news_taken.clear()
+            with suppress(RetinueError):
+                await self._core.changes.until(self._has_news)
+                await asyncio.sleep(COALESCING_SECONDS)
+                if not self._has_news():
+                    continue
+                self._news_taken.clear()
+                self.channel.tell("news")
+            await self._news_taken.wait()
+
+    async def _draw(self) -> None:
+        shown: list[str] = []
+        while True:
+            with suppress(RetinueError):
+                await self._core.changes.until(lambda: shown or self._core.live)
+                if (lines := list(map(inert, commands.widget(self._engine)))) != shown:
+                    self.channel.tell("widget", lines=(shown := lines))
+            await asyncio.sleep(_FRAME_SECONDS)
+
+
+async def serve(names: Sequence[str] | None) -> None:
+    async with open() as engine:
+        bridge = Bridge(engine, names)
+        listening = asyncio.create_task(bridge.channel.listen())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, listening.cancel)
+        await asyncio.wait([listening])
+        bridge.caller.gone = True
+        await bridge.channel.close()

@@ -1,0 +1,84 @@
+"""What a person sees in Pi: the slash commands, the widget, and a result when it is collapsed."""
+
+from retinue import wording
+from retinue.engine.activity import activity
+from retinue.errors import RetinueError, unknown
+from retinue.library.api import Retinue
+from retinue.surfaces.rendering import Hints, render
+from retinue.texts import one_line
+from retinue.types import Json, RunResult, State
+
+COMMANDS = {
+    "agents": "List the agents that work can be handed to",
+    "workflows": "List saved workflows and their runs",
+    "retinue": "List runs, or: show, steer, answer, cancel, resume, diff, apply, undo RUN[/TASK] [TEXT]",
+}
+RESUME = "/retinue resume"
+_VERBS = ("list", "show", "steer", "answer", "cancel", "resume", "diff", "apply", "undo")
+_MOST_ROWS = 8
+_MARKS = {State.COMPLETED: "✓", State.RUNNING: "●", State.WAITING: "◌", State.QUEUED: "·", State.PARTIAL: "~"}
+
+
+async def command(engine: Retinue, name: str, text: str) -> str:
+    if name == "agents":
+        found, notes = engine.core.roster()
+        return "\n".join([*(f"{each.name}: {one_line(each.description, 100)}" for each in found), *notes])
+    if name == "workflows":
+        runs = [engine.get(run.id).peek() for run in engine.runs(20, own=True) if run.id.startswith("wf_")]
+        return "\n".join([f"Saved: {', '.join(sorted(engine.workflows()))}", *map(_listed, runs)])
+    verb, reference, message, *_ = [*(text.split(None, 2) or ["list"]), "", ""]
+    if verb not in _VERBS:
+        raise unknown("command", verb, _VERBS)
+    if verb == "list":
+        return "\n".join(map(_listed, engine.runs(20, own=True))) or "Nothing has been delegated in this conversation."
+    if not reference:
+        raise RetinueError(f"name a run, as in /retinue {verb} RUN; /retinue lists them")
+    run = engine.get(reference)
+    match verb:
+        case "steer":
+            receipt = await run.steer(message)
+            return f"{receipt.status}: {receipt.detail}"
+        case "answer":
+            return f"Answered {await run.answer(message)}."
+        case "cancel":
+            if run.has_settled():
+                await run.cancel()
+            run.stop(State.CANCELLED)  # without reading the result, which the model is still to hear
+            return f"Cancelling {run.id}."
+        case "resume":
+            await run.resume()
+            return f"{run.id} goes on."
+        case "diff":
+            return (await run.diff(exact=False)).decode() or "There is no isolated work to show."
+        case "apply":
+            return "\n".join(f"{task}: {problem or 'applied'}" for task, problem in (await run.apply()).items())
+        case "undo":
+            return f"Undid {', '.join(await run.undo())}."
+    return render(run.peek(), Hints(RESUME))
+
+
+def _listed(run: RunResult) -> str:
+    phase = f" [{run.workflow.phase}]" if run.workflow and run.workflow.phase else ""
+    return f"{run.id} {run.state}{phase}, {wording.spending(run.usage)}: {one_line(run.title, 60)}"
+
+
+def widget(engine: Retinue) -> list[str]:
+    """A row for each agent at work, those that need someone first."""
+    core = engine.core
+    runs = [run for run in core.live.values() if run.agent and not run.state.settled]
+    runs.sort(key=lambda run: (not (run.reason or "").startswith("question"), run.state is State.QUEUED))
+    lines = []
+    for run in runs[:_MOST_ROWS]:
+        doing = core.redactor.text(activity(core.store, core.store.runs.get(run.id)))
+        about = f"{one_line(run.name, 16)} {one_line(run.draft.title, 28)}"
+        lines.append(f"{_MARKS[run.state]} {about} · {wording.tokens(run.usage)} · {one_line(doing or run.state, 28)}")
+    return lines + [f"  and {len(runs) - _MOST_ROWS} more"] * (len(runs) > _MOST_ROWS)
+
+
+def collapsed(text: str, details: Json) -> str:
+    tasks = details.get("tasks", [])
+    lines = [
+        f"{_MARKS.get(task['state'], '✗')} {task['id']}: {one_line(task['title'], 70)}" for task in tasks[:_MOST_ROWS]
+    ]
+    head = text.removeprefix("[Background work]\n").split("\n", 5)[: 1 if tasks else 5]
+    return "\n".join([*(one_line(line, 160) for line in head if line), *lines, *["  ..."] * (len(tasks) > _MOST_ROWS)])

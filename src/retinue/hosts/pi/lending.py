@@ -1,0 +1,94 @@
+"""Pi's models and tools, as the engine borrows them."""
+
+import asyncio
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from retinue.errors import RetinueError
+from retinue.hosts.pi.channel import Channel
+from retinue.hosts.pi.messages import reply_of, text_of, to_pi
+from retinue.messages import Reply, ToolResult, Visible
+from retinue.models import faults
+from retinue.models.protocol import Emit, Fault, LentModel, ModelError, Request
+from retinue.types import Json
+
+
+class PiModels:
+    """Pi keeps each conversation, so a request carries only what is new in it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.known: Mapping[str, LentModel] = {}
+        self._channel = channel
+        self._sent: dict[str, Request] = {}
+
+    async def attempt(self, model: str, request: Request, emit: Emit) -> Reply:
+        before, self._sent[request.conversation] = self._sent.get(request.conversation), request
+        kept = _in_common(before.messages, request.messages) if before else 0
+        changes: Json = {"keep": kept, "messages": list(to_pi(request.messages, kept))}
+        if before is None or (before.system, before.tools) != (request.system, request.tools):
+            tools = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
+            changes["preamble"] = {"systemPrompt": request.system, "tools": tools}
+        options: Json = {"maxRetries": 0, "sessionId": request.conversation}
+        options |= {"reasoning": request.thinking} if request.thinking not in (None, "off") else {}
+        options |= {} if request.may_call or not request.tools else {"toolChoice": "none"}
+        provider, _, model_id = model.partition("/")
+        stall, now = request.stall_seconds, asyncio.get_running_loop().time
+
+        def hear(text: object) -> None:
+            if not watchdog.expired():
+                watchdog.reschedule(stall and now() + stall)
+            if text:
+                emit("text", str(text))
+
+        try:
+            async with asyncio.timeout(stall) as watchdog:
+                done = await self._channel.ask(
+                    "complete", hear, provider=provider, model=model_id, options=options, **changes
+                )
+            if done["message"]["stopReason"] in ("error", "aborted"):
+                raise _error_of(done)
+            return reply_of(done["message"], self.known.get(model, LentModel()).has_price)
+        except TimeoutError:
+            raise faults.stalled(stall) from None
+        except RetinueError as error:
+            raise ModelError(Fault.UNAVAILABLE, str(error)) from None
+        except (LookupError, TypeError, AttributeError, msgspec.ValidationError) as error:
+            raise ModelError(Fault.REJECTED, f"Pi's reply has an unknown shape: {error!r}") from None
+
+    def forget(self, conversation: str) -> None:
+        if self._sent.pop(conversation, None):
+            self._channel.tell("forget", conversation=conversation)
+
+
+def _in_common(first: Sequence[Visible], second: Sequence[Visible]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((n for n, (a, b) in pairs if a is not b and a != b), min(len(first), len(second)))
+
+
+def _error_of(done: Json) -> ModelError:
+    text, response = done["message"].get("errorMessage") or "no message", done.get("response") or {}
+    if done.get("isOverflow"):
+        return ModelError(Fault.OVERFLOW, text)
+    stated = re.search(r"\b[45]\d\d\b", text[:60])
+    status = response["status"] if response.get("status", 0) >= 400 else int(stated[0]) if stated else None
+    return faults.from_response(
+        status or (503 if done.get("isRetryable") else 400), response.get("headers", {}), text.encode()
+    )
+
+
+class PiTools:
+    """Pi's own `bash`, `edit` and `write`, which pass through the user's guards."""
+
+    def __init__(self, channel: Channel, cwd: str) -> None:
+        self._channel = channel
+        self._cwd = cwd
+
+    async def __call__(self, name: str, arguments: Json) -> ToolResult:
+        arguments = {key: value for key, value in arguments.items() if value is not None}
+        if name == "bash" and (cwd := arguments.pop("cwd")) != self._cwd:
+            arguments["command"] = f"cd {shlex.quote(cwd)} || exit\n{arguments['command']}"
+        done = await self._channel.ask("tool", name=name, arguments=arguments)
+        return ToolResult(text_of(done), error=done["isError"])

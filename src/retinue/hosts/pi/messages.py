@@ -1,0 +1,114 @@
+"""Between Retinue's transcripts and Pi's messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from retinue.agent.history import closings
+from retinue.messages import Image, Message, Reply, ToolCall, ToolResult, UserMessage, Visible
+from retinue.models.calls import DraftCall, finish_calls, spoken
+from retinue.types import Json, Usage
+
+_COUNTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+_NO_USAGE = _COUNTS | {"totalTokens": 0, "cost": _COUNTS | {"total": 0}}
+
+
+def to_pi(messages: Sequence[Visible], start: int) -> Iterator[Json]:
+    """The messages from `start` on. A result needs its call's name, which may come before that."""
+    first_needed = next((n for n in range(start - 1, -1, -1) if isinstance(messages[n], Reply)), 0)
+    names = {call.id: call.name for each in messages[first_needed:] if isinstance(each, Reply) for call in each.calls}
+    for message in messages[start:]:
+        match message:
+            case UserMessage():
+                yield {"role": "user", "content": message.text, "timestamp": 0}
+            case Reply(native=dict(native)):
+                yield native
+            case Reply():
+                blocks: list[Json] = [{"type": "text", "text": text} for text in [spoken(message)] if text]
+                blocks += (
+                    {"type": "toolCall", "id": c.id, "name": c.name, "arguments": c.arguments} for c in message.calls
+                )
+                origin = {"api": "", "provider": "", "model": "", "usage": _NO_USAGE, "timestamp": 0}
+                yield {
+                    "role": "assistant",
+                    "content": blocks,
+                    "stopReason": "toolUse" if message.calls else "stop",
+                } | origin
+            case ToolResult():
+                images = [
+                    {"type": "image", "data": each.base64, "mimeType": each.media_type} for each in message.images
+                ]
+                call = {
+                    "toolCallId": message.call_id,
+                    "toolName": names.get(message.call_id, ""),
+                    "isError": message.error,
+                }
+                yield {
+                    "role": "toolResult",
+                    "content": [{"type": "text", "text": message.text}, *images],
+                    "timestamp": 0,
+                } | call
+
+
+def reply_of(message: Json, has_price: bool) -> Reply:
+    blocks = [block for block in message["content"] if block["type"] == "toolCall"]
+    drafts = [DraftCall(block["id"], block["name"]) for block in blocks]
+    for draft, block in zip(drafts, blocks, strict=True):
+        draft.add(block["arguments"])
+    calls = tuple(
+        ToolCall(call.id, call.name, {}, block["argumentsError"]) if block.get("argumentsError") else call
+        for call, block in zip(finish_calls(drafts), blocks, strict=True)
+    )
+    counts = message["usage"]
+    cost = counts["cost"]["total"] if has_price or counts["cost"]["total"] else None
+    read, written = counts["cacheRead"], counts["cacheWrite"]
+    usage = msgspec.convert(
+        {
+            "input": counts["input"] + read + written,
+            "output": counts["output"],
+            "cache_read": read,
+            "cache_write": written,
+            "cost": cost,
+        },
+        Usage,
+    )
+    # It carries signatures, so it goes back as it came, unless that would no longer match its results.
+    is_intact = [call.id for call in calls] == [block["id"] for block in blocks] and bool(
+        calls or text_of(message).strip()
+    )
+    return Reply(
+        text_of(message),
+        calls,
+        "length" if message["stopReason"] == "length" else "end",
+        usage,
+        native=message if is_intact else None,
+    )
+
+
+def text_of(message: Json) -> str:
+    content: Any = message["content"]
+    return (
+        content if isinstance(content, str) else "".join(block["text"] for block in content if block["type"] == "text")
+    )
+
+
+def from_pi(messages: Iterable[Json]) -> list[Message]:
+    """A conversation for a child to start from. It ends before the turn that is delegating."""
+    found: list[Message] = []
+    for message in messages:
+        open_calls = closings(found)
+        if message["role"] == "toolResult":
+            if message["toolCallId"] in (result.call_id for result in open_calls):
+                images = tuple(Image(b["mimeType"], b["data"]) for b in message["content"] if b["type"] == "image")
+                found.append(
+                    ToolResult(text_of(message) or "(no output)", message["toolCallId"], message["isError"], images)
+                )
+        elif message["role"] == "user" and text_of(message).strip():
+            found += [*open_calls, UserMessage(text_of(message))]
+        elif message["role"] == "assistant" and found and message["stopReason"] not in ("error", "aborted"):
+            reply = reply_of(message, has_price=False)
+            found += [*open_calls, Reply(reply.text, reply.calls)]
+    while closings(found):
+        found.pop()
+    return found

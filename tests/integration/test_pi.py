@@ -1,0 +1,261 @@
+"""The extension, in real Pi."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from lab import alive, pids_in, sh, wait_for
+
+from retinue.testing import call
+
+ROOT = Path(__file__).parents[2]
+ECHO, SYNC, HOLD = {"echo": True}, {"async": False}, {"text": "held", "gate": "hold"}
+GUARD = """export default (pi) => pi.on("tool_call", ({ input }) =>
+    JSON.stringify(input).includes("forbidden") && !input.tasks
+        ? { block: true, reason: "The guard says no." } : undefined)"""
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
+
+
+@pytest.fixture(autouse=True)
+def unconfigured(lab, pi):
+    (lab.home / "config.toml").write_text("retry.base_seconds = 0.01\n")
+    del lab.env["LAB_KEY"]
+    pi("install", ROOT)
+
+
+class Rpc:
+    def __init__(self, lab, *args):
+        self.lab, self.seen = lab, []
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = subprocess.Popen(["pi", "--mode", "rpc", *args], cwd=lab.project, env=lab.env, **pipes)
+        lab.processes.append(self.process)
+
+    def send(self, kind, **fields):
+        print(json.dumps({"type": kind, **fields}), file=self.process.stdin, flush=True)
+
+    def until(self, *texts):
+        for line in self.process.stdout:
+            self.seen.append(line)
+            if all(text in line for text in texts):
+                return json.loads(line)
+        raise AssertionError(self.seen)
+
+    def say(self, message):
+        self.send("prompt", message=message)
+        self.until('"agent_settled"')
+
+    def command(self, text):
+        self.send("prompt", message=text)
+        return self.until('"notify"')["message"]
+
+    def python(self):
+        return next(p for p in psutil.Process(self.process.pid).children(recursive=True) if "pi" in p.cmdline()[1:])
+
+
+def delegate(lab, *steps, **fields):
+    sync = {"async": fields.pop("background", False)}
+    # A result quotes the start of the prompt, and must not hand the child's script to the parent.
+    return call("delegate", tasks=[{"prompt": "Work. " * 15 + lab.prompt(*steps), **fields}], **sync)
+
+
+def children(lab):
+    return [each for each in lab.model.requests if "You are a subagent" in json.dumps(each["messages"][0])]
+
+
+def test_the_glue_and_the_workflow_types_check(lab):
+    subprocess.run(["tsc", "-p", ROOT / "pi"], env=lab.env, check=True)
+    types = ROOT / "src/retinue/programs/workflow/workflow.d.ts"
+    subprocess.run(["tsc", "--noEmit", "--strict", "--lib", "es2022", types], cwd=lab.project, env=lab.env, check=True)
+
+
+def test_a_child_uses_the_parents_model_login_level_and_prompt_but_not_its_history(lab, pi):
+    lab.write(lab.folder / "home/.pi/agent/APPEND_SYSTEM.md", "Always answer in haiku.")
+    lab.write(lab.folder / "home/.pi/agent/AGENTS.md", "Global words."), lab.write("AGENTS.md", "Project words.")
+    busy = call("ls") | {"thinking": "Hmm.", "fail": {"status": 429, "times": 1}}
+    said = pi("-p", "--thinking", "high", "Our secret. " + lab.prompt(delegate(lab, busy, "found it"), ECHO))
+    sent = json.dumps(children(lab)[-1])
+    assert "found it" in said and len(children(lab)) == 3 and "Hmm." in sent
+    assert [text in sent for text in ("haiku", "Project words", "Global words", "Our secret")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert (children(lab)[0]["model"], children(lab)[0]["reasoning_effort"]) == ("parent", "high")
+    assert {request.headers["authorization"] for request in lab.model.server.received} == {"Bearer pis-own-key"}
+
+
+def test_print_mode_waits_for_background_work_even_if_a_question_goes_unanswered(lab, pi):
+    child = call("ask_parent", question="Port?") | {"delay": 0.5}, ECHO
+    said = pi("-p", lab.prompt(delegate(lab, *child, background=True), "Started.", "Who knows.", ECHO))
+    assert "completed" in said and "Nobody is there to answer" in said
+
+
+def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
+    skill = lab.write(lab.folder / "elsewhere/tea/SKILL.md", "---\nname: tea\ndescription: Brews.\n---\nBoil water.")
+    lab.profile("maker", "model: pilab/other\nautoloadSkills: tea")
+    steps = call("ls", path="."), delegate(lab, "forked", agent="maker", fork=True), ECHO
+    assert "forked" in pi("-p", "--tools", "ls,delegate", "--skill", skill.parent, "Our secret. " + lab.prompt(*steps))
+    [child] = children(lab)
+    assert [m["role"] for m in child["messages"][1:]] == ["user", "assistant", "tool", "user"] and child[
+        "model"
+    ] == "other"
+    assert (
+        "Boil water." in json.dumps(child)
+        and "Our secret" in json.dumps(child)
+        and '"bash"' not in json.dumps(child["tools"])
+    )
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_shared_childs_writes_and_commands_pass_the_users_guards(lab, pi, background):
+    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", GUARD), lab.commit({"sub/a": "a"})
+    steps = [sh("touch forbidden-1") | {"delay": 0.5}, call("write", path="forbidden-2", content="x")]
+    steps += [sh("touch allowed"), call("write", path="fine", content="x")]
+    said = pi("-p", lab.prompt(delegate(lab, *steps, cwd="sub", background=background), ECHO, ECHO))
+    assert json.dumps(children(lab)[-1]).count("The guard says no.") == 2 and "files: sub/allowed, sub/fine" in said
+    assert sorted(lab.files()) == ["sub/a", "sub/allowed", "sub/fine"]
+
+
+def test_the_other_surfaces_and_the_intent_hook(lab, pi):
+    steps = [
+        call("subagent", task="One", model="other"),
+        call("workflow", script="return await agent('Two')", background=True),
+        call("delegate_task", role="scout", name="Look", task="Three"),
+        call(
+            "task",
+            name="w",
+            description="Work",
+            task=lab.prompt(call("hub", op="send", to="Main", message="by mail"), call("yield", text="yielded")),
+        ),
+    ]
+    pi("-p", "--retinue-tools", "subagent,roles,hub", "Have researcher study this. " + lab.prompt(*steps))
+    sent = lab.sent()
+    assert all(
+        text in sent
+        for text in ('asked for the agent \\"researcher', "result:\\ndone", "Look (completed)", "Mail from w")
+    )
+    assert sent.count("\\n\\nyielded") == 1 and children(lab)[0]["model"] == "other"
+
+
+def test_results_share_one_wake_and_usage_counts_in_pis_totals(lab):
+    rpc = Rpc(lab)
+    rpc.say(lab.prompt(*[delegate(lab, HOLD, agent="explore", background=True) for _ in "12"], "Started.", "Noted."))
+    wait_for(lambda: lab.model.stats["at:hold"] == 2)
+    assert rpc.command("/retinue").count("running") == 2 and "explore" in rpc.command("/agents")
+    lab.model.open_gate("hold")
+    rpc.until('"agent_settled"')
+    assert (
+        lab.model.requests[-1]["messages"][-1]["content"][0]["text"].count("held") == 2
+        and lab.model.stats["requests"] == 6
+    )
+    rpc.send("get_session_stats")
+    assert rpc.until('"get_session_stats"')["data"]["tokens"]["output"] == lab.model.stats["output"]
+    assert any('"setWidget"' in line and "task-1" in line for line in rpc.seen) and "review" in rpc.command(
+        "/workflows"
+    )
+
+
+def test_a_result_that_was_read_is_not_delivered(lab):
+    rpc = Rpc(lab)
+    rpc.send(
+        "prompt",
+        message=lab.prompt(
+            delegate(lab, "found it", background=True),
+            {"gate": "think"} | call("delegate_ticket", action="poll", ticket="r_"),
+            "Done.",
+        ),
+    )
+    wait_for(lambda: lab.model.stats["at:think"] and lab.sql("SELECT 1 FROM calls WHERE state = 'completed'"))
+    lab.model.open_gate("think")
+    rpc.until('"agent_settled"')
+    assert (
+        "completed" in rpc.command("/retinue")
+        and lab.told()[-1].endswith("found it")
+        and "[Background" not in lab.sent()
+    )
+
+
+def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
+    back = """export default (pi) => pi.registerCommand("back", { async handler(_, ctx) {
+        await ctx.navigateTree(ctx.sessionManager.getBranch().find((entry) => entry.message?.role === "assistant").id);
+        ctx.ui.notify("moved") } })"""
+    lab.write(lab.folder / "home/.pi/agent/extensions/back.ts", back)
+    rpc = Rpc(lab)
+    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    lab.model.open_gate("hold")
+    rpc.until('"message_end"', "held")
+    rpc.send("get_state")
+    assert not rpc.until('"get_state"')["data"]["isStreaming"] and lab.model.stats["requests"] == 4
+
+
+def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
+    lab.commit({"a": "a"})
+    rpc = Rpc(lab)
+    rpc.say(lab.prompt(delegate(lab, sh("echo x > b"), HOLD, ECHO, workspace="isolated", background=True), "Started."))
+    wait_for(lambda: lab.model.stats["at:hold"])
+    run = rpc.command("/retinue").split()[0]
+    assert rpc.command(f"/retinue steer {run} Use tabs").startswith("steered")
+    lab.model.open_gate("hold")
+    rpc.until('"agent_settled"')
+    assert "+x" in rpc.command(f"/retinue diff {run}") and "Undid" in rpc.command(f"/retinue undo {run}")
+    rpc.say(lab.prompt(delegate(lab, sh("echo $$ > pids; sleep 300"), background=True), "Started."))
+    pids = [*wait_for(lambda: pids_in(lab.project / "pids")), rpc.python().pid]
+    rpc.process.stdin.close(), rpc.process.wait()
+    assert not any(map(alive, pids)) and lab.json("ls")[0]["state"] == "interrupted"
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_a_killed_conversation_reports_and_resumes_its_work(lab, automatic):
+    lab.write(lab.home / "config.toml", f"auto_resume = {str(automatic).lower()}")
+    rpc = Rpc(lab)
+    rpc.say(
+        lab.prompt(
+            delegate(lab, sh("echo 1 >> log"), sh("echo 2 >> log") | {"gate": "hold"}, "finished", background=True),
+            "Started.",
+        )
+    )
+    wait_for(lambda: lab.model.stats["at:hold"])
+    python = rpc.python().pid
+    rpc.process.kill(), wait_for(lambda: not alive(python)), lab.model.open_gate("hold")
+    run = lab.json("ls")[0]["id"]
+    assert "Pi's login" in lab.cli("resume", run, status=2).stderr
+    rpc = Rpc(lab, "--continue")
+    if not automatic:
+        rpc.until("interrupted", f"/retinue resume {run}"), rpc.command(f"/retinue resume {run}")
+    rpc.until('"agent_settled"')
+    assert "finished" in lab.sent() and lab.read("log") == "1\n2\n"
+
+
+def test_pi_goes_on_when_python_dies(lab):
+    rpc = Rpc(lab)
+    rpc.say("Hello"), rpc.python().kill()
+    assert "/retinue starts it again" in rpc.until('"notify"')["message"]
+    rpc.say(lab.prompt(delegate(lab, "back again"), "Done."))
+    assert lab.told()[-1].endswith("back again")
+
+
+@pytest.mark.parametrize("trouble", ["missing", "version", "only uv"])
+def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
+    kept = [
+        part for part in lab.env["PATH"].split(":") if not any(Path(part, name).exists() for name in ("retinue", "uv"))
+    ]
+    lab.env["PATH"] = ":".join([str(lab.folder / "bin"), *kept])
+    if trouble == "version":
+        lab.write(lab.folder / "bin/retinue", f'#!/bin/sh\nsed -u s/0.1.0/9.9/ | {ROOT}/.venv/bin/retinue "$@"').chmod(
+            0o755
+        )
+    if trouble == "only uv":
+        (lab.folder / "bin").mkdir(), (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")
+        lab.env |= {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_"))}
+        lab.env["UV_PYTHON"] = str(ROOT / ".venv/bin/python")
+    done = subprocess.run(
+        ["pi", "-p", "Hello"], cwd=lab.project, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.stdout == "done\n" and ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
+    assert (
+        trouble == "only uv" or {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
+    )
