@@ -3,6 +3,7 @@
 import sys
 
 import fleet
+import in_pi
 import programs
 import serving
 import supervision
@@ -14,7 +15,7 @@ BENCHMARKS = {
         *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes),
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
-        serving.mcp,
+        *(serving.mcp, in_pi.pi),
         *(programs.workflow, programs.flow, programs.team),
     )
 }

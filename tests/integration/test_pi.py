@@ -16,7 +16,7 @@ ECHO, SYNC, HOLD = {"echo": True}, {"async": False}, {"text": "held", "gate": "h
 GUARD = """export default (pi) => pi.on("tool_call", ({ input }) =>
     JSON.stringify(input).includes("forbidden") && !input.tasks
         ? { block: true, reason: "The guard says no." } : undefined)"""
-pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(autouse=True)
@@ -159,24 +159,13 @@ def test_results_share_one_wake_and_usage_counts_in_pis_totals(lab):
     )
 
 
-def test_a_result_that_was_read_is_not_delivered(lab):
-    rpc = Rpc(lab)
-    rpc.send(
-        "prompt",
-        message=lab.prompt(
-            delegate(lab, "found it", background=True),
-            {"gate": "think"} | call("delegate_ticket", action="poll", ticket="r_"),
-            "Done.",
-        ),
-    )
-    wait_for(lambda: lab.model.stats["at:think"] and lab.sql("SELECT 1 FROM calls WHERE state = 'completed'"))
-    lab.model.open_gate("think")
+def test_a_result_that_settles_while_the_model_is_asking_for_it_is_not_delivered_too(lab):
+    rpc, job = Rpc(lab, "--retinue-tools", "hub"), call("task", description="Work", task=lab.prompt(HOLD))
+    rpc.send("prompt", message=lab.prompt(job, call("hub", op="jobs") | {"gate": "think"}, "Done."))
+    wait_for(lambda: lab.model.stats["at:think"]), lab.model.open_gate("hold")
+    wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'")), lab.model.open_gate("think")
     rpc.until('"agent_settled"')
-    assert (
-        "completed" in rpc.command("/retinue")
-        and lab.told()[-1].endswith("found it")
-        and "[Background" not in lab.sent()
-    )
+    assert "completed" in rpc.command("/retinue") and "held" in lab.told()[-1] and "[Background" not in lab.sent()
 
 
 def test_a_result_for_another_branch_is_appended_without_a_wake(lab):

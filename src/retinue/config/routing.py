@@ -1,6 +1,6 @@
 """From the names that people use for models to the model that will run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -57,9 +57,9 @@ def _route(name: str, config: Config, through: tuple[str, ...]) -> Route:
     )
 
 
-def with_providers(model_id: str, config: Config) -> list[str]:
+def with_providers(model_id: str, config: Config, lent: Iterable[str]) -> list[str]:
     """The full names of the known models that have exactly this id."""
-    known = [config.model or "", *config.fallback_models]
+    known = [config.model or "", *config.fallback_models, *lent]
     known += (f"{name}/{each}" for name, provider in config.providers.items() for each in provider.models)
     return [name for name in known if name.partition("/")[2] == model_id]
 

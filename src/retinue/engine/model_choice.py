@@ -20,6 +20,7 @@ class ModelChoice:
     def __init__(self, engine: "Engine", terms: Terms, notes: list[str]) -> None:
         self._config = engine.config
         self._check = engine.models.endpoint
+        self._lent = engine.loan.models.known if engine.loan.models else {}
         self._terms = terms
         self._notes = notes
 
@@ -50,7 +51,7 @@ class ModelChoice:
         return routing.choose(wanted, self._config, self._check)
 
     def _if_known(self, model: str) -> str | None:
-        for name in model, *routing.with_providers(model, self._config):
+        for name in model, *routing.with_providers(model, self._config, self._lent):
             with suppress(RetinueError):
                 self._route([name])
                 return name

@@ -111,7 +111,7 @@ class Surface(ABC):
         return render(result, self.hints, room)
 
     def answer(self, result: RunResult, *, error: bool = False, **details: Any) -> Answer:
-        tasks = [{"id": task.id, "state": task.state, "title": task.title} for task in result.tasks[:100]]
+        tasks = {task.id: task.state for task in result.tasks[:100]}
         return Answer(
             self.describe(result), error, {"run": result.id, "state": result.state, "tasks": tasks, **details}
         )

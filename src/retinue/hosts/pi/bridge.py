@@ -114,7 +114,9 @@ class Bridge:
         finally:
             progress.cancel()
         self._note_leaves(leaf)
-        details = answer.details | {"collapsed": commands.collapsed(answer.text, answer.details)}
+        details = answer.details | {
+            "collapsed": commands.collapsed(self._engine, answer.text, answer.details.get("run"))
+        }
         return {"text": answer.text, "isError": answer.error, "details": details}
 
     async def _command(self, _: Update, name: str, text: str, situation: Json) -> str:
@@ -131,14 +133,17 @@ class Bridge:
             await self._core.changes.until(self._nothing_to_wait_for)
         self._news_taken.set()
         here, texts = {*branch}, await self._desk.news_by_run()
-        groups: dict[bool, list[str]] = {False: [], True: [mail] if (mail := self._desk.take_mail()) else []}
+        groups: dict[bool, dict[str | None, str]] = {
+            False: {},
+            True: {None: mail} if (mail := self._desk.take_mail()) else {},
+        }
         for run_id, text in texts.items():
-            groups[self._leaves.get(run_id) in here].append(text)
+            groups[self._leaves.get(run_id) in here][run_id] = text
         return [
             {
-                "text": "\n\n".join(group),
+                "text": "\n\n".join(group.values()),
                 "wakes": wakes,
-                "collapsed": "\n".join(commands.collapsed(each, {}) for each in group),
+                "collapsed": "\n".join(commands.collapsed(self._engine, text, run) for run, text in group.items()),
             }
             for wakes, group in groups.items()
             if group

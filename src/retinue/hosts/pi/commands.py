@@ -6,7 +6,7 @@ from retinue.errors import RetinueError, unknown
 from retinue.library.api import Retinue
 from retinue.surfaces.rendering import Hints, render
 from retinue.texts import one_line
-from retinue.types import Json, RunResult, State
+from retinue.types import RunResult, State
 
 COMMANDS = {
     "agents": "List the agents that work can be handed to",
@@ -75,10 +75,11 @@ def widget(engine: Retinue) -> list[str]:
     return lines + [f"  and {len(runs) - _MOST_ROWS} more"] * (len(runs) > _MOST_ROWS)
 
 
-def collapsed(text: str, details: Json) -> str:
-    tasks = details.get("tasks", [])
+def collapsed(engine: Retinue, text: str, run_id: str | None) -> str:
+    if run_id is None:
+        return "\n".join(one_line(line, 160) for line in text.split("\n", 5)[:5])
+    run = engine.get(run_id).peek()
     lines = [
-        f"{_MARKS.get(task['state'], '✗')} {task['id']}: {one_line(task['title'], 70)}" for task in tasks[:_MOST_ROWS]
+        f"{_MARKS.get(task.state, '✗')} {task.id}: {one_line(task.question or task.title, 70)}" for task in run.tasks
     ]
-    head = text.removeprefix("[Background work]\n").split("\n", 5)[: 1 if tasks else 5]
-    return "\n".join([*(one_line(line, 160) for line in head if line), *lines, *["  ..."] * (len(tasks) > _MOST_ROWS)])
+    return "\n".join([wording.closing_line(run), *lines[:_MOST_ROWS], *["  ..."] * (len(lines) > _MOST_ROWS)])
