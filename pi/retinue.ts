@@ -1,7 +1,9 @@
 // Retinue in Pi. Tools, texts and decisions all come from the Python process; this only carries them.
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import {
+  type BoundaryState,
   type BuildSystemPromptOptions,
   convertToLlm,
   type ExtensionAPI,
@@ -66,9 +68,10 @@ export default function retinue(pi: ExtensionAPI) {
     },
     conversation: () => convertToLlm(context().sessionManager.buildSessionProjection().messages),
     widget: ({ lines }) => ctx?.ui.setWidget("retinue", lines.length ? lines : undefined),
-    news() {
-      hasNews = true;
-      if (ctx?.isIdle()) return deliver();
+    async news() {
+      // A turn's end usually takes it first. Compaction and other busy spells have no such end.
+      for (hasNews = true; hasNews && ctx && !ctx.isIdle(); ) await sleep(200, undefined, { ref: false });
+      if (ctx) await deliver();
     },
   });
 
@@ -144,8 +147,19 @@ export default function retinue(pi: ExtensionAPI) {
 
   const asMessage = ({ text, collapsed }: News) => ({ customType: "retinue", content: text, display: true, details: { collapsed } });
 
-  async function deliver(): Promise<void> {
-    for (const news of await takeNews()) if (ctx) pi.sendMessage(asMessage(news), { triggerTurn: news.wakes, deliverAs: "steer" });
+  async function deliver(mayWake = true): Promise<void> {
+    for (const news of await takeNews()) {
+      if (ctx) pi.sendMessage(asMessage(news), { triggerTurn: mayWake && news.wakes, deliverAs: "steer" });
+    }
+  }
+
+  // Entries are saved at once, while a steer waits in a queue that Escape and quitting lose.
+  async function append(boundary: BoundaryState, wait: boolean) {
+    const added: News[] = [];
+    for (let news; !added.some((each) => each.wakes) && (news = await takeNews(wait)).length; ) added.push(...news);
+    if (!added.length) return;
+    const messages = added.map((news) => ({ type: "custom_message" as const, ...asMessage(news) }));
+    return { entries: [...boundary.entries, ...messages], continue: boundary.continue || added.some((news) => news.wakes) };
   }
 
   pi.registerFlag("retinue-tools", { description: "Retinue's tool sets: delegate, subagent, roles, hub", type: "string" });
@@ -167,16 +181,10 @@ export default function retinue(pi: ExtensionAPI) {
     const advice = await connection?.then((channel) => channel.ask<string>("prompt", { text: event.prompt })).catch(complain);
     return advice ? { message: { customType: "retinue", content: advice, display: true } } : undefined;
   });
-  pi.on("turn_end", deliver);
-  pi.on("agent_settled", deliver);
-  pi.on("agent_before_settle", async ({ entries }, { hasUI }) => {
-    // Without a UI, Pi exits when it settles.
-    const added: News[] = [];
-    for (let news; !added.some((each) => each.wakes) && (news = await takeNews(!hasUI)).length; ) added.push(...news);
-    if (!added.length) return;
-    const messages = added.map((news) => ({ type: "custom_message" as const, ...asMessage(news) }));
-    return { entries: [...entries, ...messages], continue: added.some((news) => news.wakes) };
-  });
+  pi.on("turn_end", (event) => (event.outcome === "completed" ? append(event, false) : undefined));
+  pi.on("agent_settled", ({ aborted }) => deliver(!aborted));
+  // Without a UI, Pi exits when it settles.
+  pi.on("agent_before_settle", (event, { hasUI }) => append(event, !hasUI));
 }
 
 function show(text: string, details: any, expanded: boolean, theme: Theme, padding: number): Text {

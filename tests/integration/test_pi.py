@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -248,3 +249,43 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
     assert (
         trouble == "only uv" or {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
     )
+
+
+def test_a_result_that_settles_before_escape_is_saved_without_a_wake(lab):
+    rpc = Rpc(lab)
+    rpc.send("prompt", message=lab.prompt(delegate(lab, HOLD, background=True), {"text": "x", "gate": "parent"}))
+    wait_for(lambda: lab.model.stats["at:parent"])
+    lab.model.open_gate("hold")
+    wait_for(lambda: lab.json("ls")[0]["state"] == "completed")
+    asked = len(lab.model.requests)
+    rpc.send("abort")
+    rpc.until('"custom"', "held")
+    rpc.process.stdin.close()
+    rpc.process.wait()
+    assert len(lab.model.requests) == asked
+    Rpc(lab, "-c").say(lab.prompt("ok"))
+    assert sum("held" in json.dumps(message) for message in lab.model.requests[-1]["messages"]) == 1
+
+
+def test_a_result_that_settles_during_compaction_wakes_the_parent_afterwards(lab):
+    settings = lab.folder / "home/.pi/agent/settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"compaction": {"keepRecentTokens": 20}}))
+    rpc = Rpc(lab)
+    for prompt in "hello " * 200, lab.prompt(delegate(lab, HOLD, background=True), "Started."), "more " * 100:
+        rpc.say(prompt)
+    lab.model.on("Started.", {"text": "summary", "gate": "summary"})
+    rpc.send("compact")
+    wait_for(lambda: lab.model.stats["at:summary"])
+    lab.model.open_gate("hold")
+    wait_for(lambda: lab.json("ls")[0]["state"] == "completed")
+    time.sleep(1)
+    lab.model.open_gate("summary")
+    assert rpc.until('"custom"', "held")
+
+
+def test_a_guard_sees_a_childs_path_as_it_would_the_parents(lab, pi):
+    guard = 'export default (pi) => pi.on("tool_call", ({ input }) => ({ block: input.path?.startsWith("secrets/") }))'
+    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", guard)
+    writes = [call("write", path=path, content="x") for path in ("secrets/a", "@b")]
+    pi("-p", lab.prompt(delegate(lab, *writes, "ok"), "done"))
+    assert not (lab.project / "secrets").exists() and lab.read("@b") == "x"

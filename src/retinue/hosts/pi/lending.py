@@ -4,6 +4,7 @@ import asyncio
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -13,6 +14,7 @@ from retinue.hosts.pi.messages import reply_of, text_of, to_pi
 from retinue.messages import Reply, ToolResult, Visible
 from retinue.models import faults
 from retinue.models.protocol import Emit, Fault, LentModel, ModelError, Request
+from retinue.tools.tool import ToolError
 from retinue.types import Json
 
 
@@ -83,11 +85,18 @@ class PiTools:
     """Pi's own `bash`, `edit` and `write`, which pass through the user's guards."""
 
     def __init__(self, channel: Channel, cwd: str) -> None:
+        self.active: Sequence[str] = ()
         self._channel = channel
         self._cwd = cwd
 
     async def __call__(self, name: str, arguments: Json) -> ToolResult:
+        if name not in self.active:
+            raise ToolError(f"Refused: the user has turned {name} off in Pi. Use another of your tools.")
         arguments = {key: value for key, value in arguments.items() if value is not None}
+        # As the parent would write it, so that a guard's rule gives the same verdict.
+        if name != "bash" and (path := Path(arguments["path"])).is_relative_to(self._cwd):
+            relative = str(path.relative_to(self._cwd))
+            arguments["path"] = f"./{relative}" if relative[0] in "~@" else relative  # Pi would expand those
         if name == "bash" and (cwd := arguments.pop("cwd")) != self._cwd:
             arguments["command"] = f"cd {shlex.quote(cwd)} || exit\n{arguments['command']}"
         done = await self._channel.ask("tool", name=name, arguments=arguments)
