@@ -2,6 +2,7 @@
 
 import sys
 
+import extending
 import fleet
 import in_pi
 import programs
@@ -17,6 +18,7 @@ BENCHMARKS = {
         *(supervision.control, supervision.throttled, supervision.large_store),
         *(serving.mcp, in_pi.pi),
         *(programs.workflow, programs.flow, programs.team),
+        *(extending.profiles, extending.mcp_children),
     )
 }
 

@@ -13,9 +13,25 @@ if TYPE_CHECKING:
     from retinue.library.handles import Batch, TaskHandle
     from retinue.library.roles import ChildError
     from retinue.programs.flow.units import Command, Unit
-    from retinue.types import Event, Limits, Notices, Receipt, RunResult, State, Tail, Task, TaskResult, Todo, Usage
+    from retinue.types import (
+        Ask,
+        Event,
+        Limits,
+        Notices,
+        Receipt,
+        Refuse,
+        RunResult,
+        State,
+        Tail,
+        Task,
+        TaskResult,
+        Todo,
+        ToolUse,
+        Usage,
+    )
 
 __all__ = [
+    "Ask",
     "Batch",
     "ChildError",
     "Command",
@@ -23,6 +39,7 @@ __all__ = [
     "Limits",
     "Notices",
     "Receipt",
+    "Refuse",
     "Retinue",
     "RetinueError",
     "RunFailed",
@@ -34,6 +51,7 @@ __all__ = [
     "TaskHandle",
     "TaskResult",
     "Todo",
+    "ToolUse",
     "Unit",
     "Usage",
     "WorkspaceError",

@@ -1,7 +1,7 @@
 """The values that cross every layer: a task going in, events on the way, a result coming out."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -179,6 +179,30 @@ class Activity(Struct, frozen=True):
     id: str
     name: str
     path: str | None = None
+
+
+class ToolUse(Struct, frozen=True):
+    """A call that is about to run, as a hook sees it."""
+
+    tool: str
+    arguments: Json
+    run: str
+    task: str
+    agent: str
+    cwd: str
+
+
+class Refuse(Struct, frozen=True):
+    reason: str
+
+
+class Ask(Struct, frozen=True):
+    """The call runs only if the user answers yes."""
+
+    question: str
+
+
+Hook = Callable[[ToolUse], "Refuse | Ask | Awaitable[Refuse | Ask | None] | None"]
 
 
 class Event(Struct, frozen=True):

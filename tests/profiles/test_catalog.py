@@ -14,9 +14,9 @@ def listed(lab):
 
 
 def test_the_built_ins(lab):
-    agents = listed(lab)
-    assert set(agents) == {"task", "explore", "scout", "researcher", "reviewer", "implementer"}
-    assert {name for name, agent in agents.items() if "bash" in agent["tools"]} == {"task", "implementer"}
+    agents, external = listed(lab), {"claude-code", "codex", "gemini-cli", "pi"}
+    assert set(agents) == {"task", "explore", "scout", "researcher", "reviewer", "implementer", *external}
+    assert {name for name, agent in agents.items() if "bash" in agent["tools"]} == {"task", "implementer", *external}
     assert {"name", "description", "tools", "model", "source"} <= set(agents["task"])
 
 
@@ -51,10 +51,10 @@ async def test_a_hopeless_file_is_named_and_affects_no_other(lab):
         lab.write(lab.home / "agents/my-task.md", "---\nname: task\ntools: [read\n---\n"),
         lab.write(lab.home / "agents/junk.md", b"\xff\xfe"),
     )
-    lab.profile("fine", "tools: read, WebFetch")
+    lab.profile("fine", "tools: read, WebSearch")
     async with lab.open() as engine:
         notes = (await engine.run([Task("Go", agent="fine")] * 3)).notes
-        assert [sum(word in note for note in notes) for word in ("task.md", "junk.md", "WebFetch")] == [1, 1, 1]
+        assert [sum(word in note for note in notes) for word in ("task.md", "junk.md", "WebSearch")] == [1, 1, 1]
         with pytest.raises(RetinueError, match=r"task\.md"):
             await engine.run(Task("Go"))
 

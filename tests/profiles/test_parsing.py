@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from retinue import Limits, RetinueError
-from retinue.profiles.profile import parse_profile
+from retinue.profiles.parsing import parse_profile
 from retinue.tools.toolbox import DEFAULT_TOOLS
 
 
@@ -47,8 +47,8 @@ def test_defaults_and_none():
 
 
 def test_unknown_tools_grant_nothing():
-    profile = parse("tools: WebFetch, Bash(git status:*), read")
-    assert (profile.tools, profile.unknown_tools) == (("read",), ("WebFetch", "Bash(git status:*)"))
+    profile = parse("tools: WebSearch, Bash(git status:*), read")
+    assert (profile.tools, profile.unknown_tools) == (("read",), ("WebSearch", "Bash(git status:*)"))
 
 
 def test_the_keys_of_every_spec():

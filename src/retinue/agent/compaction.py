@@ -35,7 +35,7 @@ async def summarize(
     note_chars = min(int(room * _NOTES), _MOST_NOTE_TOKENS) * CHARS_PER_TOKEN
     system, usage, text = prompts("summarizer", words=note_chars // 8), Usage(), ""
     for shrinking in range(_SHRINKINGS):
-        material = UserMessage(_retold(past, window * CHARS_PER_TOKEN // 2 >> shrinking))
+        material = UserMessage(retell(past, window * CHARS_PER_TOKEN // 2 >> shrinking))
         try:
             reply = await model.complete(Request(system, [material], stall_seconds=stall_seconds), _notes_only(emit))
         except ModelError as error:
@@ -46,7 +46,7 @@ async def summarize(
             break
     # With no notes from the model, a list of what happened still lets the task go on.
     retold = [message for message in past if message is not history.task]
-    notes = clip(text, note_chars) or _retold(retold, note_chars)
+    notes = clip(text, note_chars) or retell(retold, note_chars)
     return Summary(f"{notes}\n\n{prompts('goal', objective=goal)}" if goal else notes, kept, usage)
 
 
@@ -66,7 +66,7 @@ def _start_of_kept(messages: Sequence[Visible], tokens: int) -> int:
     return start
 
 
-def _retold(messages: Sequence[Visible], chars: int) -> str:
+def retell(messages: Sequence[Visible], chars: int) -> str:
     """The messages as plain text of about `chars`. The longest are cut first."""
     entries = list(_entries(messages))
     share = fair_share(map(len, entries), chars)

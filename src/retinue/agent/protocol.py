@@ -13,6 +13,20 @@ from retinue.types import AtLimit, EventKind, Limits, Outcome, Thinking
 prompts = Texts("agent/prompts.md")
 
 
+# In place of a provider, in the model's name.
+EXTERNAL = "acp"
+
+
+class External(Struct, frozen=True):
+    """Another coding agent, which speaks the Agent Client Protocol."""
+
+    argv: tuple[str, ...]
+    model: str | None
+    # What it needs for itself: folders to write, and variables that other commands do not get.
+    folders: tuple[str, ...]
+    variables: tuple[str, ...]
+
+
 class Launch(Struct, frozen=True, kw_only=True):
     """Plain data, so that it can be stored or sent to another machine."""
 
@@ -30,6 +44,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     at_limit: AtLimit = "wrap_up"
     # It should end by calling `yield`, and its answer is marked if it does not.
     yields: bool = False
+    external: External | None = None
 
 
 class Directive(Struct, frozen=True):

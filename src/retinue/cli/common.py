@@ -1,6 +1,7 @@
 """What the commands share: an engine on an event loop, and a handle on a run."""
 
 import functools
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
         async def main() -> int | None:
             engine: Retinue
             async with open(host=COMMAND_LINE, max_concurrent=options.pop("max_concurrent", None)) as engine:
+                engine.core.has_person = sys.stderr.isatty()
                 return await command(engine, **options)
 
         raise SystemExit(run_async(main))

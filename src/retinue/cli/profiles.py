@@ -15,11 +15,18 @@ if TYPE_CHECKING:
     from retinue.library.api import Retinue
 
 
-@click.command()
+@click.command(short_help="List the profiles that tasks can name.")
+@click.argument("name", required=False)
 @json_option
 @with_engine
-async def agents(engine: Retinue, as_json: bool) -> None:
-    """List the profiles that tasks can name."""
+async def agents(engine: Retinue, name: str | None, as_json: bool) -> None:
+    """List the profiles that tasks can name, or show what the one called NAME resolves to."""
+    if name is not None:
+        facts = engine.describe(name)
+        shown = (
+            (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in facts.items() if value
+        )
+        return say_json(facts) if as_json else say(views.table([(f"{key}:", value) for key, value in shown]))
     found, notes = engine.core.roster()
     for note in notes:
         tell(f"note: {note}")

@@ -14,6 +14,7 @@ from retinue.models.client import Retry
 from retinue.models.prices import Price
 from retinue.models.protocol import Provider
 from retinue.models.providers import BUILT_IN, base_urls
+from retinue.tools.servers import McpServer
 from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
 
 DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
@@ -33,6 +34,7 @@ _PROJECT_MAY_SET |= {
     "concurrency",
     "retry",
     "mcp_servers",
+    "hooks",
     "verify",
     "verify_seconds",
     "repairs",
@@ -67,6 +69,12 @@ class Concurrency(Section, frozen=True):
 class Retention(Section, frozen=True):
     runs: Count = 256
     days: Amount = 7.0
+
+
+class CommandHook(Section, frozen=True):
+    command: str
+    tools: tuple[str, ...] = ("*",)
+    timeout_seconds: Amount = 30.0
 
 
 class Team(Section, frozen=True):
@@ -106,9 +114,11 @@ class Config(Section, frozen=True):
     # What a host does with its runs when it goes, and when it comes back.
     detach: bool = False
     auto_resume: bool = False
+    mcp_servers: dict[str, McpServer] = {}
+    hooks: dict[str, CommandHook] = {}
+    private_hosts: tuple[str, ...] = ()
     # Reserved: accepted, and not yet read.
     temporal: Json = {}
-    mcp_servers: dict[str, Json] = {}
 
 
 def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:
@@ -151,6 +161,8 @@ def project_settings(text: str) -> Json:
         raise RetinueError(f"a project cannot set {', '.join(barred)}; move that to your own config.toml")
     if not convert(settings, Config).sandbox:  # a project can turn it on, but not off
         settings.pop("sandbox", None)
+    # It can add hooks, but not replace the user's.
+    settings["hooks"] = {f"{name} (project)": hook for name, hook in settings.get("hooks", {}).items()}
     return settings
 
 

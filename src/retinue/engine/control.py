@@ -129,5 +129,7 @@ def check_rights(engine: "Engine", record: Record, rights: Rights) -> None:
 
 def check_job_rights(record: Record, job: Job, rights: Rights) -> None:
     rights.folder_of(Path(job.root))
-    if not all(map(rights.allows, [*job.launch.tools, *(CEILINGS[job.rights.ceiling] if job.rights else ())])):
+    if not all(map(rights.allows, [*job.launch.tools, *(CEILINGS[job.rights.ceiling] if job.rights else ())])) or (
+        job.writes and rights.ceiling == "read"
+    ):
         raise RetinueError(f"{record.id} has tools above the {rights.ceiling} ceiling, so you can only read or stop it")

@@ -7,13 +7,13 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from retinue.agent.local import LocalExecutor
-from retinue.agent.protocol import Executor
+from retinue.agent.protocol import Executor, Launch
 from retinue.config.places import Places
 from retinue.config.settings import Config, Pin, load_config
 from retinue.config.trust import Trust
@@ -37,7 +37,10 @@ from retinue.store.runs import Record
 from retinue.store.store import Store
 from retinue.texts import one_line, well_formed
 from retinue.tools.site import Secrets
-from retinue.types import Json, State
+from retinue.types import Hook, Json, State
+
+if TYPE_CHECKING:
+    from retinue.engine.connections import Connections
 
 T = TypeVar("T")
 _PRUNING_INTERVAL_SECONDS = 60
@@ -57,6 +60,9 @@ class Engine:
         self.closed = False
         self.host_name = host
         self.loan = Loan()
+        self.hooks: Sequence[Hook] = ()
+        # Whether someone is watching who could answer a hook's question.
+        self.has_person = False
         self._paused: set[str] = set()
         self._pruning: asyncio.Task[None] | None = None
         self._next_pruning = 0.0
@@ -115,9 +121,23 @@ class Engine:
         """Bounds `verify` and `setup`. If they took slots, finished work would wait behind the whole queue."""
         return asyncio.Semaphore(self.config.max_concurrent)
 
+    def executor_for(self, launch: Launch) -> Executor:
+        if launch.external is None:
+            return LocalExecutor(self.models, self.secrets, self.loan.tools)
+        from retinue.agent.external import ExternalExecutor
+
+        return ExternalExecutor(self.secrets, self.env)
+
+    def check_usable(self, launch: Launch) -> None:
+        """For a job that was prepared earlier, perhaps elsewhere."""
+        for model in () if launch.external else launch.models:
+            self.models.endpoint(model)
+
     @cached_property
-    def executor(self) -> Executor:
-        return LocalExecutor(self.models, self.secrets, self.loan.tools)
+    def connections(self) -> "Connections":
+        from retinue.engine.connections import Connections
+
+        return Connections(self)
 
     @cached_property
     def owner(self) -> owners.Owner:

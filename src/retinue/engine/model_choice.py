@@ -43,6 +43,10 @@ class ModelChoice:
         else:
             route = self._route([*wanted, *(() if terms.switches_models else config.fallback_models)])
             level = (route.thinking if model_class else None) or profile.thinking or route.thinking
+            if wanted[1:] and wanted[-1] == "default" and route.model not in wanted and wanted[0] not in config.aliases:
+                self._notes.append(
+                    f'"{profile.name}" asks for {wanted[0]}, which is not set up, so {route.model} is used'
+                )
         self._notes += filter(None, [route.note])
         fallbacks = (self._route([name]).model for name in config.fallback_models if terms.switches_models)
         return tuple(dict.fromkeys([route.model, *fallbacks])), pin.thinking or thinking or level or config.thinking

@@ -1,7 +1,9 @@
 """From a task to a job: profile, model, tools and prompt are resolved, and mistakes found, before any request."""
 
 import os
+import shutil
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from retinue.agent.protocol import Launch, prompts
+from retinue.agent.protocol import EXTERNAL, External, Launch, prompts
 from retinue.config.places import Project
 from retinue.config.settings import DEFAULT_LIMITS, Pin
 from retinue.documents import convert
@@ -30,7 +32,6 @@ from retinue.tools import structured
 from retinue.tools.asking import asking_tool
 from retinue.tools.team import team_tool
 from retinue.tools.tool import from_function
-from retinue.tools.toolbox import can_write
 from retinue.types import Furnishing, Json, Limits, Task, Thinking, Where
 
 if TYPE_CHECKING:
@@ -88,8 +89,8 @@ class Preparation:
         profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
         project = self._once(self._project, task.cwd)
         depth = parent.depth + 1 if parent else 1
-        tools = grant(task, profile, terms, config.team, depth, lambda f: self._once(from_function, f, key=id(f)))
-        self._notes += filter(None, [tools.note])
+        tools = grant(task, profile, terms, config, depth, lambda f: self._once(from_function, f, key=id(f)))
+        self._notes += tools.notes
         schema = (
             None if task.schema is None else self._once(structured.checked_schema, task.schema, key=repr(task.schema))
         )
@@ -110,7 +111,9 @@ class Preparation:
         job = Job(
             prompt=well_formed(task.prompt),
             launch=(launch := self._launch(task, profile, tools, system, schema)),
-            needs_host=any(self._engine.models.endpoint(model).lent for model in launch.models),
+            needs_host=not launch.external and any(self._engine.models.endpoint(m).lent for m in launch.models),
+            needs_hooks=bool(self._engine.hooks),
+            mcp=tools.mcp,
             profile=profile.name,
             cwd=str(project.cwd),
             root=str(project.root),
@@ -122,7 +125,7 @@ class Preparation:
             follows=earlier.id if earlier else None,
             workspace=workspace,
             furnishing=config.workspace if workspace == "isolated" and at_home else Furnishing(),
-            sandbox=config.sandbox,
+            sandbox=config.sandbox or profile.sandbox or bool(parent and parent.sandbox),
             keep=terms.keep or from_head,
             verify=verify,
             verify_seconds=config.verify_seconds,
@@ -154,12 +157,18 @@ class Preparation:
     def _launch(self, task: Task, profile: Profile, tools: Grant, system: str, schema: Json | None) -> Launch:
         terms, config = self._terms, self._config
         granted = [*(tool.spec for tool in tools.functions.values()), *map(team_tool, tools.team)]
-        granted += [asking_tool().spec] if terms.questions else []
+        granted += [asking_tool().spec] if terms.questions and not profile.command else []
         granted += [] if schema is None else [structured.output_tool(schema).spec]
-        models, thinking = self._once(self._models.choose, task.model, task.model_class, task.thinking, profile)
+        external = self._external(task, profile) if profile.command else None
+        if external:
+            models, thinking = (f"{EXTERNAL}/{profile.name}",), None
+        else:
+            models, thinking = self._once(self._models.choose, task.model, task.model_class, task.thinking, profile)
         limits = task.limits.over(profile.limits).over(config.limits).over(terms.limits).over(DEFAULT_LIMITS)
         return Launch(
-            system=system if schema is None else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
+            system=system
+            if schema is None or external
+            else f"{system}\n\n{prompts('deliver_with', tool=structured.NAME)}",
             models=models,
             thinking=thinking,
             tools=tools.coding,
@@ -168,6 +177,28 @@ class Preparation:
             limits=limits.within(config.team.soft_budget) if terms.team else limits,
             at_limit=terms.at_limit,
             yields="yield" in tools.team,
+            external=external,
+        )
+
+    def _external(self, task: Task, profile: Profile) -> External:
+        program = profile.command[0]
+        if find_spec("acp") is None:
+            raise RetinueError(
+                f'"{profile.name}" is an external agent; install Retinue with its extra, as `retinue[acp]`'
+            )
+        if not shutil.which(program, path=self._engine.env.get("PATH")):
+            raise RetinueError(
+                f'"{profile.name}" needs the program {program}, which is not on PATH. {profile.description}'
+            )
+        model = next((name for name in (task.model, *profile.models) if name and not name.startswith(EXTERNAL)), None)
+        folders = tuple(str(self._engine.places.configured(path)) for path in profile.state_dirs)
+        return External(profile.command, model, folders, profile.pass_env)
+
+    def is_agent(self, name: str) -> bool:
+        return (
+            "/" not in name
+            and name not in self._config.aliases
+            and any(each.name == name for each in self._catalog.all())
         )
 
     def _once(self, work: Callable[..., Any], *arguments: Any, key: object = None) -> Any:
@@ -210,7 +241,12 @@ class Preparation:
                 model=task.model or earlier.launch.models[0],
                 thinking=task.thinking or (None if task.model else earlier.launch.thinking),
                 system_prompt=task.system_prompt or earlier.system_prompt,
-                tools=[*filter(self._terms.rights.allows, earlier.launch.tools)] if task.tools is None else task.tools,
+                tools=[
+                    *filter(self._terms.rights.allows, earlier.launch.tools),
+                    *(earlier.mcp.wanted if earlier.mcp else ()),
+                ]
+                if task.tools is None
+                else task.tools,
             )
         return task, record, history
 
@@ -245,7 +281,7 @@ class Preparation:
             raise RetinueError(
                 "verify is a shell command, and this task has no shell; drop it, or use an agent with bash"
             )
-        writes = can_write(tools.coding) or tools.ceiling not in (None, "read")
+        writes = tools.writes
         where = task.workspace or profile.workspace or ("isolated" if self._terms.keep else "shared")
         if where == "isolated" and (lack := self._once(self._lack_of_git, project)):
             if task.workspace or self._terms.keep:

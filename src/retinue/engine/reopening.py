@@ -128,8 +128,9 @@ def _usable_job(engine: "Engine", record: Record, functions: Mapping[str, Tool])
         )
     if not os.path.isdir(job.cwd):
         raise RetinueError(f"{record.name} works in {job.cwd}, which is gone; put it back, or discard the run")
-    for model in job.launch.models:
-        engine.models.endpoint(model)
+    if job.needs_hooks and not engine.hooks:
+        raise RetinueError(f"{record.name} runs under Python hooks, so only a program that has them can resume it")
+    engine.check_usable(job.launch)
     return job
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,6 +48,8 @@ class Run:
         # Set if the store refused to record how the run ended.
         self.fault: RetinueError | None = None
         self._shared: dict[str, Any] = {}
+        # Closed when its agent stops, or its program ends.
+        self.while_at_work = AsyncExitStack()
         # Closed as it settles.
         self.cleanup = ExitStack()
         self._listeners: dict[EventKind, list[Listener]] = parent._listeners if parent else {}
@@ -223,6 +225,8 @@ class Run:
         outcome = await self._outcome_of(body)
         try:
             await self.end_children()
+            if self.parent is None:
+                await uninterrupted(self.while_at_work.aclose())
         finally:
             self._settle(outcome)
 

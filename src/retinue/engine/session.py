@@ -1,6 +1,8 @@
 """The engine's side of an agent at work: the link that records what it does."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,15 @@ from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Workplace
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
+from retinue.store.mail import APPROVAL
 from retinue.store.runs import encoded
 from retinue.texts import one_line
 from retinue.tools import structured
 from retinue.tools.asking import asking_tool
 from retinue.tools.site import Site
+from retinue.tools.tool import Tool
 from retinue.tools.toolbox import runs_commands
-from retinue.types import Activity, EventKind, Outcome, State
+from retinue.types import Activity, EventKind, Outcome, Refuse, State, ToolUse
 
 
 class Session:
@@ -41,6 +45,9 @@ class Session:
         self.inbox = Inbox(run)
         # Runs the team's tools, if it has any.
         self.team: Callable[[ToolCall], Awaitable[ToolResult]] | None = None
+        self.executor = run.engine.executor_for(self.job.launch)
+        self._mcp_tools: dict[str, Tool] = {}
+        self._one_question = asyncio.Lock()
         self._calls: dict[str, Activity] = {}
 
     @property
@@ -73,7 +80,14 @@ class Session:
         if opening or self.run.report.renewed:
             self.tell(opening, renewed=False)
             transcript += [opening] if opening else []
-        return await self._engine.executor(self.job.launch, site, transcript, self)
+        self._store.mail.answer(self.run.id, "Its call was interrupted.")  # a hook's question does not outlast that
+        launch = self.job.launch
+        if self.job.mcp:
+            self._mcp_tools = await self._engine.connections.tools_for(self.run, site)
+            launch = replace(launch, granted=(*launch.granted, *(tool.spec for tool in self._mcp_tools.values())))
+        if self.job.writes and (launch.external or self.job.mcp):
+            await self._place.before_shell()
+        return await self.executor(launch, site, transcript, self)
 
     def tell(self, message: UserMessage | None, **changes: Any) -> None:
         """Give the agent something to do, and change its report in the same transaction."""
@@ -131,11 +145,33 @@ class Session:
         return Directive(self.inbox.deliver(), goal=goal.objective if goal and goal.state == "active" else None)
 
     async def permit(self, call: ToolCall) -> str | None:
+        if (self._engine.hooks or self._engine.config.hooks) and (refusal := await self._objection(call)):
+            return f"Refused: {refusal}"
         path = call.arguments.get("path")
         self._calls[call.id] = activity = Activity(call.id, call.name, path if isinstance(path, str) else None)
         self.run.emit("tool", call.summary, activity)
         if call.name in self.job.launch.tools and runs_commands([call.name]):
             await self._place.before_shell()
+        return None
+
+    async def _objection(self, call: ToolCall) -> str | None:
+        from retinue.engine.hooks import objections
+
+        run = self.run
+        use = ToolUse(
+            call.name, call.arguments, run.id, run.name, self.job.profile, run.site.cwd if run.site else self.job.cwd
+        )
+        async with aclosing(objections(self._engine, use)) as verdicts:
+            async for verdict in verdicts:
+                if isinstance(verdict, Refuse):
+                    return verdict.reason
+                if not (self._engine.has_person or run.root.program.terms.questions):
+                    return f"it needs the user's approval, and nobody is there to give it ({verdict.question})"
+                async with self._one_question:
+                    question = prompts("approval", question=verdict.question, call=call.summary)
+                    answer = (await self._ask(f"{call.id}:{APPROVAL}:{verdict.question}", question)).text
+                if answer.strip(" .!\n").lower() not in ("yes", "y", "ok", "allow"):
+                    return f"the user did not approve it: {answer}"
         return None
 
     async def linger(self, outcome: Outcome) -> tuple[UserMessage, ...]:
@@ -156,6 +192,8 @@ class Session:
             return await self.run.draft.functions[call.name].run(call.arguments)
         if call.name == structured.NAME and self.job.schema is not None:
             return await structured.output_tool(self.job.schema, self.run.draft.output_type).run(call.arguments)
+        if tool := self._mcp_tools.get(call.name):
+            return await tool.run(call.arguments)
         if self.team and call.name in self.job.team:
             return await self.team(call)
         return await self._ask(call.id, (await asking_tool().run(call.arguments)).text)

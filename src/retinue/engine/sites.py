@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from retinue.engine.run import Run
+from retinue.errors import WorkspaceError
 from retinue.processes import confinement
 from retinue.processes.confinement import Policy
 from retinue.tools.site import Access, Site
@@ -24,12 +25,30 @@ def open_site(run: Run) -> Site:
     provider = engine.config.providers.get(job.launch.models[0].partition("/")[0])
     window = (provider and provider.context_window) or _OUTPUT_BYTES
     output_bytes = max(min(_OUTPUT_BYTES, window), 2000)
-    return Site(job.root, job.cwd, str(run.folder), access, output_bytes, job.launch.limits.stall_seconds, env=job.env)
+    return Site(
+        job.root,
+        job.cwd,
+        str(run.folder),
+        access,
+        output_bytes,
+        job.launch.limits.stall_seconds,
+        env=job.env,
+        private_hosts=engine.config.private_hosts,
+    )
 
 
 def sandboxed_site(run: Run, git_folders: Sequence[Path]) -> Site:
     writable = [run.job.root, *map(str, git_folders), *_writable(run, [Path(run.job.root)])]
     return replace(open_site(run), policy=_policy(run, Policy(tuple(writable))))
+
+
+def read_only_site(run: Run) -> Site:
+    """For an external agent that may only read. It need not ask before it writes, so it must be unable to."""
+    if confinement.method() is None:
+        raise WorkspaceError(
+            "an external agent cannot be kept read-only here, without Landlock, bubblewrap or Seatbelt"
+        )
+    return replace(open_site(run), policy=Policy(tuple(_writable(run, [Path(run.job.root), *_allowed(run)]))))
 
 
 def copy_site(
@@ -65,6 +84,8 @@ def _allowed(run: Run) -> list[Path]:
 def _writable(run: Run, protected: list[Path]) -> list[str]:
     protected = [*protected, run.engine.places.home, run.engine.places.state]
     commons = confinement.commons(run.engine.env, protected)
+    own = [Path(folder) for folder in run.job.launch.external.folders] if run.job.launch.external else []
+    commons += confinement.apart_from(protected, own)
     return [str(run.folder), *commons, *confinement.apart_from(protected, _allowed(run))]
 
 

@@ -41,6 +41,14 @@ class Budget(Struct, frozen=True, omit_defaults=True):
         return self.stops_running(usage)
 
 
+class McpGrant(Struct, frozen=True):
+    servers: tuple[str, ...]
+    wanted: tuple[str, ...]
+    barred: tuple[str, ...]
+    # Whether it may get tools that are not declared read-only.
+    writes: bool
+
+
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     """The spec of a run whose body is an agent."""
 
@@ -69,6 +77,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     from_head: bool = False
     # Its model is called with its host's login.
     needs_host: bool = False
+    needs_hooks: bool = False
+    mcp: McpGrant | None = None
     # The task, as plain data, if it is to be prepared again once it has a slot.
     late: Json | None = None
     # The team's tools that it has, and the rights of the agents that it may start.
@@ -91,12 +101,15 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     @property
     def has_shell(self) -> bool:
         below = self.rights is not None and self.rights.ceiling == "exec"
+        below = below or self.launch.external is not None or self.mcp is not None
         return runs_commands(self.launch.tools) or below or bool(self.verify or self.furnishing.setup)
 
     @property
     def writes(self) -> bool:
         """Whether it can change the user's files, at once or by landing."""
-        below = self.rights is not None and self.rights.ceiling != "read"
+        below = (self.rights is not None and self.rights.ceiling != "read") or (
+            self.mcp is not None and self.mcp.writes
+        )
         return self.workspace != "scratch" and (can_write(self.launch.tools) or below or bool(self.verify))
 
     @property

@@ -46,6 +46,8 @@ class Workplace:
 
     async def enter(self) -> Site:
         """Make the place ready for the agent."""
+        if self.job.launch.external and not self.job.writes:
+            return sites.read_only_site(self.run)
         if not self.job.sandbox:
             return replace(sites.open_site(self.run), is_open=True)
         from retinue.workspace.scratch import git_folders

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import msgspec
 from msgspec.structs import replace
 
 from retinue.config.places import Places
@@ -16,6 +17,7 @@ from retinue.documents import checked, read_text
 from retinue.engine import retention
 from retinue.engine.engine import Engine
 from retinue.engine.hosts import take_notices
+from retinue.engine.preparation import Preparation
 from retinue.engine.results import run_result, task_result
 from retinue.engine.specs import Budget
 from retinue.engine.terms import TEAM, Rights, Terms
@@ -26,7 +28,7 @@ from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
-from retinue.types import Cleanup, Notices, RunResult, Task, TaskResult, Totals, Where
+from retinue.types import Cleanup, Hook, Notices, RunResult, Task, TaskResult, Totals, Where
 
 if TYPE_CHECKING:
     from retinue.library.roles import Roles
@@ -36,15 +38,21 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def open(
-    cwd: str | os.PathLike[str] = ".", *, env: Mapping[str, str] | None = None, host: str = "python", **settings: Any
+    cwd: str | os.PathLike[str] = ".",
+    *,
+    env: Mapping[str, str] | None = None,
+    host: str = "python",
+    hooks: Sequence[Hook] = (),
+    **settings: Any,
 ) -> AsyncIterator["Retinue"]:
     """An engine for the project at `cwd`. What still runs when the block ends is interrupted.
 
-    `env` stands in for `os.environ`. `host` names whoever gets the notices of its runs. `settings` are keys of
-    `config.toml`, and beat the file.
+    `env` stands in for `os.environ`. `host` names whoever gets the notices of its runs. `hooks` see each
+    tool call before it runs. `settings` are keys of `config.toml`, and beat the file.
     """
     env = dict(os.environ if env is None else env)
     engine = Engine(Places.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
+    engine.hooks = tuple(hooks)
     try:
         yield Retinue(engine)
     finally:
@@ -196,8 +204,9 @@ class Retinue:
         root = core.store.runs.get(core.find(run.id).root)
         asked = core.program_of(root.id).max_concurrent
         cwd = root.cwd if os.path.isdir(root.cwd) else core.places.project.cwd
-        settings = core.overrides | {"max_concurrent": max_concurrent or asked}
+        settings: dict[str, Any] = core.overrides | {"max_concurrent": max_concurrent or asked}
         async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
+            engine.core.has_person = core.has_person
             yield engine
 
     def get(self, run_id: str) -> Batch:
@@ -243,6 +252,24 @@ class Retinue:
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""
         return self.core.roster()[0]
+
+    def describe(self, agent: str) -> dict[str, Any]:
+        """What a profile resolves to here, and what of it is ignored."""
+        profile = self.core.catalog().get(agent)
+        facts: dict[str, Any] = {"name": profile.name, "description": profile.description, "source": profile.source}
+        facts |= {
+            "tools": [*profile.tools, *profile.team, *profile.mcp],
+            "ceiling": profile.ceiling,
+            "sandbox": profile.sandbox,
+        }
+        facts |= {"command": " ".join(profile.command), "ignored": [*profile.ignored, *profile.unknown_tools]}
+        try:
+            job = (preparation := Preparation(self.core, Terms())).draft(Task("-", agent=agent), agent).job
+        except RetinueError as error:
+            return facts | {"model": next(iter(profile.models), None), "notes": [f"it cannot run yet: {error}"]}
+        limits = [f"{name} = {value:g}" for name, value in msgspec.to_builtins(job.launch.limits).items()]
+        facts |= {"model": job.launch.models[0], "thinking": job.launch.thinking, "limits": limits}
+        return facts | {"workspace": job.workspace, "verify": job.verify, "notes": list(preparation.notes)}
 
     def trust(self, *, revoke: bool = False) -> list[Path]:
         """Approve the project's own config, profiles and skills as they are now. Returns their files.

@@ -39,6 +39,8 @@ def _owning(engine: Engine, detach: bool) -> Iterator[Owner]:
     if not detach:
         yield engine.owner
         return
+    if engine.hooks:
+        raise RetinueError("work under Python hooks cannot be detached; run it in this process, or use a command hook")
     owner = Owner(engine.store.path.parent)
     try:
         yield owner

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 import aiohttp
 import msgspec
 
+from retinue.errors import RetinueError
 from retinue.messages import Reply
 from retinue.models import faults
 from retinue.models.events import Events
 from retinue.models.protocol import Assembler, Emit, Fault, ModelError
+from retinue.proxies import proxy_for
 
 MAX_STREAM_BYTES = 256 * 2**20
 # Moving a timer for every delta is costly, so the watchdog is given this much slack and moved when it is used up.
@@ -49,6 +51,8 @@ class Http:
             raise ModelError(Fault.TRANSIENT, f"connection failed: {error.status} {error.message}") from None
         except aiohttp.ClientError as error:
             raise ModelError(Fault.TRANSIENT, f"connection failed: {error or type(error).__name__}") from None
+        except RetinueError as error:
+            raise ModelError(Fault.REJECTED, str(error)) from None
         except TimeoutError:
             raise faults.stalled(stall) from None
         except (msgspec.DecodeError, UnicodeError, AttributeError, LookupError, TypeError) as error:
@@ -76,23 +80,6 @@ class Http:
         if url not in self._proxies:
             self._proxies[url] = proxy_for(url, self._env)
         return self._proxies[url]
-
-
-def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
-    """Resolved once for each URL: aiohttp's own `trust_env` does it on a thread for every request."""
-    from urllib.parse import urlsplit
-    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-    def setting(name: str) -> str:
-        return env.get(name) or env.get(name.upper(), "")
-
-    parts = urlsplit(url)
-    proxy = setting(f"{parts.scheme}_proxy") or setting("all_proxy")
-    if not proxy or proxy_bypass_environment(parts.netloc, {"no": setting("no_proxy")}):
-        return None
-    if proxy.lower().startswith("socks"):
-        raise ModelError(Fault.REJECTED, f"SOCKS proxies are not supported; set {parts.scheme}_proxy, or no_proxy")
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _start_of(response: aiohttp.ClientResponse) -> bytes:

@@ -38,13 +38,13 @@ class Keeper:
                 os.read(woken, 4096)
                 self._reap()
                 continue
-            header, fds, _, _ = socket.recv_fds(self._channel, 4, 1)
+            header, fds, _, _ = socket.recv_fds(self._channel, 4, 2)
             if not header:
                 return
             argv, cwd, env, rules = marshal.loads(self._channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
             if rules:
                 _landlock(*rules)
-            self._start(argv, cwd, env, fds[0])
+            self._start(argv, cwd, env, *fds)
 
     def end_everything(self) -> None:
         self._command = None
@@ -56,11 +56,14 @@ class Keeper:
         while self._signal_all(signal.SIGKILL) and time.monotonic() < deadline + 5:
             time.sleep(0.002)
 
-    def _start(self, argv: list[str], cwd: str, env: dict[str, str], output: int) -> None:
-        os.set_inheritable(output, False)
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_DUP2, output, 1),
+    def _start(self, argv: list[str], cwd: str, env: dict[str, str], output: int, talk: int | None = None) -> None:
+        """`talk` is a socket for stdin and stdout. Without it, stdin is empty and stdout goes with stderr."""
+        given = [output] if talk is None else [output, talk]
+        for descriptor in given:
+            os.set_inheritable(descriptor, False)
+        streams: list[tuple[object, ...]] = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0) if talk is None else (os.POSIX_SPAWN_DUP2, talk, 0),
+            (os.POSIX_SPAWN_DUP2, given[-1], 1),
             (os.POSIX_SPAWN_DUP2, output, 2),
         ]
         try:
@@ -73,7 +76,8 @@ class Keeper:
             self._groups.add(self._command)
             self._channel.sendall(b"started %d\n" % self._command)
         finally:
-            os.close(output)
+            for descriptor in given:
+                os.close(descriptor)
 
     def _reap(self) -> bool:
         """Collect the dead. Returns whether any child lives."""

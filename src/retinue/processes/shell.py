@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -36,10 +36,13 @@ class Shell:
         self._keeper: _Keeper | None = None
         self._pipes: list[Pipe] = []
 
-    async def run(self, command: str | Sequence[str], sink: Sink, seconds: float | None) -> int | None:
+    async def run(
+        self, command: str | Sequence[str], sink: Sink, seconds: float | None, talk: socket.socket | None = None
+    ) -> int | None:
         """The command's exit status, or None if it ran out of time. What it left running lives until `close`.
 
-        Text goes to a shell, and a list is a program with its arguments.
+        Text goes to a shell, and a list is a program with its arguments. With `talk`, that is its stdin and stdout,
+        and `sink` gets only its stderr.
         """
         # A keeper is confined once, before its first command.
         rules = None if self._keeper else confinement.landlock_rules(self._policy)
@@ -48,8 +51,9 @@ class Shell:
         pipe = Pipe(sink)
         self._pipes = [pipe, *(earlier for earlier in self._pipes if not earlier.done.is_set())]
         try:
-            with pipe.inlet:
-                await self._keeper.start(marshal.dumps((argv, self._cwd, self._env, rules)), pipe.inlet.fileno())
+            with pipe.inlet, talk or nullcontext():
+                streams = [pipe.inlet.fileno(), *([talk.fileno()] if talk else [])]
+                await self._keeper.start(marshal.dumps((argv, self._cwd, self._env, rules)), streams)
             status = await self._keeper.finish(seconds)
             with suppress(TimeoutError):
                 await asyncio.wait_for(pipe.done.wait(), _DRAIN_SECONDS)
@@ -100,8 +104,8 @@ class _Keeper:
         # Those that may still have members, in case the keeper is killed.
         self._groups: list[int] = []
 
-    async def start(self, order: bytes, output: int) -> None:
-        socket.send_fds(self._channel, [len(order).to_bytes(4)], [output])
+    async def start(self, order: bytes, streams: list[int]) -> None:
+        socket.send_fds(self._channel, [len(order).to_bytes(4)], streams)
         await asyncio.get_running_loop().sock_sendall(self._channel, order)
 
     async def finish(self, seconds: float | None) -> int | None:

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from retinue.documents import read_text
 from retinue.errors import RetinueError, unknown
 from retinue.profiles.frontmatter import split
-from retinue.profiles.profile import Profile, parse_profile
+from retinue.profiles.parsing import parse_profile
+from retinue.profiles.profile import Profile
 
 BUILT_IN = Path(__file__).with_name("builtin")
 DEFAULT_PROFILE = "task"
@@ -102,7 +103,7 @@ class Catalog:
                 self._loaded[path] = profile = None if text is None else parse_profile(text, path)
             except RetinueError as error:
                 self._loaded[path] = error
-                if claim := re.search(r"""(?im)^name: *["']?([^\s"']+)""", text or ""):
+                if claim := re.search(r"""(?im)^name *[:=] *["']?([^\s"']+)""", text or ""):
                     self._claimed[path] = claim[1]
                 self.notes.append(f"skipped {path}: {error}")
             else:
@@ -121,16 +122,16 @@ def _read_skill(path: Path, source: Source) -> Skill:
 
 
 def profile_files(folder: Path) -> list[Path]:
-    return [path for path in _markdown(folder) if path.stem.lower() not in ("readme", "skill")]
+    return [path for path in _files(folder, ".md", ".toml") if path.stem.lower() not in ("readme", "skill")]
 
 
 def skill_files(folder: Path) -> list[Path]:
     if folder.is_file():  # a host names its skills one by one
         return [folder]
-    return [path for path in _markdown(folder) if path.stem.lower() == "skill"]
+    return [path for path in _files(folder, ".md") if path.stem.lower() == "skill"]
 
 
-def _markdown(top: Path) -> Iterator[Path]:
+def _files(top: Path, *suffixes: str) -> Iterator[Path]:
     """Links are followed, as people keep these with their dotfiles, but not round in circles or over the whole disk."""
     seen = set()
     for folder, subfolders, names in islice(os.walk(top, followlinks=True), _MOST_FOLDERS):
@@ -139,5 +140,5 @@ def _markdown(top: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "node_modules")
-        paths = (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(".md"))
+        paths = (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(suffixes))
         yield from filter(Path.is_file, paths)

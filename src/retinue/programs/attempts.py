@@ -25,13 +25,20 @@ def draft_attempts(preparation: Preparation, task: Task, name: str) -> Draft:
     if not 1 <= count <= MAX_ATTEMPTS:
         raise RetinueError(f"attempts must be from 1 to {MAX_ATTEMPTS}, not {count}")
     models = [task.model] * count if isinstance(task.attempts, int) else list(task.attempts)
+    # An entry may name an agent, so that other vendors' agents can race.
+    tasks = [
+        replace(task, agent=each)
+        if each and each != task.model and preparation.is_agent(each)
+        else replace(task, model=each)
+        for each in models
+    ]
     if count == 1:
-        return preparation.draft(replace(task, model=models[0]), name)
+        return preparation.draft(tasks[0], name)
     if task.workspace not in (None, "isolated") or task.resume_from or task.session_id or task.todo:
         raise RetinueError(
             "each attempt needs a new agent and its own checkout; use the isolated workspace, or one attempt"
         )
-    tasks = (replace(task, model=model, workspace="isolated") for model in models)
+    tasks = [replace(each, workspace="isolated") for each in tasks]
     drafts = tuple(preparation.draft(each, f"attempt-{number}") for number, each in enumerate(tasks, 1))
     first = drafts[0]
     return Draft(

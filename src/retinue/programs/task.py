@@ -136,6 +136,7 @@ async def _vacate(place: Workplace) -> None:
     if place.job.rights:  # its jobs may be at work in the same files
         place.run.site = None
         await place.run.end_children()
+    await place.run.while_at_work.aclose()
     await place.exit()
 
 

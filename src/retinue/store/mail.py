@@ -10,6 +10,9 @@ from msgspec import Struct
 from retinue.store.database import Database
 from retinue.store.runs import Record
 
+# In the key of a question that a hook puts to the user.
+APPROVAL = "approval"
+
 
 class Letter(Struct, frozen=True, array_like=True):
     seq: int
@@ -99,6 +102,12 @@ class Mailboxes:
         """Whether a live task has an open question: this run, or any in its tree if it is a root."""
         sql = "SELECT 1 FROM mail JOIN runs ON id = run WHERE (mail.root = ?1 OR run = ?1) AND mail.kind = 'question'"
         return bool(self._db.query(f"{sql} AND answer IS NULL AND finished IS NULL LIMIT 1", run_id))
+
+    def awaits_approval(self, root: str, question_id: str | None) -> bool:
+        asked = self._select(
+            "root = ? AND kind = 'question' AND answer IS NULL AND instr(key, ?)", root, f":{APPROVAL}:"
+        )
+        return any(question_id in (None, each.id) for each in asked)
 
     def answer(self, run_id: str, text: str) -> None:
         sql = "UPDATE mail SET answer = ? WHERE run = ? AND kind = 'question' AND answer IS NULL"

@@ -1,6 +1,7 @@
 """What every surface is made of."""
 
 import asyncio
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar
@@ -99,6 +100,7 @@ class Surface(ABC):
     def roster(self) -> str:
         """The profiles, for a manual. Tool descriptions never list them, so that they stay small."""
         found, notes = self.engine.core.roster()
+        found = [each for each in found if not each.command or shutil.which(each.command[0])]
         share = max(fair_share((len(each.description) for each in found), MAX_BYTES // 3), 10)
         kinds = {
             each.name: "edits" if can_write([*filter(self.caller.rights.allows, each.tools)]) else "reads"

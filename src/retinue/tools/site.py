@@ -43,6 +43,8 @@ class Site(Struct, frozen=True):
     env: dict[str, str] = {}
     # It is the user's own tree, and nothing confines its shell.
     is_open: bool = False
+    # Private hosts and networks that may be fetched from.
+    private_hosts: tuple[str, ...] = ()
 
     def access_to(self, real_path: str) -> Access:
         while real_path not in self.access and real_path != "/":
@@ -108,8 +110,8 @@ class Bench:
     def shell(self) -> Shell:
         return self.new_shell()
 
-    def new_shell(self) -> Shell:
-        env = self.secrets.clean_env | self.site.env | {"PWD": self.site.cwd}
+    def new_shell(self, more: Mapping[str, str] = {}) -> Shell:
+        env = self.secrets.clean_env | self.site.env | dict(more) | {"PWD": self.site.cwd}
         if self.site.policy:  # the usual temporary folder may hold the source tree, and then it cannot be written
             env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.own_folder("tmp")))
         shell = Shell(self.site.cwd, env, self.site.policy, str(self.own_folder(".")))

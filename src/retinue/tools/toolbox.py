@@ -16,12 +16,11 @@ from retinue.tools.tool import Tool, ToolError, from_function, manual
 from retinue.types import Ceiling
 
 # The module of each tool, in the order in which they are offered.
-_MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git"}
+_MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git", "web_fetch": "web"}
 READERS = tuple(_MODULES)
-_MODULES |= {"edit": "edit", "write": "files", "bash": "bash"}
-DEFAULT_TOOLS = tuple(_MODULES)
-_MODULES |= {"process": "process"}
+_MODULES |= {"edit": "edit", "write": "files", "bash": "bash", "process": "process"}
 CODING_TOOLS = tuple(_MODULES)
+DEFAULT_TOOLS = tuple(name for name in CODING_TOOLS if name not in ("web_fetch", "process"))
 CEILINGS = {"read": READERS, "write": (*READERS, "edit", "write"), "exec": CODING_TOOLS}
 # Other hosts' names, in lower case and without underscores.
 _ALIASES = {
@@ -41,6 +40,8 @@ _ALIASES = {
     "searchfilecontent": "grep",
     "list": "ls",
     "listdirectory": "ls",
+    "webfetch": "web_fetch",
+    "fetchcontent": "web_fetch",
 }
 # Room for the line that a tool adds to output that it has already cut to size.
 _NOTE_BYTES = 500

@@ -50,7 +50,7 @@ class Bridge:
         self.channel = Channel(self._handle)
         self._engine, self._core = engine, engine.core
         self._core.loan.models = self._models = PiModels(self.channel)
-        self._core.loan.tools = PiTools(self.channel, str(self._core.places.project.cwd))
+        self._core.loan.tools = self._tools = PiTools(self.channel, str(self._core.places.project.cwd))
         self.caller = Caller(engine, rights_of_host(engine, "read"), resume_command=commands.RESUME)
         self.caller.lend_conversation = self._lend_conversation
         self._names = names
@@ -74,6 +74,7 @@ class Bridge:
         if extension != (own := version("retinue")):
             raise RetinueError(f"the extension is version {extension}, but `retinue` is {own}; upgrade the older one")
         self._core.host_name, self.caller.is_interactive = f"pi {session}", interactive
+        self._core.has_person = interactive
         self._desk = Desk(self.caller, self._names)
         leaf = self._learn(situation)
         await self._desk.open()
@@ -86,6 +87,7 @@ class Bridge:
     def _learn(self, given: Json) -> str | None:
         situation, loan = convert(given, Situation), self._core.loan
         self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in situation.models.items()}
+        self._tools.active = situation.tools
         loan.model, loan.thinking = situation.model, situation.thinking
         loan.prompt, loan.skill_files = "\n\n".join(filter(None, situation.prompts)), list(map(Path, situation.skills))
         self.caller.rights = rights_of_host(

@@ -116,6 +116,15 @@ class Tickets:
     async def _answer(self, run: Batch) -> str:
         if self._asked.answer is None:
             raise RetinueError("answer needs `answer`, with the text for the task")
+        core = self._engine.core
+        if core.store.mail.awaits_approval(core.find(run.id).root, self._asked.question_id):
+            raise RetinueError(
+                words(
+                    "users_to_answer",
+                    command=self._surface.caller.resume_command.replace("resume", "answer"),
+                    run=run.id,
+                )
+            )
         return f"Answered {await run.answer(self._asked.answer, self._asked.question_id)}."
 
     async def _steer(self, run: Batch) -> Answer:

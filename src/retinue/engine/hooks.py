@@ -1,0 +1,61 @@
+"""Hooks see each tool call before it runs. One that fails refuses the call."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from retinue.config.settings import CommandHook
+from retinue.processes.partner import talk_to
+from retinue.processes.shell import Shell
+from retinue.texts import one_line
+from retinue.types import Ask, Refuse, ToolUse
+
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
+_ASK = 3
+_MOST_BYTES = 4000
+
+
+async def objections(engine: "Engine", use: ToolUse) -> AsyncGenerator[Refuse | Ask, None]:
+    for callback in engine.hooks:
+        try:
+            verdict = callback(use)
+            verdict = await verdict if inspect.isawaitable(verdict) else verdict
+        except Exception as error:
+            verdict = Refuse(f"a hook failed: {error!r}")
+        if verdict is not None:
+            yield (
+                verdict
+                if isinstance(verdict, Refuse | Ask)
+                else Refuse(f"a hook gave {verdict!r}, not None, Refuse or Ask")
+            )
+    for name, hook in engine.config.hooks.items():
+        if any(fnmatchcase(use.tool, pattern) for pattern in hook.tools) and (
+            said := await _run(engine, name, hook, use)
+        ):
+            yield said
+
+
+async def _run(engine: "Engine", name: str, hook: CommandHook, use: ToolUse) -> Refuse | Ask | None:
+    """It runs in the user's own tree, so that a child's copy cannot supply it."""
+    shell = Shell(str(engine.places.project.root), engine.secrets.clean_env, None, str(engine.places.state))
+    try:
+        async with asyncio.timeout(hook.timeout_seconds), talk_to(shell, hook.command) as partner:
+            partner.writer.write(msgspec.json.encode(use) + b"\n")
+            partner.writer.write_eof()
+            reading = asyncio.create_task(partner.reader.read(_MOST_BYTES))
+            status = await asyncio.shield(partner.exit)
+            await asyncio.wait([reading], timeout=0.05)
+            printed = reading.result() if reading.done() and not reading.exception() else b""
+            reading.cancel()
+    except OSError as error:
+        return Refuse(f'the hook "{name}" failed: {str(error) or "it ran out of time"}')
+    said = one_line((printed or partner.stderr).decode(errors="replace"), 1000)
+    if status == _ASK:
+        return Ask(said or "May this run?")
+    return Refuse(said or f'the hook "{name}" exited with status {status}') if status else None

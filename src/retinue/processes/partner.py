@@ -1,0 +1,48 @@
+"""A program to talk with over its stdin and stdout. Like any command, it ends with its shell."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from retinue.processes.pipes import uninterrupted
+from retinue.processes.shell import Shell
+
+MAX_LINE_BYTES = 16 * 2**20
+
+
+class Partner:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader = reader
+        self.writer = writer
+        self.stderr = b""
+        self.exit: asyncio.Task[int | None]
+
+    def hear(self, data: bytes) -> None:
+        self.stderr = (self.stderr + data)[-2000:]
+
+    async def last_words(self) -> str:
+        """Why it has stopped talking, if it has ended."""
+        await asyncio.wait([self.exit], timeout=0.3)
+        status = self.exit.result() if self.exit.done() and not self.exit.exception() else None
+        said = " ".join(self.stderr.decode(errors="replace").split())[-500:]
+        return "" if status is None else f"it exited with status {status}" + f": {said}" * bool(said)
+
+
+@asynccontextmanager
+async def talk_to(shell: Shell, command: str | Sequence[str]) -> AsyncIterator[Partner]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        partner = Partner(*await asyncio.open_connection(sock=ours, limit=MAX_LINE_BYTES))
+        partner.exit = asyncio.create_task(shell.run(command, partner.hear, None, theirs))
+        try:
+            yield partner
+        finally:
+            partner.writer.transport.abort()
+            partner.exit.cancel()
+            await uninterrupted(_end(partner, shell))
+
+
+async def _end(partner: Partner, shell: Shell) -> None:
+    await asyncio.gather(partner.exit, return_exceptions=True)
+    await shell.close()

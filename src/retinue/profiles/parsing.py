@@ -1,0 +1,152 @@
+"""Reading a profile. Its keys are the union of those that Pi's four subagent systems and other hosts use."""
+
+import re
+import shlex
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from retinue.documents import convert, parse_toml
+from retinue.errors import RetinueError
+from retinue.profiles import foreign
+from retinue.profiles.frontmatter import fold, split
+from retinue.profiles.profile import Profile
+from retinue.tools import team
+from retinue.tools.servers import PREFIX
+from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, DEFAULT_TOOLS, canonical
+from retinue.types import Limits
+
+# Folded keys, and the field that each sets.
+_KEYS = {
+    "name": "name",
+    "description": "description",
+    "tools": "tools",
+    "allowedtools": "tools",
+    "disallowedtools": "disallowed",
+    "capabilityceiling": "ceiling",
+    "model": "models",
+    "modelclass": "model_class",
+    "thinking": "thinking",
+    "thinkinglevel": "thinking",
+    "skills": "skills",
+    "autoloadskills": "loaded_skills",
+    "extensions": "extensions",
+    "workspace": "workspace",
+    "isolation": "workspace",
+    "verify": "verify",
+    "delegates": "delegates",
+    "acpcommand": "command",
+    "statedirs": "state_dirs",
+    "passenv": "pass_env",
+    "sandbox": "sandbox",
+    "effort": "thinking",
+    "modelreasoningeffort": "thinking",
+    "steps": "max_turns",
+    "maxsteps": "max_turns",
+    "maxturns": "max_turns",
+    "maxtoolcalls": "max_tool_calls",
+    "maxtokens": "max_tokens",
+    "timeoutsecs": "timeout_seconds",
+    "timeoutseconds": "timeout_seconds",
+}
+Switch = Literal["true", "false", "yes", "no", "on", "off"]
+_READ = {*_KEYS, *foreign.KEYS}
+_RESTRICTING = (
+    "tools",
+    "allowedtools",
+    "disallowedtools",
+    "capabilityceiling",
+    "permission",
+    "permissionmode",
+    "sandboxmode",
+)
+_SPELLINGS = {"workspace": {"worktree": "isolated", "none": "shared", "off": "shared"}, "thinking": {"none": "off"}}
+
+
+def parse_profile(text: str, path: Path) -> Profile:
+    if path.suffix.lower() == ".toml":
+        entries = {fold(key): value for key, value in parse_toml(text).items()}
+        if not isinstance(prompt := entries.pop("developerinstructions", None), str):
+            raise RetinueError("it has no `developer_instructions`")
+    else:
+        entries, prompt = split(text, _READ)
+    for key in entries.keys() - _READ:
+        if meant := _nearest(key, _RESTRICTING, 0.8):
+            raise RetinueError(f"`{key}` is not a key; did you mean `{meant}`?")
+    given = {_KEYS[key]: value for key, value in entries.items() if key in _KEYS}
+    fields: dict[str, Any] = {
+        "name": str(given.get("name") or path.stem),
+        "prompt": prompt.strip(),
+        "source": str(path),
+    }
+    fields["description"] = " ".join(str(given.get("description") or "").split())
+    for field in "ceiling", "thinking", "workspace":
+        if (choice := str(given.get(field) or "").lower()) and not choice.isdigit():
+            fields[field] = _SPELLINGS.get(field, {}).get(choice, choice)
+    for field in "skills", "loaded_skills", "extensions", "state_dirs", "pass_env":
+        fields[field] = [name for name in _names(given.get(field)) if name.lower() not in ("true", "false", "none")]
+    fields["verify"] = given.get("verify")
+    fields["models"] = foreign.models(_names(given.get("models") or given.get("model_class")))
+    fields["command"] = _command(given.get("command") or [])
+    fields["sandbox"] = _is_on(str(given.get("sandbox")).lower())
+    fields["ignored"] = sorted(entries.keys() - _READ)
+    fields["limits"] = {field: given[field] for field in Limits.__struct_fields__ if field in given}
+
+    wanted, barred = _tool_lists(given, only_overrides=foreign.is_opencode(entries))
+    foreign.translate(entries, fields, wanted, barred)
+    wanted, barred = list(map(foreign.tool_name, wanted)), list(map(foreign.tool_name, barred))
+    fields["mcp"], fields["mcp_barred"] = (
+        [name for name in each if name.startswith(PREFIX)] for each in (wanted, barred)
+    )
+    wanted = [name for name in wanted if not name.startswith(PREFIX)]
+    # `Bash(rm:*)` bars part of a tool, which cannot be enforced, so it bars the whole.
+    removed = {canonical(name.partition("(")[0]) for name in barred}
+    allowed = {*map(canonical, wanted)} - removed
+    fields["tools"] = [t for t in CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
+    fields["team"] = [name for name in team.OPTIONAL if name in wanted]
+    fields["unknown_tools"] = [name for name in wanted if not canonical(name) and name not in team.OPTIONAL]
+    fields["delegates"] = _is_on(str(given.get("delegates")).lower())
+    return convert(fields, Profile)
+
+
+def _command(value: Any) -> list[str]:
+    try:
+        return shlex.split(value) if isinstance(value, str) else convert(value, list[str])
+    except ValueError as error:
+        raise RetinueError(f"acpCommand: {error}") from None
+
+
+def _tool_lists(given: dict[str, Any], only_overrides: bool) -> tuple[list[str], list[str]]:
+    """The names of the tools that are asked for, and of those that are barred."""
+    tools, barred = given.get("tools", "*"), _names(given.get("disallowed"))
+    if isinstance(tools, dict):
+        switches = {name: _is_on(on) for name, on in convert(tools, dict[str, bool | Switch]).items()}
+        barred += [name for name, on in switches.items() if not on and name != "*"]
+        barred += ["edit", "write"] * (only_overrides and bool({"edit", "write"} & {*barred}))  # one permission there
+        tools = [name for name, on in switches.items() if on]
+        tools += ["*"] * (bool(switches) and "*" not in switches and (only_overrides or not tools))
+    names = [name for name in _names(tools) if name.lower() != "none"]
+    if any(name.lower() in ("except", "but", "not", "no", "without") or name[0] in "-!" for name in names):
+        raise RetinueError("`tools` lists only what is allowed; put the rest in `disallowedTools`")
+    for name in barred:
+        if not canonical(name.partition("(")[0]) and (meant := _nearest(name.lower(), CODING_TOOLS, 0.75)):
+            raise RetinueError(f'no tool named "{name}" can be barred; did you mean "{meant}"?')
+    return [tool for name in names for tool in (DEFAULT_TOOLS if name.lower() in ("*", "all") else [name])], barred
+
+
+def _is_on(switch: object) -> bool:
+    return switch in (True, "true", "yes", "on")
+
+
+def _names(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return re.findall(r"[^\s,;，(]+(?:\([^)]*\))?", value)
+    return [name for item in convert(value or [], list[str]) for name in _names(item)]
+
+
+@cache
+def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
+    """Other hosts' keys and tools are ignored, but to ignore a mistyped restriction would grant too much."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, known, 1, likeness)), None)

@@ -1,0 +1,178 @@
+"""One connection to an MCP server. Every wait is bounded, and every failure names the server."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from string import Template
+from typing import Any
+
+import anyio
+from mcp import Client, types
+from mcp.shared.message import SessionMessage
+
+from retinue.errors import RetinueError
+from retinue.messages import Image, ToolResult
+from retinue.processes.partner import MAX_LINE_BYTES, Partner, talk_to
+from retinue.processes.pipes import uninterrupted
+from retinue.processes.shell import Shell
+from retinue.texts import one_line
+from retinue.tools.servers import McpServer
+from retinue.tools.shapes import to_json
+from retinue.types import Json
+
+MOST_TOOLS = 500
+_MOST_STARTS = 3
+_MOST_STRAY_LINES = 1000
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class Connection:
+    def __init__(
+        self, name: str, server: McpServer, env: Mapping[str, str], new_shell: Callable[[dict[str, str]], Shell]
+    ) -> None:
+        self.name = name
+        self._server = server
+        self._env = env
+        self._new_shell = new_shell
+        self._starts = 0
+        self._life: asyncio.Task[None] | None = None
+        self._ready: asyncio.Future[tuple[Client, list[types.Tool]] | str]
+        self._partner: Partner | None = None
+        self._trouble = ""
+
+    async def tools(self) -> list[types.Tool]:
+        return (await self._connected())[1]
+
+    async def call(self, tool: str, arguments: Json) -> ToolResult:
+        client, _ = await self._connected()
+        try:
+            async with asyncio.timeout(self._server.timeout_seconds):
+                result = await client.call_tool(tool, arguments)
+        except Exception as error:
+            raise RetinueError(await self._explained(error, f"{tool} may or may not have run")) from None
+        texts = [
+            part.text if part.type == "text" else _described(part) for part in result.content if not _is_image(part)
+        ]
+        images = tuple(
+            Image(part.mime_type, part.data) for part in result.content if part.type == "image" and _is_image(part)
+        )
+        text = "\n".join(texts) or ("" if result.structured_content is None else to_json(result.structured_content))
+        return ToolResult(text, error=bool(result.is_error), images=images[:10])
+
+    async def close(self) -> None:
+        if self._life:
+            self._life.cancel()
+            await uninterrupted(asyncio.gather(self._life, return_exceptions=True))
+
+    async def _connected(self) -> tuple[Client, list[types.Tool]]:
+        """One that has died since it started is started again."""
+        if self._life is None or (
+            self._life.done() and not isinstance(self._ready.result(), str) and self._starts < _MOST_STARTS
+        ):
+            self._starts, self._ready = self._starts + 1, asyncio.get_running_loop().create_future()
+            self._life = asyncio.create_task(self._live())
+        if isinstance(ready := await asyncio.shield(self._ready), str):
+            raise RetinueError(ready)
+        return ready
+
+    async def _live(self) -> None:
+        """The SDK's client must be opened and closed in one task."""
+        with suppress(Exception):
+            async with AsyncExitStack() as stack:
+                try:
+                    async with asyncio.timeout(self._server.timeout_seconds):
+                        self._ready.set_result(await self._start(stack))
+                except Exception as error:
+                    return self._ready.set_result(await self._explained(error, "it could not be started"))
+                await (asyncio.wait([self._partner.exit]) if self._partner else asyncio.Future())
+        if not self._ready.done():
+            self._ready.set_result(f'the MCP server "{self.name}" failed: it could not be reached')
+
+    async def _start(self, stack: AsyncExitStack) -> tuple[Client, list[types.Tool]]:
+        server, transport = self._server, None
+        if server.command:
+            shell = self._new_shell(self._expanded(server.env))
+            self._partner = await stack.enter_async_context(talk_to(shell, [server.command, *server.args]))
+            transport = self._over_lines(self._partner)
+        else:
+            import httpx2
+            from mcp.client.streamable_http import streamable_http_client
+
+            http = await stack.enter_async_context(
+                httpx2.AsyncClient(headers=self._expanded(server.headers), timeout=None)
+            )
+            transport = streamable_http_client(server.url or "", http_client=http)
+        # Some older servers stop answering after a request that they do not know, so this opens as they expect.
+        client = await stack.enter_async_context(Client(transport, mode="legacy", cache=None))
+        tools, cursor = list[types.Tool](), None
+        while len(tools) < MOST_TOOLS:
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                return client, tools
+        raise RetinueError(f"it has more than {MOST_TOOLS} tools")
+
+    def _expanded(self, values: dict[str, str]) -> dict[str, str]:
+        return {name: Template(value).safe_substitute(self._env) for name, value in values.items()}
+
+    async def _explained(self, error: BaseException, consequence: str) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            cause = f"no answer in {self._server.timeout_seconds:g} s (timeout_seconds)"
+        else:
+            cause = (
+                self._trouble
+                or (self._partner and await self._partner.last_words())
+                or one_line(str(error) or repr(error), 500)
+            )
+        return f'the MCP server "{self.name}" failed: {cause}; {consequence}'
+
+    @asynccontextmanager
+    async def _over_lines(self, partner: Partner) -> AsyncIterator[tuple[Any, Any]]:
+        """The SDK's own transport starts the process itself, and then it could outlive a killed engine."""
+        heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
+
+        async def read() -> None:
+            strays = 0
+            with heard, suppress(OSError, anyio.BrokenResourceError):
+                try:
+                    while strays < _MOST_STRAY_LINES and (line := await partner.reader.readline()):
+                        with suppress(ValueError):  # many servers log to stdout
+                            strays += 1
+                            await heard.send(
+                                SessionMessage(types.jsonrpc_message_adapter.validate_json(line, by_name=False))
+                            )
+                            strays = 0
+                    self._trouble = "it floods its output with what is not MCP" * bool(strays >= _MOST_STRAY_LINES)
+                except ValueError:
+                    self._trouble = f"it sent a message of more than {MAX_LINE_BYTES // 2**20} MB"
+            if self._trouble:
+                partner.writer.transport.abort()
+
+        async def write() -> None:
+            with said:
+                async for each in said:
+                    if not partner.writer.is_closing():
+                        partner.writer.write(
+                            each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                        )
+
+        pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
+        try:
+            with incoming, outgoing:
+                yield incoming, outgoing
+        finally:
+            for pump in pumps:
+                pump.cancel()
+            await asyncio.gather(*pumps, return_exceptions=True)
+
+
+def _is_image(part: Any) -> bool:
+    return part.type == "image" and part.mime_type in _IMAGE_TYPES
+
+
+def _described(part: Any) -> str:
+    resource = getattr(part, "resource", part)
+    return getattr(resource, "text", None) or f"[{part.type}: {getattr(resource, 'uri', 'not shown')}]"

@@ -1,0 +1,49 @@
+"""A small ACP agent. It asks before each kind of tool, or misbehaves as its argument says."""
+
+import json
+import sys
+import time
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def update(kind, /, **fields):
+    send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
+
+
+def say(text):
+    update("agent_message_chunk", content={"type": "text", "text": text})
+
+
+def work(mood):
+    if mood == "dies":
+        sys.exit("its last words")
+    while mood == "floods":
+        say("x" * 100_000)
+    time.sleep(300 * (mood == "hangs"))
+    answers = []
+    for kind in "read", "edit", "execute":
+        options = [
+            {"optionId": name, "name": name, "kind": name} for name in ("allow_always", "allow_once", "reject_once")
+        ]
+        update("tool_call", toolCallId=kind, title=f"try {kind}", kind=kind)
+        send(
+            id=kind,
+            method="session/request_permission",
+            params={"sessionId": "s", "toolCall": {"toolCallId": kind}, "options": options},
+        )
+        answers.append(json.loads(input())["result"]["outcome"]["optionId"])
+        update("tool_call_update", toolCallId=kind, status="completed")
+    update("usage_update", used=1, size=9, cost={"amount": 0.5, "currency": "USD"})
+    say(" ".join(answers))
+
+
+while True:
+    request, result = json.loads(input()), {"protocolVersion": 1, "sessionId": "s"}
+    if request["method"] == "session/prompt":
+        work(sys.argv[1])
+        result = {"stopReason": "end_turn", "usage": {"totalTokens": 30, "outputTokens": 10}}
+    if "id" in request:
+        send(id=request["id"], result=result)

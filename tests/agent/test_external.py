@@ -1,0 +1,39 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from retinue import Limits, Refuse, RetinueError, Task
+
+
+def external(lab, mood, front=""):
+    lab.profile("other", f"acpCommand: {sys.executable} {Path(__file__).with_name('acp_agent.py')} {mood}\n{front}")
+
+
+@pytest.mark.parametrize(("ceiling", "allowed"), [("read", 1), ("write", 2), ("exec", 3)])
+async def test_permission_follows_the_ceiling_and_usage_is_counted(lab, ceiling, allowed):
+    external(lab, "asks", f"capabilityCeiling: {ceiling}")
+    result = await lab.run(agent="other")
+    assert result.output.split() == ["allow_once"] * allowed + ["reject_once"] * (3 - allowed), result.reason
+    assert (result.model, result.usage.input, result.usage.output) == ("acp/other", 20, 10)
+
+
+async def test_hooks_see_what_it_asks_for(lab):
+    external(lab, "asks")
+    async with lab.open(hooks=[lambda use: Refuse("No") if use.tool == "bash" else None]) as engine:
+        assert (await engine.run(Task("Go", agent="other"))).output == "allow_once allow_once reject_once"
+
+
+@pytest.mark.parametrize(
+    ("mood", "said"), [("dies", "its last words"), ("hangs", "stalled"), ("floods", "more than 16 MB")]
+)
+async def test_an_agent_that_misbehaves_fails_by_name(lab, mood, said):
+    external(lab, mood)
+    result = await lab.run(agent="other", limits=Limits(stall_seconds=2))
+    assert result.state == "failed" and result.reason.startswith("acp/other") and said in result.reason
+
+
+async def test_a_missing_agent_says_how_to_install_it(lab):
+    lab.env["PATH"] = str(lab.folder)
+    with pytest.raises(RetinueError, match="npm install"):
+        await lab.run(agent="codex")

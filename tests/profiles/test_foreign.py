@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from retinue import RetinueError
+from retinue.profiles.parsing import parse_profile
+
+READING = ("read", "grep", "find", "ls", "git")
+CODEX = 'name = "auditor"\nmodel = "gpt-5.4"\nmodel_reasoning_effort = "high"\ndeveloper_instructions = "Audit."\n'
+
+
+def parsed(front):
+    return parse_profile(f"---\n{front}\n---\nBody", Path("x.md"))
+
+
+@pytest.mark.parametrize(
+    ("front", "tools"),
+    [
+        ("tools: Read, Bash, WebFetch\npermissionMode: plan", ("read", "web_fetch")),
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash", READING),
+        ("tools:\n  - read_file\n  - run_shell_command\n  - web_fetch", ("read", "web_fetch", "bash")),
+        ("mode: subagent\ntools:\n  write: false\n  bash: true", (*READING, "bash")),
+        ("permission:\n  edit: deny\n  bash:\n    'git *': allow\n    '*': ask", READING),
+        ("permission:\n  '*': deny\n  glob: allow", ("find",)),
+        ("permission: deny", ()),
+    ],
+)
+def test_no_restriction_is_lost(front, tools):
+    assert parsed(front).tools == tools
+
+
+@pytest.mark.parametrize(
+    "front", ["permissions:\n  edit: deny", "kind: remote", "disable: true", "sandbox_mode: readonly"]
+)
+def test_what_cannot_be_translated_grants_nothing(front):
+    with pytest.raises(RetinueError):
+        parsed(front)
+
+
+def test_limits_levels_and_servers():
+    gemini = parsed("tools: [mcp_docs_*, mcp_db_run_query]\nmax_turns: 5\ntimeout_mins: 2\ntemperature: 0.2")
+    assert (gemini.mcp, gemini.ignored) == (("mcp__docs__*", "mcp__db__run_query"), ("temperature",))
+    assert (gemini.limits.max_turns, gemini.limits.timeout_seconds, parsed("steps: 7").limits.max_turns) == (5, 120, 7)
+    claude = parsed("effort: max\nmcpServers: [docs]\ndisallowedTools: mcp__docs__delete\nextensions: false")
+    assert (claude.thinking, claude.mcp, claude.mcp_barred, claude.extensions) == (
+        "max",
+        ("mcp__docs",),
+        ("mcp__docs__delete",),
+        (),
+    )
+    assert parse_profile(CODEX + 'sandbox_mode = "workspace-write"', Path("x.toml")).sandbox
+
+
+def test_a_codex_profile_runs_and_shows_what_it_resolved_to(lab):
+    lab.configure('profile_dirs = ["codex"]')
+    text = CODEX + 'sandbox_mode = "read-only"\nnickname = "A"\n[mcp_servers.web]\nurl = "http://web.invalid"\n'
+    lab.write(lab.home / "codex/deep/a.TOML", "\ufeff" + text.replace("\n", "\r\n"))
+    facts = lab.json("agents", "auditor")
+    assert (facts["model"], facts["thinking"], facts["ignored"]) == ("lab/scripted", "high", ["nickname"])
+    assert all(
+        text in lab.cli("run", "--agent", "auditor", "Go").stderr for text in ["asks for gpt-5.4", "without mcp__web"]
+    )
+    assert lab.offered() == list(READING) and "ceiling:" in lab.cli("agents", "auditor").stdout

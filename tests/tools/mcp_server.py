@@ -1,0 +1,40 @@
+"""A small MCP server that misbehaves on request. Its first argument is a file for its process id."""
+
+import json
+import os
+import sys
+import time
+
+TOOLS = [
+    {"name": name, "inputSchema": {"type": "object"}} for name in ("look", "touch", "hang", "die", "flood", "odd.name")
+]
+TOOLS[0]["annotations"] = {"readOnlyHint": True}
+
+with open(sys.argv[1], "a") as starts:
+    print(os.getpid(), file=starts)
+if "deaf" in sys.argv:
+    time.sleep(300)
+print("A line of logging, on the wrong stream.", flush=True)
+for request in map(json.loads, sys.stdin):
+    params, result = request.get("params", {}), {"tools": TOOLS}
+    if "id" not in request or params.get("name") == "hang":
+        continue
+    if request["method"] == "initialize":
+        result = {
+            "protocolVersion": params["protocolVersion"],
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "t", "version": "1"},
+        }
+    elif request["method"] == "tools/call":
+        if params["name"] == "die":
+            sys.exit("its last words")
+        while params["name"] == "flood":
+            print("noise")
+        if params["name"] == "touch":
+            open("touched", "w").close()
+        result = {
+            "content": [
+                {"type": "text", "text": f"{params['name']} {os.environ.get('COLOUR')} {os.environ.get('LAB_KEY')}"}
+            ]
+        }
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)

@@ -1,0 +1,84 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from lab import alive, pids_in, until, wait_for
+
+from retinue import RetinueError
+from retinue.testing import call
+
+ECHO = {"echo": True}
+
+
+def serve(lab, *args, settings=""):
+    """Gives a function for the ids of the servers that have been started."""
+    starts = lab.write(lab.folder / "starts/pids", "")
+    argv = json.dumps([str(Path(__file__).with_name("mcp_server.py")), str(starts), *args])
+    lab.env["SHADE"] = "teal"
+    server = f'command = "{sys.executable}"\nargs = {argv}\nenv = {{ COLOUR = "${{SHADE}}" }}\n{settings}'
+    lab.configure(f'allowed_dirs = ["{starts.parent}"]\nmax_concurrent = 30\n[mcp_servers.docs]\n{server}')
+    lab.profile("user", "tools: read, mcp__docs")
+    return lambda: pids_in(starts)
+
+
+async def test_thirty_children_start_one_server_which_then_stops(lab):
+    pids = serve(lab, settings="read_only = true")
+    async with lab.open() as engine:
+        result = await engine.run([lab.task(call("mcp__docs__look"), ECHO, agent="user")] * 30)
+        assert len(pids()) == 1 and not alive(pids()[0])
+    assert {task.output for task in result.tasks} == {"look teal None"} and lab.offered()[-1].startswith(
+        "mcp__docs__odd_name_"
+    )
+
+
+@pytest.mark.parametrize(
+    ("front", "offered"),
+    [
+        ("tools: mcp__docs\ncapabilityCeiling: read", ["look"]),
+        ("tools: mcp__docs__touch", ["touch"]),
+        ("tools: mcp__*__*o*\ndisallowedTools: mcp__docs__flood, mcp__docs__odd.name", ["look", "touch"]),
+    ],
+)
+async def test_only_what_is_granted_is_offered(lab, front, offered):
+    serve(lab), lab.profile("narrow", front)
+    assert "not available" in (await lab.run(call("mcp__docs__die"), ECHO, agent="narrow")).output
+    assert lab.offered() == [f"mcp__docs__{name}" for name in offered]
+    with pytest.raises(RetinueError, match="no MCP server"):
+        await lab.run(tools=["mcp__other"])
+
+
+async def test_a_tool_that_may_write_claims_the_tree_or_stays_in_its_copy(lab):
+    pids = serve(lab)
+    lab.commit({"a": "a"})
+    await lab.run(call("mcp__docs__touch"), agent="user", workspace="scratch")
+    assert list(lab.files()) == ["a"] and not alive(pids()[0])
+    assert (await lab.run(call("mcp__docs__touch"), agent="user")).files == ["touched"]
+    assert lab.sql("SELECT count(claim) FROM runs") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("tool", "said"), [("hang", "no answer in 2 s"), ("die", "its last words"), ("flood", "floods")]
+)
+async def test_a_call_that_goes_wrong_is_a_named_error_and_the_child_goes_on(lab, tool, said):
+    pids = serve(lab, settings="timeout_seconds = 2")
+    result = await lab.run(call(f"mcp__docs__{tool}"), call("mcp__docs__look") | {"delay": 0.3}, ECHO, agent="user")
+    assert 'server "docs"' in lab.told()[0] and said in lab.told()[0]
+    assert result.output == "look teal None" and not any(map(alive, pids()))
+
+
+async def test_a_server_that_never_starts_fails_only_its_users_and_they_can_be_cancelled(lab):
+    pids = serve(lab, "deaf", settings="timeout_seconds = 1")
+    async with lab.open() as engine:
+        result = await engine.run([lab.task(agent="user"), lab.task("fine")])
+        assert 'server "docs" failed: no answer' in result.tasks[0].reason and result.tasks[1].output == "fine"
+        batch = await engine.start(lab.task(agent="user"))
+        await until(lambda: len(pids()) == 2)
+        assert (await batch.cancel()).state == "cancelled" and not any(map(alive, pids()))
+
+
+def test_a_server_does_not_outlive_a_killed_engine(lab):
+    pids = serve(lab, "deaf")
+    owner = lab.spawn("run", "--agent", "user", "Go")
+    [pid] = wait_for(pids)
+    owner.kill(), wait_for(lambda: not alive(pid))
