@@ -16,7 +16,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 test-integration: .venv/dev
-	$(BIN)/pytest -q -m integration
+	$(BIN)/pytest -q -m integration -n 2
 
 bench: .venv/run
 	sh benchmarks/install.sh .cache/bench

@@ -8,6 +8,7 @@ import in_pi
 import programs
 import serving
 import supervision
+import watching
 import workspaces
 
 BENCHMARKS = {
@@ -18,7 +19,7 @@ BENCHMARKS = {
         *(supervision.control, supervision.throttled, supervision.large_store),
         *(serving.mcp, in_pi.pi),
         *(programs.workflow, programs.flow, programs.team),
-        *(extending.profiles, extending.mcp_children),
+        *(extending.profiles, extending.mcp_children, watching.top),
     )
 }
 

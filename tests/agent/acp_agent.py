@@ -22,6 +22,10 @@ def work(mood):
         sys.exit("its last words")
     while mood == "floods":
         say("x" * 100_000)
+    while mood == "rambles":
+        say("more "), time.sleep(0.1)
+    if mood == "muses":
+        return say("42"), update("tool_call", toolCallId="t", kind="think", status="completed")
     time.sleep(300 * (mood == "hangs"))
     answers = []
     for kind in "read", "edit", "execute":

@@ -37,3 +37,15 @@ async def test_a_missing_agent_says_how_to_install_it(lab):
     lab.env["PATH"] = str(lab.folder)
     with pytest.raises(RetinueError, match="npm install"):
         await lab.run(agent="codex")
+
+
+async def test_a_limit_ends_an_agent_that_will_not_stop(lab):
+    external(lab, "rambles")
+    assert (await lab.run(agent="other", limits=Limits(timeout_seconds=0.3))).state == "partial"
+
+
+async def test_a_last_thought_does_not_undo_an_answer_and_a_barred_tool_is_refused(lab):
+    external(lab, "muses")
+    assert (await lab.run(agent="other")).check().output == "42"
+    external(lab, "asks", "disallowedTools: write")
+    assert (await lab.run(agent="other")).output == "allow_once reject_once allow_once"

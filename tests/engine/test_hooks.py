@@ -63,3 +63,8 @@ async def test_a_command_hook_and_only_the_user_can_approve(lab):
         and (lab.project / "a").exists()
         and lab.read("rm")
     )
+
+
+async def test_a_command_may_name_tools_as_other_hosts_do_and_all_that_it_says_is_kept(lab):
+    lab.configure('hooks.no = { command = "echo Use; sleep 0.1; echo make; exit 1", tools = ["Bash"] }')
+    assert await lab.tool("bash", command="true") == "Refused: Use make"

@@ -23,6 +23,12 @@ def parsed(front):
         ("permission:\n  edit: deny\n  bash:\n    'git *': allow\n    '*': ask", READING),
         ("permission:\n  '*': deny\n  glob: allow", ("find",)),
         ("permission: deny", ()),
+        ("disallowedTools: '*'", ()),
+        ("excludeTools: bash, edit, write", READING),
+        ("default_permissions: ':read-only'", READING),
+        ("features:\n  shell_tool: false", (*READING, "edit", "write")),
+        ("tools:\n  write: false\n  bash: false", READING),
+        ("permission:\n  '*': deny\n  grep: deny\n  read: allow", ("read", "git")),
     ],
 )
 def test_no_restriction_is_lost(front, tools):
@@ -61,3 +67,14 @@ def test_a_codex_profile_runs_and_shows_what_it_resolved_to(lab):
         text in lab.cli("run", "--agent", "auditor", "Go").stderr for text in ["asks for gpt-5.4", "without mcp__web"]
     )
     assert lab.offered() == list(READING) and "ceiling:" in lab.cli("agents", "auditor").stdout
+
+
+def test_a_servers_filters_hold_in_any_spelling():
+    profile = parsed("mcp_servers:\n  s:\n    include_tools: [look]\n    exclude_tools: [touch]")
+    assert (profile.mcp, profile.mcp_barred) == (("mcp__s__look",), ("mcp__s__touch",))
+
+
+async def test_a_task_cannot_ask_for_what_its_profile_forbids(lab):
+    lab.profile("careful", "disallowedTools: Write, Edit, Bash")
+    with pytest.raises(RetinueError, match="forbids"):
+        await lab.run(agent="careful", tools=["write"])

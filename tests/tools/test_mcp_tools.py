@@ -3,6 +3,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from lab import alive, pids_in, until, wait_for
 
 from retinue import RetinueError
@@ -82,3 +84,27 @@ def test_a_server_does_not_outlive_a_killed_engine(lab):
     owner = lab.spawn("run", "--agent", "user", "Go")
     [pid] = wait_for(pids)
     owner.kill(), wait_for(lambda: not alive(pid))
+
+
+async def test_an_http_server_that_restarts_is_met_again_and_one_that_floods_is_cut_off(lab):
+    sessions = ["first"]
+
+    async def answer(request):
+        message = await request.json()
+        if message["method"] != "initialize" and request.headers["Mcp-Session-Id"] != sessions[-1]:
+            return web.Response(status=404)
+        name = message.get("params", {}).get("name")
+        sessions.extend(["second"] * (name == "restart"))
+        result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+        result["tools"] = [{"name": each, "inputSchema": {"type": "object"}} for each in ("restart", "look", "flood")]
+        result["content"] = [{"type": "text", "text": "x" * 2**25 if name == "flood" else "fine"}]
+        reply = {"jsonrpc": "2.0", "id": message.get("id"), "result": result}
+        return web.json_response(
+            reply, status=200 if "id" in message else 202, headers={"Mcp-Session-Id": sessions[-1]}
+        )
+
+    (app := web.Application()).router.add_post("/", answer)
+    async with TestServer(app) as server:
+        lab.configure(f'mcp_servers.s = {{ url = "{server.make_url("/")}", timeout_seconds = 5 }}')
+        await lab.run(*(call(f"mcp__s__{name}") for name in ("restart", "look", "flood", "look")), tools=["mcp__s"])
+    assert lab.told()[:2] == ["fine"] * 2 and "more than 16 MB" in lab.told()[2] and lab.told()[3] == "fine"

@@ -76,3 +76,9 @@ async def test_an_allowed_page_is_text_and_everything_is_bounded(lab, site):
 async def test_a_redirect_is_checked_too(lab, site):
     lab.configure('private_hosts = ["localhost"]')
     assert "Refused: 127.0.0.1" in await fetched(lab, f"http://localhost:{site.port}/away") and site.asked == ["/away"]
+
+
+def test_optional_end_tags_and_a_hidden_main():
+    from retinue.tools.web import _markdown
+
+    assert _markdown(b"<main hidden></main><main><ul>" + b"<li>item" * 600, None).count("item") == 600

@@ -29,6 +29,9 @@ from retinue.types import Json, Outcome, State
 _PROTOCOL_VERSION = 1
 _HISTORY_CHARS = 200_000
 _SCHEMA_TRIES = 3
+_START_SECONDS = 60
+# For an agent that is told to stop at a limit, and does not.
+_GRACE_SECONDS = 3
 # The kinds of tool that each ceiling allows. An unknown kind could do anything.
 _READING = {"read", "search", "think", "fetch"}
 _KINDS = {"read": _READING, "write": {*_READING, "edit", "delete", "move"}}
@@ -69,6 +72,7 @@ class _Conversation:
         self._connection = Connection(self._receive, partner.writer, partner.reader)
         self._session = ""
         self._seconds_left = launch.limits.timeout_seconds
+        self._grace_ends: float | None = None
 
     async def run(self, cwd: str, transcript: list[Message]) -> Outcome:
         try:
@@ -78,7 +82,10 @@ class _Conversation:
                 text = _joined(mail)
             return outcome
         except TimeoutError:
-            problem = f"stalled: nothing for {self._launch.limits.stall_seconds:g} s (limits.stall_seconds)"
+            if limit := self._limit_reached():
+                return Outcome(State.PARTIAL, limit, self._reporting.said)
+            stall = f"nothing for {self._launch.limits.stall_seconds:g} s (limits.stall_seconds)"
+            problem = f"stalled: {stall if self._session else 'it did not start'}"
         except (RequestError, ConnectionError, ValueError, LookupError, TypeError, AttributeError) as error:
             problem = await self._partner.last_words() or one_line(f"{error} {getattr(error, 'data', None) or ''}", 500)
             problem += "; log in with that agent's own command" * ("auth" in problem.lower())
@@ -99,7 +106,7 @@ class _Conversation:
     async def _open(self, cwd: str) -> None:
         assert self._launch.external
         ask, wanted = self._connection.send_request, self._launch.external.model
-        async with asyncio.timeout(self._launch.limits.stall_seconds):
+        async with asyncio.timeout(min(self._launch.limits.stall_seconds or _START_SECONDS, _START_SECONDS)):
             await ask("initialize", {"protocolVersion": _PROTOCOL_VERSION, "clientCapabilities": {}})
             session = await ask("session/new", {"cwd": cwd, "mcpServers": []})
             self._session = session["sessionId"]
@@ -168,7 +175,7 @@ class _Conversation:
         prompt.add_done_callback(lambda _: self._inbound.put_nowait(None))
         between, is_cancelled = None, False
         try:
-            while item := await self._next(is_cancelled):
+            while item := await self._next():
                 fields, answer = item
                 if answer:
                     answer.set_result(
@@ -190,9 +197,13 @@ class _Conversation:
         await self._reporting.end_turn(response.get("usage"), is_cut_short=is_cancelled)
         return str(response["stopReason"]), between
 
-    async def _next(self, is_cancelled: bool) -> "tuple[Json, asyncio.Future[Json] | None] | None":
+    async def _next(self) -> "tuple[Json, asyncio.Future[Json] | None] | None":
         now, stall, left = asyncio.get_running_loop().time, self._launch.limits.stall_seconds, self._seconds_left
-        started, runs_out = now(), left is not None and not is_cancelled and left < (stall or left + 1)
+        if self._limit_reached():
+            self._grace_ends = self._grace_ends or now() + _GRACE_SECONDS
+            if (stall := self._grace_ends - now()) <= 0:
+                raise TimeoutError
+        started, runs_out = now(), left is not None and 0 < left < (stall or left + 1)
         try:
             return await asyncio.wait_for(self._inbound.get(), left if runs_out else stall)
         except TimeoutError:
@@ -213,7 +224,9 @@ class _Conversation:
 
     async def _decide(self, request: Json) -> Json:
         kind, call = self._reporting.describe(request["toolCall"])
-        allowed = kind in _KINDS.get(ceiling_of(self._launch.tools), [kind]) and not await self._link.permit(call)
+        tools, barred = self._launch.tools, self._launch.external.barred if self._launch.external else ()
+        is_barred = not tools or call.name in barred or (call.name == "edit" and "write" in barred)
+        allowed = kind in _KINDS.get(ceiling_of(tools), [kind]) and not is_barred and not await self._link.permit(call)
         # Never "always", which the agent may save in the user's own settings.
         chosen = next(
             (o for o in request["options"] if o["kind"] == ("allow_once" if allowed else "reject_once")), None

@@ -25,6 +25,7 @@ class External(Struct, frozen=True):
     # What it needs for itself: folders to write, and variables that other commands do not get.
     folders: tuple[str, ...]
     variables: tuple[str, ...]
+    barred: tuple[str, ...] = ()
 
 
 class Launch(Struct, frozen=True, kw_only=True):

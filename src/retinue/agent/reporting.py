@@ -32,6 +32,7 @@ class Reporting:
         self._secrets = secrets
         self._text: list[str] = []
         self._size = 0
+        self._last_call = ""
         self._open: dict[str, Json] = {}
 
     async def take(self, update: Json) -> bool:
@@ -90,7 +91,10 @@ class Reporting:
 
     async def _reply(self, *calls: ToolCall) -> None:
         text, self._text, self._size = "".join(self._text), [], 0
-        self.said, self.answered = text if text.strip() else self.said, bool(text.strip())
+        self.said = text if text.strip() else self.said
+        # Text before a call is no answer, unless that call was only a thought.
+        self.answered = bool(text.strip()) or (self.answered and not calls and self._last_call == "think")
+        self._last_call = calls[0].name if calls else ""
         now, before, self._recorded = self.usage, self._recorded, self.usage
         cost = None if now.cost is None else now.cost - (before.cost or 0)
         new = Usage(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from retinue.cli import completing
 from retinue.processes.runtime import run_async
 
 if TYPE_CHECKING:
@@ -37,8 +38,8 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
 def with_run(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
     """As `with_engine`, for a command that takes a run, or with `--task` one of its tasks."""
 
-    @click.argument("run")
-    @click.option("--task", metavar="ID", help="Only this task.")
+    @click.argument("run", shell_complete=completing.runs)
+    @click.option("--task", metavar="ID", help="Only this task.", shell_complete=completing.tasks)
     @with_engine
     @functools.wraps(command)
     async def callback(engine: "Retinue", run: str, task: str | None, **options: Any) -> int | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli import views
+from retinue.cli import completing, views
 from retinue.cli.common import json_option, with_engine, with_run
 from retinue.cli.terminal import say, say_json, tell
 
@@ -20,7 +20,7 @@ _STOP_SECONDS = 30
 
 
 @click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=completing.runs)
 @click.option("--task", metavar="ID", help="Only this task.")
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="SECONDS", help="Give up, and leave the run alone.")
 @json_option
@@ -36,8 +36,8 @@ async def wait(engine: Retinue, runs: tuple[str, ...], task: str | None, timeout
 
 
 @click.command()
-@click.argument("run")
-@click.option("--task", metavar="ID", help="Only this task.")
+@click.argument("run", shell_complete=completing.runs)
+@click.option("--task", metavar="ID", help="Only this task.", shell_complete=completing.tasks)
 @click.option("--detach", is_flag=True, help="Go on in the background.")
 @click.option("--max-concurrent", "slots", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
 @click.option("--token-budget", type=int, metavar="N", help="A new tokenBudget for the whole run.")
@@ -75,11 +75,14 @@ async def resume(
 
 @click.command()
 @click.option("--follow/--no-follow", default=True, help="Go on until the run settles. This is the default.")
+@click.option("--json", "as_json", is_flag=True, help="Print each event as a line of JSON.")
 @with_run
-async def tail(run: Batch, follow: bool) -> None:
+async def tail(run: Batch, follow: bool, as_json: bool) -> None:
     """Print what a run's agents say and do, turn by turn."""
     async for event in run.history(follow=follow):
-        if event.kind == "state":
+        if as_json:
+            say_json(event, indent=-1)
+        elif event.kind == "state":
             tell(views.progress_line(event) if event.task else f"{event.run}: {event.state}")
         elif event.text.strip():
             say(views.tail_line(event))

@@ -24,12 +24,15 @@ _MODULES = {
     "discard": "work",
     "gc": "work",
     **dict.fromkeys(("mail", "todo", "goal"), "teams"),
+    "top": "watching",
+    "report": "watching",
     "stats": "reading",
     "mcp": "serving",
     "pi": "serving",
     "agents": "profiles",
     "trust": "profiles",
     "doctor": "doctor",
+    "completion": "completing",
     "demo": "demo",
 }
 

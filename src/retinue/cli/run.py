@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from retinue.cli import completing
 from retinue.cli.common import json_option, with_engine
 from retinue.errors import RetinueError
 
@@ -22,7 +23,9 @@ FILE = click.Path(path_type=Path)
 @click.command(short_help="Run one task for each prompt, or a plan.")
 @click.argument("prompts", metavar="PROMPT...", nargs=-1)
 @click.option("--plan", type=FILE, help="A YAML or JSON file of tasks, in place of prompts.")
-@click.option("--agent", metavar="NAME", help="The profile to use; see `retinue agents`.")
+@click.option(
+    "--agent", metavar="NAME", help="The profile to use; see `retinue agents`.", shell_complete=completing.agents
+)
 @click.option("--model", metavar="PROVIDER/ID", help="The model, or an alias.")
 @click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
 @click.option("--brief", metavar="TEXT", help="Context that every task gets first.")

@@ -21,8 +21,8 @@ def tell(text: str) -> None:
         _write(sys.stderr, text)
 
 
-def say_json(value: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+def say_json(value: object, indent: int = 2) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
     sys.stdout.buffer.write(re.sub(CONTROLS, lambda control: f"\\u{ord(control[0]):04x}", text).encode() + b"\n")
     sys.stdout.flush()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -41,6 +42,7 @@ from retinue.types import Hook, Json, State
 
 if TYPE_CHECKING:
     from retinue.engine.connections import Connections
+    from retinue.engine.tracing import Tracing
 
 T = TypeVar("T")
 _PRUNING_INTERVAL_SECONDS = 60
@@ -138,6 +140,21 @@ class Engine:
         from retinue.engine.connections import Connections
 
         return Connections(self)
+
+    @cached_property
+    def tracing(self) -> "Tracing | None":
+        """Nothing is imported unless an exporter is configured, or the program has loaded the SDK itself."""
+        has_endpoint = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
+        has_endpoint &= os.environ.get("OTEL_TRACES_EXPORTER") != "none"
+        if not (has_endpoint or "opentelemetry.sdk.trace" in sys.modules):
+            return None
+        try:
+            from retinue.engine.tracing import Tracing
+
+            return Tracing(has_endpoint)
+        except ImportError as error:  # the variables may well be meant for another program
+            self.diagnostics.log("no traces without the extra `otel`", error=error)
+            return None
 
     @cached_property
     def owner(self) -> owners.Owner:
@@ -326,8 +343,9 @@ class Engine:
             await asyncio.wait([self._pruning])
         self.changes.close()
         made = vars(self)
-        if "models" in made:
-            await self.models.close()
+        for part in "models", "tracing":
+            if made.get(part):
+                await made[part].close()
         for part in "store", "owner", "host":
             if part in made:
                 made[part].close()

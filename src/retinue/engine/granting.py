@@ -97,6 +97,8 @@ def _asked_for(
             named.add(each)
         elif not (name := canonical(each)):
             raise unknown("tool", each, CODING_TOOLS)
+        elif name in profile.barred:
+            raise RetinueError(f'"{profile.name}" forbids "{name}"; use another agent')
         elif not profile.allows(name):
             raise RetinueError(
                 f'"{name}" is above the {profile.ceiling} ceiling of "{profile.name}"; use another agent'

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from retinue.config.settings import CommandHook
 from retinue.processes.partner import talk_to
 from retinue.processes.shell import Shell
 from retinue.texts import one_line
+from retinue.tools.toolbox import canonical
 from retinue.types import Ask, Refuse, ToolUse
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ async def objections(engine: "Engine", use: ToolUse) -> AsyncGenerator[Refuse | 
                 else Refuse(f"a hook gave {verdict!r}, not None, Refuse or Ask")
             )
     for name, hook in engine.config.hooks.items():
-        if any(fnmatchcase(use.tool, pattern) for pattern in hook.tools) and (
+        if any(fnmatchcase(use.tool.lower(), canonical(pattern) or pattern.lower()) for pattern in hook.tools) and (
             said := await _run(engine, name, hook, use)
         ):
             yield said
@@ -48,10 +50,10 @@ async def _run(engine: "Engine", name: str, hook: CommandHook, use: ToolUse) -> 
         async with asyncio.timeout(hook.timeout_seconds), talk_to(shell, hook.command) as partner:
             partner.writer.write(msgspec.json.encode(use) + b"\n")
             partner.writer.write_eof()
-            reading = asyncio.create_task(partner.reader.read(_MOST_BYTES))
+            printed = bytearray()
+            reading = asyncio.create_task(_collect(partner.reader, printed))
             status = await asyncio.shield(partner.exit)
             await asyncio.wait([reading], timeout=0.05)
-            printed = reading.result() if reading.done() and not reading.exception() else b""
             reading.cancel()
     except OSError as error:
         return Refuse(f'the hook "{name}" failed: {str(error) or "it ran out of time"}')
@@ -59,3 +61,9 @@ async def _run(engine: "Engine", name: str, hook: CommandHook, use: ToolUse) -> 
     if status == _ASK:
         return Ask(said or "May this run?")
     return Refuse(said or f'the hook "{name}" exited with status {status}') if status else None
+
+
+async def _collect(reader: asyncio.StreamReader, printed: bytearray) -> None:
+    with suppress(OSError):
+        while more := await reader.read(_MOST_BYTES):
+            printed += more[: _MOST_BYTES - len(printed)]

@@ -192,7 +192,7 @@ class Preparation:
             )
         model = next((name for name in (task.model, *profile.models) if name and not name.startswith(EXTERNAL)), None)
         folders = tuple(str(self._engine.places.configured(path)) for path in profile.state_dirs)
-        return External(profile.command, model, folders, profile.pass_env)
+        return External(profile.command, model, folders, profile.pass_env, profile.barred)
 
     def is_agent(self, name: str) -> bool:
         return (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from retinue.engine.ordering import task_order
-from retinue.engine.results import chosen
+from retinue.engine.results import chosen, current_children
 from retinue.engine.specs import Job
 from retinue.errors import RetinueError, WorkspaceError
 from retinue.store.runs import Record, Report
@@ -47,6 +47,18 @@ def reported(isolation: Isolation, report: Report, folder: Path, unlanded: Landi
         "landing": landing,
         "patch": str(patch) if patch.exists() else None,
     }
+
+
+async def changes_so_far(engine: "Engine", top: Record) -> bytes:
+    """A patch for someone who only watches. It changes no run, so it can be had of one that is at work."""
+
+    def patch(job: Job, record: Record, work: Work) -> bytes:
+        with open_project(engine, job) as project:
+            return Isolation(project, record.id, record.title, work).patch_so_far()
+
+    tasks = [chosen(engine.store, each) for each in current_children(engine.store, top)] if not top.agent else [top]
+    works = ((each, engine.store.runs.report(each.id).work) for each in tasks)
+    return b"".join([await engine.blocking(patch, engine.job_of(each.id), each, work) for each, work in works if work])
 
 
 class Proposal:

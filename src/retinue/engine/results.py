@@ -84,7 +84,7 @@ def isolation_of(work: Work) -> Isolated:
 def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_tasks: bool = True) -> RunResult:
     """A task's own run is shown as a batch of one."""
     tasks = [] if not with_tasks else [record] if record.parent else current_children(store, record)
-    report = Report() if record.parent or not with_tasks else store.runs.report(record.id)
+    report = Report() if record.parent or not (with_tasks or redactor) else store.runs.report(record.id)
     data, script = report.data, report.workflow
     if redactor and script:
         data, script = redactor.data(data), Script(*redactor.data(astuple(script)))

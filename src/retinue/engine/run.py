@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -184,6 +184,8 @@ class Run:
         return None
 
     def emit(self, kind: EventKind, text: str, call: Activity | None = None) -> None:
+        if self.engine.tracing and kind in ("request", "retry", "tool"):
+            self.engine.tracing.hear(self, self.event(kind, text, call))
         for listener in self._listeners.get(kind, ()):
             listener(self.event(kind, text, call))
 
@@ -222,13 +224,14 @@ class Run:
             await uninterrupted(self._end(unsettled))
 
     async def _live(self, body: Body) -> None:
-        outcome = await self._outcome_of(body)
-        try:
-            await self.end_children()
-            if self.parent is None:
-                await uninterrupted(self.while_at_work.aclose())
-        finally:
-            self._settle(outcome)
+        with self.engine.tracing.of(self) if self.engine.tracing else nullcontext():
+            outcome = await self._outcome_of(body)
+            try:
+                await self.end_children()
+                if self.parent is None:
+                    await uninterrupted(self.while_at_work.aclose())
+            finally:
+                self._settle(outcome)
 
     async def _outcome_of(self, body: Body) -> Outcome:
         try:

@@ -107,6 +107,8 @@ class Session:
             self.run.emit(kind, text)
 
     async def record(self, message: Message) -> None:
+        if self._engine.tracing:
+            self._engine.tracing.record(self.run, message)
         # Encoded here, so that a message that cannot be stored fails its own task and not the whole group.
         await self._store.commit(partial(self._write, message, encoded(message)))
         if isinstance(message, Reply):

@@ -88,6 +88,12 @@ class _Handle(ABC, Generic[R]):
         transcript = self._engine.store.transcripts.through(record.agent or "", record.id)
         return b"".join(export(transcript, None if exact else self._engine.viewer()))
 
+    async def report(self) -> str:
+        """One self-contained HTML page, with secrets redacted."""
+        from retinue.library.report import Report
+
+        return await Report(self._engine, self._record()).page()
+
     async def steer(self, text: str, *, key: str | None = None, everyone: bool = False) -> Receipt:
         """Tell the task that is at work something before its next turn. Sending the same `key` again is safe."""
         return control.steer(self._engine, self._record(), text, key, everyone)

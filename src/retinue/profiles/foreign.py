@@ -5,6 +5,7 @@ from typing import Any
 
 from retinue.documents import convert
 from retinue.errors import RetinueError
+from retinue.profiles.frontmatter import fold
 from retinue.tools.servers import PREFIX
 from retinue.tools.toolbox import DEFAULT_TOOLS, canonical
 from retinue.types import Json
@@ -20,6 +21,9 @@ KEYS = {
     "disable",
     "enabled",
     "sandboxmode",
+    "defaultpermissions",
+    "features",
+    "excludetools",
 }
 _VENDORS = {"claude-": "anthropic", "gemini-": "gemini", r"gpt-|o\d|codex-": "openai"}
 _OPENCODE_PERMISSIONS = {"edit": ("edit", "write"), "read": ("read", "git", "grep")}
@@ -56,7 +60,11 @@ def translate(entries: Json, fields: Json, wanted: list[str], barred: list[str])
     if word("permissionmode") == "plan" or word("sandboxmode") == "read-only" or "pretooluse" in word("hooks"):
         fields["ceiling"] = "read"
         fields["ignored"] += ["hooks (so it only reads)"] * ("pretooluse" in word("hooks"))
-    fields["sandbox"] = fields["sandbox"] or word("sandboxmode") == "workspace-write"
+    if word("defaultpermissions") not in ("", ":workspace", ":danger-full-access"):  # a custom one cannot be read here
+        fields["ceiling"] = "read"
+    fields["sandbox"] |= word("sandboxmode") == "workspace-write" or word("defaultpermissions") == ":workspace"
+    if isinstance(features := entries.get("features"), dict) and features.get("shell_tool") is False:
+        barred.append("bash")
     if "timeoutmins" in entries:
         fields["limits"]["timeout_seconds"] = 60 * convert(entries["timeoutmins"], float)
     if "permission" in entries:
@@ -72,7 +80,7 @@ def _not_permitted(permission: Any, wanted: list[str]) -> list[str]:
 
     rules = permission if isinstance(permission, dict) else {"*": permission}
     barred = set() if allows(rules.get("*", "allow")) else {*DEFAULT_TOOLS, *wanted}
-    for name, rule in rules.items():
+    for name, rule in sorted(rules.items(), key=lambda each: not allows(each[1])):  # a denial has the last word
         tools = _OPENCODE_PERMISSIONS.get(name) or filter(None, [canonical(str(name))])
         barred = barred - {*tools} if allows(rule) else barred | {*tools}
     return sorted(barred)
@@ -83,12 +91,12 @@ def _add_servers(servers: Any, wanted: list[str], barred: list[str]) -> None:
     for entry in servers if isinstance(servers, list) else [servers]:
         named = entry if isinstance(entry, dict) else dict.fromkeys(re.findall(r"[\w-]+", str(entry)))
         for name, settings in named.items():
-            settings = settings if isinstance(settings, dict) else {}
+            settings = {fold(str(key)): value for key, value in settings.items()} if isinstance(settings, dict) else {}
             only = (
-                settings.get("enabled_tools", settings.get("includeTools", ["*"]))
+                settings.get("enabledtools", settings.get("includetools", ["*"]))
                 if settings.get("enabled", True)
                 else []
             )
             wanted += (f"{PREFIX}{name}__{tool}".removesuffix("__*") for tool in convert(only, list[str]))
-            left_out = settings.get("disabled_tools") or settings.get("excludeTools") or []
+            left_out = settings.get("disabledtools") or settings.get("excludetools") or []
             barred += (f"{PREFIX}{name}__{tool}" for tool in convert(left_out, list[str]))

@@ -93,6 +93,8 @@ def parse_profile(text: str, path: Path) -> Profile:
     fields["limits"] = {field: given[field] for field in Limits.__struct_fields__ if field in given}
 
     wanted, barred = _tool_lists(given, only_overrides=foreign.is_opencode(entries))
+    barred += _names(entries.get("excludetools"))
+    barred += [*CODING_TOOLS, f"{PREFIX}*"] * ("*" in barred)
     foreign.translate(entries, fields, wanted, barred)
     wanted, barred = list(map(foreign.tool_name, wanted)), list(map(foreign.tool_name, barred))
     fields["mcp"], fields["mcp_barred"] = (
@@ -101,6 +103,7 @@ def parse_profile(text: str, path: Path) -> Profile:
     wanted = [name for name in wanted if not name.startswith(PREFIX)]
     # `Bash(rm:*)` bars part of a tool, which cannot be enforced, so it bars the whole.
     removed = {canonical(name.partition("(")[0]) for name in barred}
+    fields["barred"] = [tool for tool in CODING_TOOLS if tool in removed]
     allowed = {*map(canonical, wanted)} - removed
     fields["tools"] = [t for t in CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
     fields["team"] = [name for name in team.OPTIONAL if name in wanted]
@@ -122,7 +125,8 @@ def _tool_lists(given: dict[str, Any], only_overrides: bool) -> tuple[list[str],
     if isinstance(tools, dict):
         switches = {name: _is_on(on) for name, on in convert(tools, dict[str, bool | Switch]).items()}
         barred += [name for name, on in switches.items() if not on and name != "*"]
-        barred += ["edit", "write"] * (only_overrides and bool({"edit", "write"} & {*barred}))  # one permission there
+        if {"edit", "write"} & {*barred}:  # one permission in opencode
+            barred += [name for name in ("edit", "write") if only_overrides or not switches.get(name)]
         tools = [name for name, on in switches.items() if on]
         tools += ["*"] * (bool(switches) and "*" not in switches and (only_overrides or not tools))
     names = [name for name in _names(tools) if name.lower() != "none"]

@@ -14,6 +14,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     # The sources of other profiles with this name, which it hides.
     shadows: tuple[str, ...] = ()
     tools: tuple[str, ...] = DEFAULT_TOOLS
+    # Tools that it forbids, which a task cannot ask for either.
+    barred: tuple[str, ...] = ()
     team: tuple[str, ...] = ()
     delegates: bool = False
     unknown_tools: tuple[str, ...] = ()

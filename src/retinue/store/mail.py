@@ -68,6 +68,9 @@ class Mailboxes:
         newest = f"SELECT seq FROM mail WHERE kind = 'mail' AND box IN ({boxes}) ORDER BY seq DESC LIMIT ?2"
         return self._select(f"seq IN ({newest})", host, limit)
 
+    def of_tree(self, root: str, limit: int) -> list[Letter]:
+        return self._select("seq IN (SELECT seq FROM mail WHERE root = ? ORDER BY seq DESC LIMIT ?)", root, limit)
+
     def mark_delivered(self, letters: Sequence[Letter]) -> None:
         self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
 

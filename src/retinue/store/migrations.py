@@ -61,6 +61,10 @@ MIGRATIONS = [
     CREATE INDEX members ON runs (host, member) WHERE member IS NOT NULL;
     CREATE INDEX sessions ON runs (host, session) WHERE session IS NOT NULL;
 
+    -- Each change of state, for timelines.
+    CREATE TABLE spells (run TEXT NOT NULL, at REAL NOT NULL, state TEXT NOT NULL, reason TEXT);
+    CREATE INDEX spells_by_run ON spells (run);
+
     CREATE TABLE chores (run TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (run, owner));
 
     -- Large values stand apart, so that counting a turn rewrites only a small row.

@@ -37,7 +37,7 @@ class Pruning:
                 + ", ".join(f"{n} = {n} + excluded.{n}" for n in _TOTALS),
                 root,
             )
-            for table in "specs", "reports", "chores":
+            for table in "specs", "reports", "chores", "spells":
                 db.query(f"DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE root = ?)", root)
             db.query("DELETE FROM mail WHERE root = ? AND (kind != 'mail' OR delivered IS NOT NULL)", root)
             agents = {agent for (agent,) in db.query("DELETE FROM runs WHERE root = ? RETURNING agent", root) if agent}

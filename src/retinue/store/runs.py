@@ -98,6 +98,11 @@ class Runs:
             " unread = (parent IS NULL OR member IS NOT NULL) AND ?4 IS NOT NULL WHERE id = ?5",
             *(state, reason, started, finished, run_id),
         )
+        self._db.query("INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason[:20])
+
+    def spells(self, run_id: str) -> list[tuple[float, str, str | None]]:
+        """When it entered each state, and the start of the reason."""
+        return self._db.query("SELECT at, state, reason FROM spells WHERE run = ? ORDER BY rowid", run_id)
 
     def set_report(self, run_id: str, report: Report) -> None:
         work = report.work or Work()
@@ -188,6 +193,10 @@ class Runs:
         if host:
             return self._select("host = ? AND parent IS NULL ORDER BY seq DESC LIMIT ?", host, limit)
         return self._select("parent IS NULL ORDER BY seq DESC LIMIT ?", limit)
+
+    def live_roots(self) -> list[Record]:
+        live = "SELECT root FROM runs INDEXED BY live_runs WHERE finished IS NULL"
+        return self._select(f"id IN ({live}) ORDER BY seq DESC")
 
     def of_kind(self, host: str, kind: str) -> list[Record]:
         return self._select("host = ? AND parent IS NULL AND kind = ? ORDER BY seq DESC", host, kind)
@@ -281,6 +290,12 @@ class Runs:
 
     def interrupt_all_of(self, owner: str, reason: str) -> None:
         """A run that had been told to stop ends as it was told to."""
+        self._db.query(  # when it died is unknown, so its timeline stops at the last sign of life
+            "INSERT INTO spells SELECT id, max(created, coalesce((SELECT max(at) FROM spells WHERE run = id), 0),"
+            " coalesce((SELECT max(at) FROM messages WHERE agent = runs.agent), 0)), 'interrupted', NULL"
+            " FROM runs WHERE owner = ? AND finished IS NULL",
+            owner,
+        )
         self._db.query(
             "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, finished = ?, unread = 1"
             " WHERE owner = ? AND finished IS NULL",

@@ -40,6 +40,13 @@ class Transcripts:
         rows = self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq DESC LIMIT ?", agent, count)
         return [_decode(body) for (body,) in reversed(rows)]
 
+    def timed(self, run: Record) -> list[tuple[float, Message]]:
+        """What one run added to its agent's transcript, and when."""
+        rows = self._db.query(
+            "SELECT at, body FROM messages WHERE agent = ? AND run = ? ORDER BY seq", run.agent, run.id
+        )
+        return [(at, _decode(body)) for at, body in rows]
+
     def has_begun(self, agent: str, run_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM messages WHERE agent = ? AND run = ? LIMIT 1", agent, run_id))
 

@@ -1,6 +1,7 @@
 """One connection to an MCP server. Every wait is bounded, and every failure names the server."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from string import Template
@@ -23,6 +24,8 @@ from retinue.types import Json
 MOST_TOOLS = 500
 _MOST_STARTS = 3
 _MOST_STRAY_LINES = 1000
+_SESSION_LOST = re.compile("Session (not found|terminated)")
+_TOO_LONG = f"it sent a message of more than {MAX_LINE_BYTES // 2**20} MB"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -45,10 +48,15 @@ class Connection:
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         client, _ = await self._connected()
+        life = self._life
         try:
             async with asyncio.timeout(self._server.timeout_seconds):
                 result = await client.call_tool(tool, arguments)
         except Exception as error:
+            if self._server.url and _SESSION_LOST.search(str(error)) and self._starts < _MOST_STARTS:
+                if life is self._life:  # the server has restarted, and did not run the call
+                    await self.close()
+                return await self.call(tool, arguments)
             raise RetinueError(await self._explained(error, f"{tool} may or may not have run")) from None
         texts = [
             part.text if part.type == "text" else _described(part) for part in result.content if not _is_image(part)
@@ -99,7 +107,9 @@ class Connection:
             from mcp.client.streamable_http import streamable_http_client
 
             http = await stack.enter_async_context(
-                httpx2.AsyncClient(headers=self._expanded(server.headers), timeout=None)
+                httpx2.AsyncClient(
+                    headers=self._expanded(server.headers), timeout=None, event_hooks={"response": [self._bound]}
+                )
             )
             transport = streamable_http_client(server.url or "", http_client=http)
         # Some older servers stop answering after a request that they do not know, so this opens as they expect.
@@ -108,9 +118,22 @@ class Connection:
         while len(tools) < MOST_TOOLS:
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
-            if not (cursor := page.next_cursor):
+            if not (cursor := page.next_cursor) and len(tools) <= MOST_TOOLS:
                 return client, tools
         raise RetinueError(f"it has more than {MOST_TOOLS} tools")
+
+    async def _bound(self, response: Any) -> None:
+        unbounded = response.aiter_bytes
+
+        async def bounded(*args: Any, **options: Any) -> AsyncIterator[bytes]:
+            size = 0
+            async for chunk in unbounded(*args, **options):
+                if (size := size + len(chunk)) > MAX_LINE_BYTES:
+                    self._trouble = _TOO_LONG
+                    raise ValueError(_TOO_LONG)
+                yield chunk
+
+        response.aiter_bytes = bounded
 
     def _expanded(self, values: dict[str, str]) -> dict[str, str]:
         return {name: Template(value).safe_substitute(self._env) for name, value in values.items()}
@@ -118,7 +141,7 @@ class Connection:
     async def _explained(self, error: BaseException, consequence: str) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
+        if isinstance(error, TimeoutError) and not self._trouble:
             cause = f"no answer in {self._server.timeout_seconds:g} s (timeout_seconds)"
         else:
             cause = (
@@ -126,6 +149,7 @@ class Connection:
                 or (self._partner and await self._partner.last_words())
                 or one_line(str(error) or repr(error), 500)
             )
+        self._trouble *= self._partner is not None  # over HTTP, the next call is unharmed
         return f'the MCP server "{self.name}" failed: {cause}; {consequence}'
 
     @asynccontextmanager
@@ -147,7 +171,7 @@ class Connection:
                             strays = 0
                     self._trouble = "it floods its output with what is not MCP" * bool(strays >= _MOST_STRAY_LINES)
                 except ValueError:
-                    self._trouble = f"it sent a message of more than {MAX_LINE_BYTES // 2**20} MB"
+                    self._trouble = _TOO_LONG
             if self._trouble:
                 partner.writer.transport.abort()
 

@@ -35,7 +35,7 @@ async def web_fetch(bench: Bench, url: str) -> str:
                 target = target.join(found)
     except TimeoutError:
         raise ToolError(f"{url} took more than {MAX_SECONDS} s.") from None
-    except (aiohttp.ClientError, OSError, ValueError) as error:
+    except (aiohttp.ClientError, OSError, ValueError, LookupError) as error:
         raise ToolError(f"Cannot fetch {url}: {getattr(error, 'message', '') or error}") from None
     raise ToolError(f"{url} redirects more than {_MOST_REDIRECTS} times.")
 
@@ -106,8 +106,8 @@ def _markdown(page: bytes, charset: str | None) -> str:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    soup = BeautifulSoup(page, "html.parser", from_encoding=charset)
+    soup = BeautifulSoup(page, "lxml", from_encoding=charset)
     for element in soup(_NOT_CONTENT):
         element.decompose()
     converter = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False, strip=["img"])
-    return str(converter.convert_soup(soup.main or soup)).strip()
+    return str(converter.convert_soup(soup.select_one("main:not([hidden])") or soup)).strip()

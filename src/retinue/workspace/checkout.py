@@ -151,6 +151,13 @@ class Checkout:
         for folder, _, names in os.walk(self.path / path):
             yield from (os.path.relpath(f"{folder}/{name}", self.path) for name in names)
 
+    def glance(self) -> str:
+        """The files as a tree, without disturbing whoever is at work on them."""
+        with self._source.indexed(self._git, like=self._index) as git:
+            survey, manifest = Survey.of(git), self._manifest()
+            survey.changed = [path for path in survey.changed if not self._was_built(path, manifest)]
+            return survey.write_tree(git)
+
     def modified(self) -> list[str]:
         """The tracked files whose content is not as it was handed over."""
         manifest = self._manifest()

@@ -225,6 +225,11 @@ class Isolation:
         work = self.work
         return self._source.patch(work.base, work.proposal) if work.base and work.proposal else b""
 
+    def patch_so_far(self) -> bytes:
+        if (checkout := self.checkout) and self.work.start and not self.work.captured:
+            return self._source.patch(self.work.start.base, checkout.glance())
+        return self.patch()
+
     def trial(self) -> Trial:
         """Merge the proposal with the working tree as it is now. Raises `Conflict`."""
         with self.project.journal.locked():

@@ -1,0 +1,1 @@
+"""`retinue top`."""

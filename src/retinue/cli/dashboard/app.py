@@ -1,0 +1,196 @@
+"""The dashboard's screen and keys. It owns no work: it reads the store, and asks as any other command would."""
+
+from collections.abc import Awaitable, Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from retinue import wording
+from retinue.cli.dashboard.fleet import Fleet
+from retinue.cli.dashboard.panes import PANES, Lines
+from retinue.cli.dashboard.tree import RunTree, columns
+from retinue.errors import RetinueError
+from retinue.library.api import Retinue
+from retinue.library.handles import Batch
+from retinue.store.runs import Record
+from retinue.texts import inert, one_line
+
+REFRESH_SECONDS = 1.0
+_KEYS = "s steer  a answer  p pause  r resume  c cancel  A apply  U undo  n next  q quit"
+_COUNTED = ("question", "conflict", "failed", "running", "waiting", "queued", "completed")
+
+
+class Prompt(ModalScreen[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss('')")]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text(inert(self._question)))
+        yield Input(placeholder="Enter sends; Escape goes back", compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip())
+
+
+class Dashboard(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    #totals, #tabs, #status { height: 1; background: $panel; text-wrap: nowrap; text-overflow: ellipsis; }
+    #status { height: auto; max-height: 4; text-wrap: wrap; }
+    #heads { height: 1; text-style: dim; }
+    RunTree, VerticalScroll { height: 1fr; overflow: hidden scroll; scrollbar-size-vertical: 1; }
+    .zoomed RunTree, .zoomed #heads { display: none; }
+    Prompt { align-vertical: bottom; }
+    Prompt Static { background: $panel; text-style: bold; max-height: 12; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(number), f"pane('{name}')") for number, name in enumerate(PANES, 1)),
+        *(Binding(key, f"act('{action}')") for key, action in map(str.split, _KEYS.split("  ")[:-2])),
+        Binding("n", "next"),
+        Binding("enter", "zoom(True)"),
+        Binding("escape", "zoom(False)"),
+        Binding("q,ctrl+c", "quit"),
+    ]
+
+    def __init__(self, engine: Retinue) -> None:
+        super().__init__()
+        self.fleet = Fleet(engine.core)
+        self.runs = RunTree(engine.core, self.fleet)
+        self.pane = "transcript"
+        self.lines: Lines = []
+        self._engine = engine
+        self._parts = {name: Static(id=name) for name in ("totals", "heads", "tabs", "detail", "status")}
+        self._scroller = VerticalScroll(self._parts["detail"])
+        self._shown: tuple[str, Record] | None = None
+
+    def compose(self) -> ComposeResult:
+        parts = self._parts
+        yield from (parts["totals"], parts["heads"], self.runs, parts["tabs"], self._scroller, parts["status"])
+
+    def on_mount(self) -> None:
+        self.say(_KEYS)
+        self.reload()
+        self.set_interval(REFRESH_SECONDS, self.reload)
+
+    def say(self, text: str) -> None:
+        self.status = one_line(text, 400) if text != _KEYS else text
+        self._parts["status"].update(Text(inert(self.status)))
+
+    def reload(self, *, afresh: bool = False) -> None:
+        try:
+            self.fleet.load(afresh=afresh)
+            self._engine.core.viewer()
+        except RetinueError as error:
+            return self.say(str(error))
+        counts, totals = self.fleet.counts, Text(" retinue top ", "bold")
+        for name in filter(counts.get, _COUNTED):
+            totals.append(f" {counts[name]} {name} ", "reverse" if name in _COUNTED[:3] else "not bold")
+        totals.append(f" {wording.cost(self.fleet.usage) or ''}" if counts else " nothing is at work", "not bold")
+        self._parts["totals"].update(totals, layout=False)
+        heads = columns(self.size.width - 1, "   RUN", "  STATE", "DOING", "TIME", "TOKENS", "COST")
+        self._parts["heads"].update("".join(heads), layout=False)
+        self.runs.show()
+        self.fill(afresh=afresh)
+
+    def on_run_tree_moved(self) -> None:
+        self.say(_KEYS)
+        self.fill()
+
+    @work(exclusive=True, group="pane")
+    async def fill(self, *, afresh: bool = False) -> None:
+        if not (record := self.runs.selected):
+            return
+        was, tabs = self._shown, Text()
+        for number, name in enumerate(PANES, 1):
+            tabs.append(*((f"[{number} {name}]", "bold") if name == self.pane else (f" {number} {name} ", "dim")))
+        self._parts["tabs"].update(tabs.append(f" {record.id}  Enter zooms", "dim"), layout=False)
+        if self.pane == "diff" and was == (self.pane, record) and not afresh:  # it costs a Git process
+            return
+        try:
+            lines = await PANES[self.pane](self._engine, record)
+        except (RetinueError, OSError) as error:
+            lines = [(str(error), "dim")]
+        self._shown = self.pane, record
+        is_new = not was or (was[0], was[1].id) != (self.pane, record.id)
+        follows = self.pane in ("transcript", "mail") and (is_new or self._scroller.is_vertical_scroll_end)
+        if lines != self.lines:
+            self.lines = lines
+            self._parts["detail"].update(Text("\n").join(Text(inert(text), style) for text, style in lines))
+        if follows:
+            self._scroller.scroll_end(animate=False)
+        elif is_new:
+            self._scroller.scroll_home(animate=False)
+
+    def action_pane(self, name: str) -> None:
+        self.pane = name
+        self.fill()
+
+    def action_zoom(self, zoomed: bool) -> None:
+        self.screen.set_class(zoomed, "zoomed")
+        (self._scroller if zoomed else self.runs).focus()
+
+    def action_next(self) -> None:
+        if (position := self.fleet.next_in_need(self.runs.cursor)) is None:
+            self.say("Nothing in view needs you.")
+        else:
+            self.runs.go_to(position)
+
+    @work(group="action")
+    async def action_act(self, name: str) -> None:
+        if record := self.runs.selected:
+            action: Callable[[Batch, Record], Awaitable[str | None]] = getattr(self, f"_{name}")
+            try:
+                self.say(await action(self._engine.get(record.id), record) or _KEYS)
+            except (RetinueError, OSError) as error:
+                self.say(str(error))
+            self.reload(afresh=True)
+
+    async def _confirms(self, verb: str, record: Record) -> bool:
+        question = f'{verb} {record.id}, "{one_line(record.title, 60)}"? Type y.'
+        return (await self.push_screen_wait(Prompt(question))).lower() in ("y", "yes")
+
+    async def _steer(self, run: Batch, record: Record) -> str | None:
+        whom = record.name if record.agent else f"every unfinished task of {record.id}"
+        if not (text := await self.push_screen_wait(Prompt(f"Tell {whom}:"))):
+            return None
+        receipt = await run.steer(text, everyone=not record.agent)
+        return f"{receipt.status}: {receipt.detail}"
+
+    async def _answer(self, run: Batch, record: Record) -> str | None:
+        if not (asker := next((task for task in run.peek().tasks if task.question), None)):
+            return f"{record.id} has no open question; n finds the next one."
+        text = await self.push_screen_wait(Prompt(f"{asker.id} asks: {asker.question}"))
+        return text and f"Answered {await run.answer(text, asker.question_id)}."
+
+    async def _pause(self, run: Batch, record: Record) -> str:
+        await run.pause()
+        return "Pausing after the turns that are under way; r goes on."
+
+    async def _resume(self, run: Batch, record: Record) -> str:
+        async with self._engine.as_when_started(run) as own:
+            return "Released." if await own.get(run.id).resume(detach=True) else "Resumed, in the background."
+
+    async def _cancel(self, run: Batch, record: Record) -> str | None:
+        if not await self._confirms("Cancel", record):
+            return None
+        state = (await run.cancel(timeout=10)).state
+        return f"{record.id} is {state}." if state.settled else "It was told to stop, but has not answered."
+
+    async def _apply(self, run: Batch, record: Record) -> str | None:
+        if not await self._confirms("Apply the work of", record):
+            return None
+        return "; ".join(f"{task}: {trouble or 'applied'}" for task, trouble in (await run.apply()).items())
+
+    async def _undo(self, run: Batch, record: Record) -> str | None:
+        if not await self._confirms("Undo the work of", record):
+            return None
+        return f"Undid {', '.join(await run.undo())}."

@@ -1,0 +1,84 @@
+"""The dashboard's rows: every live run and the latest settled ones, as a tree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from retinue.engine.engine import Engine
+from retinue.store.runs import Record
+from retinue.types import State, Usage
+
+_PAGE = 50
+# Settled runs after these start folded.
+_OPEN = 5
+_TROUBLES = (State.FAILED, State.INTERRUPTED, State.PARTIAL)
+
+
+class Row(Struct, frozen=True):
+    record: Record
+    depth: int
+    # None if it has nothing below it.
+    is_open: bool | None
+
+
+def needs(record: Record) -> str | None:
+    """Why a person should look at it."""
+    reason = record.reason or ""
+    if record.state is State.WAITING and reason.startswith("question: "):
+        return "question"
+    if record.state is State.FAILED and reason.startswith("its work conflicts"):
+        return "conflict"
+    return record.state if record.state in _TROUBLES else None
+
+
+class Fleet:
+    def __init__(self, engine: Engine) -> None:
+        self.rows: list[Row] = []
+        # Of the runs that are live: their agents by state or need, and what they have spent.
+        self.counts: Counter[str] = Counter()
+        self.usage = Usage()
+        self._engine = engine
+        self._limit = _PAGE
+        self._open: dict[str, bool] = {}
+        self._trees: dict[Record, list[Record]] = {}
+
+    def load(self, *, afresh: bool = False) -> None:
+        self._engine.recover()
+        runs, known = self._engine.store.runs, {} if afresh else self._trees
+        live = runs.live_roots()
+        settled = [root for root in runs.roots(self._limit + len(live)) if root not in live]
+        self.rows, self.counts, self._trees = [], Counter(), {}
+        self.usage = sum((root.usage for root in live if root.cost is not None), Usage())
+        for position, root in enumerate([*live, *settled]):
+            is_live = position < len(live)
+            if not (self._open.setdefault(root.id, position < len(live) + _OPEN) or is_live):
+                self.rows.append(Row(root, 0, False))
+                continue
+            tree = self._trees[root] = (not is_live and known.get(root)) or runs.tree(root.id)
+            self.counts.update(needs(each) or each.state for each in tree if is_live and each.agent)
+            children: defaultdict[str | None, list[Record]] = defaultdict(list)
+            for record in tree:
+                children[record.parent] += [] if record.superseded else [record]
+            self.rows += self._walk(root, 0, children)
+
+    def _walk(self, record: Record, depth: int, children: dict[str | None, list[Record]]) -> Iterator[Row]:
+        is_open = self._open.get(record.id, True) if children.get(record.id) else None
+        yield Row(record, depth, is_open)
+        for child in children[record.id] if is_open else ():
+            yield from self._walk(child, depth + 1, children)
+
+    def set_open(self, record: Record, is_open: bool) -> None:
+        self._open[record.id] = is_open
+        self.load()
+
+    def load_older(self) -> None:
+        self._limit += _PAGE
+        self.load()
+
+    def next_in_need(self, after: int) -> int | None:
+        """Questions come before failures, since someone is waiting."""
+        order = [*range(after + 1, len(self.rows)), *range(min(after + 1, len(self.rows)))]
+        found = [n for n in order if needs(self.rows[n].record) and not self.rows[n].is_open]
+        asking = (n for n in found if needs(self.rows[n].record) == "question" and n != after)
+        return next(asking, next(iter(found), None))

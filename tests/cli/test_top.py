@@ -1,0 +1,154 @@
+from contextlib import asynccontextmanager
+
+import pytest
+from lab import KEY, lines, replace, sh, until
+from rich.cells import cell_len
+
+from retinue.cli.dashboard.app import Dashboard
+from retinue.testing import call
+
+ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
+
+
+class Person:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    def screen(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    async def sees(self, text):
+        await until(lambda: text in "\n".join(self.screen()))
+
+    async def enters(self, key, text):
+        await self.press(key)
+        await self.sees("Enter sends")
+        await self.press(*text, "enter")
+
+
+@pytest.fixture
+def top(lab, monkeypatch):
+    monkeypatch.setattr("retinue.cli.dashboard.app.REFRESH_SECONDS", 0.1)
+
+    @asynccontextmanager
+    async def opened():
+        async with lab.open(host="watcher") as engine, Dashboard(engine).run_test(size=(80, 24)) as pilot:
+            yield Person(pilot)
+            assert not engine.core.live
+
+    return opened
+
+
+async def test_a_question_stands_out_and_is_answered_and_a_steer_is_read(lab, top):
+    async with lab.open() as engine, top() as person:
+        await person.sees("Nothing has run yet")
+        asking = lab.task(call("ask_parent", question="Which port?"), ECHO, id="asker", agent="explore")
+        batch = await engine.start([lab.task(call("ls") | {"gate": "hold"}, "ok", id="held"), asking])
+        await person.sees("? question")
+        await person.press("n")
+        await person.enters("a", "80")
+        assert (await batch["asker"].wait()).output == "80"
+        await person.press("up")
+        await person.enters("s", "Hurry")
+        await person.sees("steered")
+        await person.press("home", "3")
+        await person.sees("answer: 80")
+        lab.model.open_gate("hold")
+        await batch.wait()
+        assert "Hurry" in lab.sent()
+
+
+async def test_pause_resume_and_cancel_which_asks_first(lab, top):
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(call("ls") | {"gate": "first"}, HOLD))
+        await until(lambda: lab.model.stats["at:first"])
+        async with top() as person:
+            await person.press("p")
+            await person.sees("Pausing")
+            lab.model.open_gate("first")
+            await until(lambda: batch.result().tasks[0].reason == "paused")
+            await person.press("r")
+            await until(lambda: lab.model.stats["at:hold"])
+            await person.enters("c", "n")
+            assert not batch.has_settled()
+            await person.enters("c", "y")
+            assert (await batch.wait()).state == "cancelled"
+
+
+async def test_what_it_resumes_outlives_it(lab, top):
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(HOLD))
+        await until(lambda: lab.model.stats["at:hold"])
+    async with top() as person:
+        await person.sees("! interrupted")
+        await person.press("r")
+        await person.sees("in the background")
+    lab.model.open_gate("hold")
+    assert lab.json("wait", batch.id)["tasks"][0]["output"] == "held"
+
+
+async def test_diff_apply_undo_and_a_conflict(lab, top):
+    lab.commit({"a": lines()})
+    lab.configure("repairs = 0")
+    await lab.isolated(replace("a", "<1>", "theirs"), meanwhile=lambda: lab.write("a", lines().replace("<1>", "mine")))
+    lab.write("a", lines())
+    async with top() as person:
+        await person.sees("! conflict")
+        await person.press("2")
+        await person.sees("+theirs")
+        await person.enters("A", "y")
+        await person.sees(": applied")
+        assert "theirs" in lab.read("a")
+        await person.enters("U", "y")
+        await person.sees("Undid")
+        assert lab.read("a") == lines()
+        await person.press("p")
+        await person.sees("nothing to pause")
+
+
+async def test_phases_todos_folding_and_zoom(lab, top):
+    lab.cli("todo", "add", "Paint the fence")
+    lab.cli("workflow", lab.write("w.js", 'phase("survey"); log("half way"); await agent("Look", {label: "eyes"})'))
+    async with top() as person:
+        await person.press("4")
+        await person.sees("survey: 1 of 1 done")
+        await person.sees("log: half way")
+        await person.press("5", "down", "left", "left")
+        await person.sees("Paint the fence")
+        assert "Look" not in "".join(person.screen())
+        await person.press("enter")
+        assert "TOKENS" not in "".join(person.screen())
+
+
+async def test_a_models_text_stays_text(lab, top):
+    text = f"[bold red]x[/] [/nope] \x1b]0;title\x07 {KEY} \u202e" + "界" * 60
+    await lab.run(sh("seq 3"), "y" * 100_000 + "\n" + text, description=text)
+    async with top() as person:
+        await person.press("down")
+        await person.sees("[bold red]x[/] [/nope] \\x1b]0;title")
+        shown = person.screen()
+        assert {cell_len(line) for line in shown} == {80}
+        assert not any(bad in "".join(shown) for bad in ("\x1b", "\x07", "\u202e", KEY))
+
+
+async def test_the_cursor_stays_on_its_run_when_a_new_one_arrives(lab, top):
+    first = await lab.run("ok")
+    async with top() as person:
+        await person.press("down")
+        await lab.run("ok", description="Newcomer")
+        await person.sees("Newcomer")
+        assert person.app.runs.selected.id == first.run
+
+
+def test_it_needs_a_terminal(lab):
+    assert "needs a terminal" in lab.cli("top", status=2).stderr
+
+
+async def test_the_diff_of_an_agent_that_is_still_at_work(lab, top):
+    lab.commit()
+    async with lab.open() as engine:
+        await engine.start(lab.task(sh("echo early > new"), HOLD, workspace="isolated"))
+        await until(lambda: lab.model.stats["at:hold"])
+        async with top() as person:
+            await person.press("2")
+            await person.sees("+early")
