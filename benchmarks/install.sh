@@ -8,6 +8,7 @@ mkdir -p "$1" && cd "$1"
     @earendil-works/pi-coding-agent@1.11.0 @earendil-works/pi-agent-core@1.11.0 @earendil-works/pi-ai@1.11.0
 [ -d extensions ] || PATH="$PWD/node/bin:$PATH" npm install --silent --legacy-peer-deps --prefix extensions \
     pi-subagents@0.88 @tintinweb/pi-subagents@0.19
+[ -x temporal/bin/temporal ] || micromamba create -y -q -p "$PWD/temporal" -c conda-forge temporalio-cli
 [ -d peers ] || { python3 -m venv peers && peers/bin/pip install -q openai-agents aiohttp msgspec; }
 [ -d retinue ] || python3 -m venv retinue
-retinue/bin/pip install -q -c "$project/constraints.txt" "$project" psutil
+retinue/bin/pip install -q -c "$project/constraints.txt" "$project[temporal]" psutil

@@ -6,6 +6,7 @@ import extending
 import fleet
 import in_pi
 import programs
+import scaling
 import serving
 import supervision
 import watching
@@ -20,6 +21,7 @@ BENCHMARKS = {
         *(serving.mcp, in_pi.pi),
         *(programs.workflow, programs.flow, programs.team),
         *(extending.profiles, extending.mcp_children, watching.top),
+        *(scaling.workers, scaling.remote_turn),
     )
 }
 

@@ -230,6 +230,17 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     final: bool = False
 
 
+class Checked(Struct, frozen=True):
+    """How a list of commands went, in a clean checkout. They stop at the first that fails."""
+
+    # The output of `setup`, if that failed.
+    setup: str | None = None
+    failed: int | None = None
+    output: str = ""
+    # The tracked files that they changed.
+    modified: tuple[str, ...] = ()
+
+
 class Isolated(Struct, frozen=True):
     """What became of a checkout that started from HEAD. A measurement that is None is unknown."""
 

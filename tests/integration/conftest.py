@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from cluster import Cluster, Server
 
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".cache"
@@ -104,3 +105,26 @@ def pi(lab, node_programs):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def temporal_program():
+    with one_installer():
+        if not (program := CACHE / "temporal/bin/temporal").exists():
+            if not shutil.which("micromamba"):
+                pytest.skip("installing Temporal needs micromamba")
+            packages = ["-c", "conda-forge", "temporalio-cli"]
+            subprocess.run(["micromamba", "create", "-qy", "-p", CACHE / "temporal", *packages], check=True)
+    return program
+
+
+@pytest.fixture(scope="module")
+def temporal(temporal_program, tmp_path_factory):
+    yield (server := Server(temporal_program, tmp_path_factory.mktemp("temporal")))
+    server.kill()
+
+
+@pytest.fixture
+def cluster(lab, temporal):
+    yield (cluster := Cluster(lab, temporal))
+    cluster.check()

@@ -12,7 +12,7 @@ ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
 
-@pytest.fixture(params=["local", "acp"])
+@pytest.fixture(params=["local", "acp", "temporal"])
 def executor(request, lab):
     """Gives its name. The default profile then runs on it, in an isolated workspace."""
     front = "workspace: isolated"
@@ -22,6 +22,9 @@ def executor(request, lab):
         front += "\nacpCommand: pi-acp\nstateDirs: ~/.pi"
     (shared := lab.folder / "shared").mkdir()
     lab.configure(f'allowed_dirs = ["{shared}"]')
+    if request.param == "temporal":
+        (cluster := request.getfixturevalue("cluster")).configure(f'allowed_dirs = ["{shared}"]')
+        cluster.worker()
     lab.profile("task", front), lab.profile("reader", f"{front}\ncapabilityCeiling: read"), lab.commit({"a": "a\n"})
     return request.param
 

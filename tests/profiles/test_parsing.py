@@ -27,7 +27,7 @@ def parse(front):
         "tools:read,\n  find, edit",
         "  name: x\n  allowed-tools: read, find, edit",
         "disallowedTools: Bash(rm:*), Write, grep, ls, git",
-        "tools: {bash: false, write: false, grep: false, ls: false, git: false}",
+        "tools: {read: true, find: true, edit: true, write: false}",
         "tools: read, find, edit, bash\ncapabilityCeiling: write",
         "description: Use when: the user says 'x: y'\ntools: read, find, edit",
         'description: Examples:\n<example>\nuser: "do it"\nassistant: "I will"\n</example>\ntools: read, find, edit',

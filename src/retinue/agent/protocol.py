@@ -79,6 +79,10 @@ class Link(Protocol):
         """Run a granted tool."""
 
 
+class Handover(Exception):
+    """The agent has lost its machine. It can go on from its stored transcript."""
+
+
 class Executor(Protocol):
     async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        """Take a transcript with no open call to its end. A failure is an outcome; only cancellation is raised."""
+        """Take a transcript with no open call to its end. A failure of the agent is an outcome."""

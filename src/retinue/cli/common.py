@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from retinue.library.api import Retinue
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+on_option = click.option("--on", metavar="WHERE", help="local, or on workers: temporal or temporal:QUEUE.")
 
 
 def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
@@ -26,7 +27,8 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
 
         async def main() -> int | None:
             engine: Retinue
-            async with open(host=COMMAND_LINE, max_concurrent=options.pop("max_concurrent", None)) as engine:
+            settings = {name: options.pop(name, None) for name in ("max_concurrent", "on")}
+            async with open(host=COMMAND_LINE, **settings) as engine:
                 engine.core.has_person = sys.stderr.isatty()
                 return await command(engine, **options)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli.common import json_option, with_engine
+from retinue.cli.common import json_option, on_option, with_engine
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @click.option("--model-class", metavar="CLASS", help="Another class of model for the repair.")
 @click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
 @click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
+@on_option
 @json_option
 @with_engine
 async def flow(

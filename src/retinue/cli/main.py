@@ -29,6 +29,7 @@ _MODULES = {
     "stats": "reading",
     "mcp": "serving",
     "pi": "serving",
+    "worker": "worker",
     "agents": "profiles",
     "trust": "profiles",
     "doctor": "doctor",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from retinue.cli import completing
-from retinue.cli.common import json_option, with_engine
+from retinue.cli.common import json_option, on_option, with_engine
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ FILE = click.Path(path_type=Path)
 @click.option("--timeout", type=float, metavar="SECONDS", help="Working time for each task.")
 @click.option("--max-tokens", type=COUNT, metavar="N", help="Tokens for the whole run.")
 @click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@on_option
 @json_option
 @with_engine
 async def run(

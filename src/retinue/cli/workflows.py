@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli.common import json_option, with_engine
+from retinue.cli.common import json_option, on_option, with_engine
 from retinue.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
 @click.option("--max-tokens", type=int, metavar="N", help="Tokens for the whole run.")
 @click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@on_option
 @json_option
 @with_engine
 async def workflow(

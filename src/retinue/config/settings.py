@@ -77,6 +77,22 @@ class CommandHook(Section, frozen=True):
     timeout_seconds: Amount = 30.0
 
 
+class Temporal(Section, frozen=True):
+    address: str = "127.0.0.1:7233"
+    namespace: str = "default"
+    queue: str = "retinue"
+    api_key_env: str = "TEMPORAL_API_KEY"
+    # On by itself with a key or a certificate.
+    tls: bool | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    # A Git URL, for repositories that are too large to go through Temporal.
+    remote: str | None = None
+    takeover_seconds: Annotated[float, msgspec.Meta(ge=3, le=3600)] = 10.0
+    drain_seconds: Amount = 600.0
+
+
 class Team(Section, frozen=True):
     max_depth: Count = 8
     # Agents that others may start or wake, under one root.
@@ -117,8 +133,9 @@ class Config(Section, frozen=True):
     mcp_servers: dict[str, McpServer] = {}
     hooks: dict[str, CommandHook] = {}
     private_hosts: tuple[str, ...] = ()
-    # Reserved: accepted, and not yet read.
-    temporal: Json = {}
+    # Where agents run.
+    on: Annotated[str, msgspec.Meta(pattern=r"^(local|temporal(:.+)?)$")] = "local"
+    temporal: Temporal = Temporal()
 
 
 def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:

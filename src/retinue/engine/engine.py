@@ -110,7 +110,7 @@ class Engine:
     @cached_property
     def secrets(self) -> Secrets:
         try:
-            return Secrets(self.env, key_names(self.config.providers))
+            return Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env])
         except RetinueError:  # recovery and clean-up must work with a broken configuration
             return Secrets(self.env, key_names({}))
 
@@ -130,9 +130,9 @@ class Engine:
 
         return ExternalExecutor(self.secrets, self.env)
 
-    def check_usable(self, launch: Launch) -> None:
+    def check_usable(self, job: Job) -> None:
         """For a job that was prepared earlier, perhaps elsewhere."""
-        for model in () if launch.external else launch.models:
+        for model in () if job.launch.external or job.queue else job.launch.models:
             self.models.endpoint(model)
 
     @cached_property

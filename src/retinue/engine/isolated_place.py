@@ -1,8 +1,8 @@
 """A task that works in a private checkout, and whose changes are merged, checked and landed."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,9 +14,10 @@ from retinue.engine.proposals import Proposals, open_project, reported
 from retinue.engine.run import Run
 from retinue.engine.workplace import Setback, Workplace
 from retinue.errors import WorkspaceError
+from retinue.processes.confinement import Policy
 from retinue.processes.pipes import uninterrupted
 from retinue.tools.site import Site
-from retinue.types import Outcome, Start, State, Work
+from retinue.types import Checked, Outcome, Start, State, Work
 from retinue.workspace.checkout import Checkout
 from retinue.workspace.work import Conflict, Isolation
 
@@ -56,6 +57,19 @@ class IsolatedPlace(Workplace):
                 self.run.update(work=self.isolation.work)
 
     async def enter(self) -> Site:
+        is_new = await self._begin()
+        if not self.job.queue:
+            return await self._check_out(is_new)
+        from retinue.remote.home import Home
+
+        if self.isolation.checkout:  # it was left for the user, who may have changed it
+            await self._do(self.isolation.capture, self.run.report.files)
+            await self._do(self.isolation.release)
+        self.run.home = self.run.home or Home(self.run, self.isolation, self._do)
+        return Site(self.job.root, self.job.cwd, str(self.run.folder), {}, policy=Policy(()))
+
+    async def _begin(self) -> bool:
+        """Returns whether the work starts now."""
         isolation = self.isolation
         if isolation.work.landed:
             self._after = []
@@ -69,12 +83,18 @@ class IsolatedPlace(Workplace):
                 self.run.root.note("isolated agents start from HEAD, so they do not see your uncommitted work")
         if note := (await self._do(isolation.project.prepared))[2].left_out():
             self.run.root.note(note)
+        if self.job.queue and (self.job.furnishing.copy or self.job.furnishing.link):
+            self.run.root.note("ignored files never leave this machine, so workers do not get `copy` and `link`")
+        return is_new
+
+    async def _check_out(self, is_new: bool) -> Site:
+        isolation = self.isolation
         if (checkout := isolation.checkout) is None:
             assert isolation.work.start
             checkout, failure = await self._furnished(isolation.work.start)
             if failure and is_new:
                 await self._do(isolation.close, checkout)
-                raise WorkspaceError(failure.reason)
+                raise WorkspaceError(self._setup_failed(failure).reason)
             await self._do(isolation.hold, checkout)
         else:
             await self._do(isolation.reopen)
@@ -85,23 +105,26 @@ class IsolatedPlace(Workplace):
         source, linked = project.source, project.prepared()[2].linked
         return sites.copy_site(self.run, checkout.path, [source.common_dir], source.ignored_folders, linked)
 
-    async def _furnished(self, start: Start) -> tuple[Checkout, Setback | None]:
-        """A checkout that is ready for use, and how its set-up failed, if it did."""
+    async def _furnished(self, start: Start) -> tuple[Checkout, str | None]:
+        """A checkout that is ready for use, and the output of its set-up, if that failed."""
         checkout, digest = await self._do(self.isolation.open, start)
         failure = None
-        if digest is not None:
+        if digest is not None and not self.job.queue:
             site = self._site(checkout)
-            if (setup := self.job.furnishing.setup) and (
-                output := await self.command("setup", setup, replace(site, cwd=site.root))
-            ):
-                failure = self.rejection("setup", setup, output)
+            if setup := self.job.furnishing.setup:
+                failure = await self.command("setup", setup, replace(site, cwd=site.root))
             await self._do(checkout.record_built, "" if failure else digest)
         return checkout, failure
+
+    def _setup_failed(self, output: str) -> Setback:
+        return self.rejection("setup", self.job.furnishing.setup or "", output)
 
     async def before_shell(self) -> None:
         """A capture sees every change."""
 
     async def exit(self) -> None:
+        if self.job.queue and not self.isolation.checkout:  # its worker has sent its files at each step
+            return
         try:
             await self._do(self.isolation.capture, self.run.report.files)
         except WorkspaceError as error:
@@ -160,10 +183,36 @@ class IsolatedPlace(Workplace):
         return True
 
     async def _verified(self, start: Start) -> Setback | None:
-        checkout, setback = await self._furnished(start)
-        setback = setback or await self.verify(self._site(checkout))
+        assert self.job.verify
+        async with self._checked(start, "verify", [self.job.verify]) as (checked, _):
+            if checked.setup:
+                return replace(self._setup_failed(checked.setup), start=start)
+            if checked.failed is not None:
+                return replace(self.rejection("verify", self.job.verify, checked.output), start=start)
+            return None
+
+    @asynccontextmanager
+    async def _checked(
+        self, start: Start, what: str, commands: Sequence[str | Sequence[str]], *, untouched: bool = False
+    ) -> AsyncIterator[tuple[Checked, Site]]:
+        """Run commands in a clean checkout of `start`. With `untouched`, also find what they changed."""
+        if self.job.queue:
+            from retinue.remote.executor import Remote
+
+            site = await self.enter()
+            self.run.enter(State.WAITING, f"{what}: on a worker")
+            yield await Remote(self.run).check(start, commands), site
+            return
+        checkout, failure = await self._furnished(start)
+        site, checked = self._site(checkout), Checked(failure)
+        for number, command in enumerate(() if failure else commands):
+            if (output := await self.command(what, command, site)) is not None:
+                checked = Checked(None, number, output)
+                break
+        if untouched and checked == Checked():
+            checked = Checked(modified=tuple(await self._do(checkout.modified)))
+        yield checked, site
         await self._do(self.isolation.close, checkout)
-        return setback and replace(setback, start=start)
 
     async def _when_unclaimed(self, step: Callable[[], T]) -> T:
         rival = partial(self.engine.foreign_claim, self.job.root, self.run.holder)
@@ -184,7 +233,7 @@ class IsolatedPlace(Workplace):
         isolation = self.isolation
         if setback and isolation.work.proposal:
             with suppress(WorkspaceError):  # the ref and the patch are enough to go on from
-                await self.enter()
+                await self._check_out(await self._begin())
                 if self.job.from_head:
                     await self.exit()
         await uninterrupted(self._put_away(setback, resumable=self.run.stopped_as is State.INTERRUPTED))

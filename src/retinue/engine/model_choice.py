@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 class ModelChoice:
-    def __init__(self, engine: "Engine", terms: Terms, notes: list[str]) -> None:
+    def __init__(self, engine: "Engine", terms: Terms, notes: list[str], *, is_remote: bool) -> None:
         self._config = engine.config
-        self._check = engine.models.endpoint
+        self._check = _check_shape if is_remote else engine.models.endpoint
         self._lent = engine.loan.models.known if engine.loan.models else {}
         self._terms = terms
         self._notes = notes
@@ -61,3 +61,9 @@ class ModelChoice:
                 return name
         self._notes.append(f'no usable model is named "{model}", so the default is used')
         return None
+
+
+def _check_shape(name: str) -> None:
+    """Only a worker knows its own providers and keys."""
+    if not all(name.partition("/")):
+        raise RetinueError(f'"{name}" is not an alias; write a model as PROVIDER/ID')

@@ -20,6 +20,7 @@ from retinue.engine.granting import Grant, grant
 from retinue.engine.lending import PARENT
 from retinue.engine.model_choice import ModelChoice
 from retinue.engine.prompting import Prompting
+from retinue.engine.remoteness import check_remote, queue_for
 from retinue.engine.specs import Draft, Job
 from retinue.engine.terms import Rights, Terms
 from retinue.errors import RetinueError
@@ -74,7 +75,8 @@ class Preparation:
         self._catalog = engine.catalog()
         self._notes = [*engine.config_notes, *engine.idle_pins(self._catalog)]
         self._prompting = Prompting(self._catalog, engine.secrets, terms, engine.loan.prompt)
-        self._models = ModelChoice(engine, terms, self._notes)
+        self._queue = parent.queue if parent else queue_for(terms.on or self._config.on, self._config)
+        self._models = ModelChoice(engine, terms, self._notes, is_remote=bool(self._queue))
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @property
@@ -99,19 +101,24 @@ class Preparation:
             raise RetinueError(
                 "your jobs work in your own copy, so their changes cannot be thrown away; leave out `workspace`"
             )
+        if self._queue:
+            check_remote(replace(task, workspace="isolated") if borrows else task, profile, tools)
+            task = replace(task, workspace="isolated")
         workspace, verify = (
             (parent.workspace, None) if parent and borrows else self._workspace(task, profile, project, tools)
         )
         from_head = terms.from_head and workspace == "isolated" and not borrows
         place = "borrowed" if borrows else "branch" if from_head else workspace
+        can_read_skills = "read" in tools.coding and not self._queue
         system, readable = self._once(
-            self._prompting.system, profile, task.system_prompt, project, "read" in tools.coding, place
+            self._prompting.system, profile, task.system_prompt, project, can_read_skills, place
         )
         at_home = project.root == self._engine.places.project.root
         job = Job(
             prompt=well_formed(task.prompt),
             launch=(launch := self._launch(task, profile, tools, system, schema)),
-            needs_host=not launch.external and any(self._engine.models.endpoint(m).lent for m in launch.models),
+            needs_host=not (launch.external or self._queue)
+            and any(self._engine.models.endpoint(m).lent for m in launch.models),
             needs_hooks=bool(self._engine.hooks),
             mcp=tools.mcp,
             profile=profile.name,
@@ -139,6 +146,7 @@ class Preparation:
             depth=depth,
             is_offspring=parent is not None,
             borrows=borrows,
+            queue=self._queue,
         )
         return Draft(
             kind="agent",
@@ -302,7 +310,7 @@ class Preparation:
         verify = next((command for command in (task.verify, profile.verify) if command is not None), usual)
         verify = None if self._terms.rights.ceiling == "read" else verify
         # A reader needs no copy, unless what it should read is on a branch.
-        needs_place = writes or verify or (self._terms.keep and task.depends_on)
+        needs_place = writes or verify or self._queue or (self._terms.keep and task.depends_on)
         return where if needs_place else "shared", well_formed(verify) if verify and verify.strip() else None
 
 

@@ -15,8 +15,9 @@ from retinue.store.runs import Record, Report
 from retinue.texts import well_formed
 from retinue.types import Landing, Work
 from retinue.workspace import disk, pool
+from retinue.workspace.project import Project
 from retinue.workspace.repository import Repository
-from retinue.workspace.work import Isolation, Project, undo
+from retinue.workspace.work import Isolation, undo
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine

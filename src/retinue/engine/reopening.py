@@ -130,7 +130,7 @@ def _usable_job(engine: "Engine", record: Record, functions: Mapping[str, Tool])
         raise RetinueError(f"{record.name} works in {job.cwd}, which is gone; put it back, or discard the run")
     if job.needs_hooks and not engine.hooks:
         raise RetinueError(f"{record.name} runs under Python hooks, so only a program that has them can resume it")
-    engine.check_usable(job.launch)
+    engine.check_usable(job)
     return job
 
 

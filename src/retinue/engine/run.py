@@ -18,6 +18,7 @@ from retinue.types import Activity, Event, EventKind, Outcome, State, Usage
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
+    from retinue.remote.home import Home
 
 T = TypeVar("T")
 Body = Callable[["Run"], Awaitable[Outcome]]
@@ -36,6 +37,8 @@ class Run:
         self.member = record.member
         # Where its agent is at work.
         self.site: Site | None = None
+        # Where its files are, if its agent is on a worker.
+        self.home: Home | None = None
         self.draft = draft
         self.parent = parent
         self.children: list[Run] = []

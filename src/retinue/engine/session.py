@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from retinue.agent.course import Course
 from retinue.agent.history import closings
-from retinue.agent.protocol import Directive, prompts
+from retinue.agent.protocol import Directive, Handover, prompts
 from retinue.engine.inbox import Inbox
 from retinue.engine.run import Run
 from retinue.engine.slot import Slot
@@ -65,6 +65,20 @@ class Session:
         """Let the agent work until its task ends, from wherever its transcript stands. This needs the slot."""
         self.run.enter(State.RUNNING)
         self._root = site.root
+        if self.job.queue:
+            from retinue.remote.executor import Remote
+
+            self.executor = remote = Remote(self.run)
+            await remote.collect(self)
+        while True:
+            try:
+                return await self._go_on(site, opening)
+            except Handover:
+                opening = None
+                await self.slot.take()
+                self.run.enter(State.RUNNING)
+
+    async def _go_on(self, site: Site, opening: UserMessage | None) -> Outcome:
         transcript = self._store.transcripts.of_agent(self._agent)
         for result in closings(transcript):
             # A question is the one call that is safe to make again. A follow-up does not wait for its answer.

@@ -2,20 +2,36 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
-from retinue.engine.run import Run
+from retinue.engine.specs import Job
 from retinue.errors import WorkspaceError
 from retinue.processes import confinement
 from retinue.processes.confinement import Policy
 from retinue.tools.site import Access, Site
 
+if TYPE_CHECKING:
+    from retinue.engine.engine import Engine
+
 _OUTPUT_BYTES = 50_000
 _UNCONFINED = "its shell was not confined, because this system has no Landlock, bubblewrap or Seatbelt"
 
 
-def open_site(run: Run) -> Site:
+class Tenant(Protocol):
+    """A run, or a shift on a worker."""
+
+    engine: "Engine"
+
+    @property
+    def job(self) -> Job: ...
+    @property
+    def folder(self) -> Path: ...
+    def note(self, text: str) -> None: ...
+
+
+def open_site(run: Tenant) -> Site:
     """The user's own tree, with a shell that is not confined."""
     job, engine, places = run.job, run.engine, run.engine.places
     access: dict[str, Access] = dict.fromkeys(job.readable, "read")
@@ -37,12 +53,12 @@ def open_site(run: Run) -> Site:
     )
 
 
-def sandboxed_site(run: Run, git_folders: Sequence[Path]) -> Site:
+def sandboxed_site(run: Tenant, git_folders: Sequence[Path]) -> Site:
     writable = [run.job.root, *map(str, git_folders), *_writable(run, [Path(run.job.root)])]
     return replace(open_site(run), policy=_policy(run, Policy(tuple(writable))))
 
 
-def read_only_site(run: Run) -> Site:
+def read_only_site(run: Tenant) -> Site:
     """For an external agent that may only read. It need not ask before it writes, so it must be unable to."""
     if confinement.method() is None:
         raise WorkspaceError(
@@ -52,7 +68,7 @@ def read_only_site(run: Run) -> Site:
 
 
 def copy_site(
-    run: Run, copy: Path, git_folders: Sequence[Path], ignored: Sequence[str], linked: Sequence[str] = ()
+    run: Tenant, copy: Path, git_folders: Sequence[Path], ignored: Sequence[str], linked: Sequence[str] = ()
 ) -> Site:
     """A private copy. Commands cannot even read the source's code, so a test that reaches for it fails loudly."""
     from retinue.workspace import redirection
@@ -77,11 +93,11 @@ def copy_site(
     )
 
 
-def _allowed(run: Run) -> list[Path]:
+def _allowed(run: Tenant) -> list[Path]:
     return [run.engine.places.configured(path) for path in run.engine.config.allowed_dirs]
 
 
-def _writable(run: Run, protected: list[Path]) -> list[str]:
+def _writable(run: Tenant, protected: list[Path]) -> list[str]:
     protected = [*protected, run.engine.places.home, run.engine.places.state]
     commons = confinement.commons(run.engine.env, protected)
     own = [Path(folder) for folder in run.job.launch.external.folders] if run.job.launch.external else []
@@ -89,7 +105,7 @@ def _writable(run: Run, protected: list[Path]) -> list[str]:
     return [str(run.folder), *commons, *confinement.apart_from(protected, _allowed(run))]
 
 
-def _policy(run: Run, policy: Policy) -> Policy:
+def _policy(run: Tenant, policy: Policy) -> Policy:
     if run.job.has_shell and confinement.method() is None:
         run.note(_UNCONFINED)
     return policy

@@ -90,6 +90,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     is_offspring: bool = False
     # It works in its parent's copy, which is the parent's to deliver.
     borrows: bool = False
+    # The task queue of the workers that run it, if it does not run here.
+    queue: str | None = None
 
     @classmethod
     def to_come(cls, cwd: str) -> "Job":

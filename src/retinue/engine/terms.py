@@ -74,6 +74,8 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # True gives every agent the team's tools, and False lets none delegate. Otherwise profiles decide.
     team: bool | None = None
     rights: Rights = Rights()
+    # Where its agents run, so that those started after a resume run there too.
+    on: str | None = None
 
 
 TEAM = Terms(team=True, together=True, at_limit="stop")

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retinue.engine import admission
 from retinue.engine.admission import Tree
 from retinue.engine.engine import Engine
 from retinue.engine.owners import Owner
 from retinue.engine.reopening import reopen, stored
-from retinue.engine.specs import Draft
+from retinue.engine.specs import Draft, Program
 from retinue.errors import RetinueError
 from retinue.programs.registry import start_program
 from retinue.store.runs import Record
@@ -59,6 +60,8 @@ def _launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -
 
 def begin(engine: Engine, draft: Draft, detach: bool) -> Tree:
     """Admit a root run, and start it."""
+    if isinstance(program := draft.spec, Program):
+        draft = replace(draft, spec=replace(program, terms=replace(program.terms, on=engine.config.on)))
     with _owning(engine, detach) as owner:
         if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
             raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")

@@ -73,6 +73,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     workflow: Script | None = None
     # What its script has told it.
     steers: tuple[str, ...] = ()
+    # The activity that works for it on a worker. No other is listened to.
+    shift: str | None = None
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)

@@ -158,6 +158,14 @@ class Checkout:
             survey.changed = [path for path in survey.changed if not self._was_built(path, manifest)]
             return survey.write_tree(git)
 
+    def follow(self, old: str, new: str, head: str | None) -> None:
+        """Make someone else's change from one tree to another, and leave all other files alone."""
+        with self._source.indexed(self._git, like=self._index) as git:
+            Survey.of(git).write_tree(git)
+            git.raw("read-tree", "-m", "-u", old, new)
+        if head:
+            private.move_head(self._source, self.path / ".git", head)
+
     def modified(self) -> list[str]:
         """The tracked files whose content is not as it was handed over."""
         manifest = self._manifest()

@@ -47,6 +47,12 @@ def try_take(slot: Path, run_id: str) -> bool:
     return False
 
 
+def set_aside(slot: Path) -> None:
+    """For a person to look at. Nothing here takes it or deletes it again."""
+    (slot / "next").symlink_to("r_kept")
+    (slot / "next").replace(slot / "holder")
+
+
 def give_back(slot: Path, keep_warm: int) -> None:
     """Free a slot, or delete it if enough are free already."""
     idle = sum(holder(other.parent) is None for other in slot.parent.glob("*/manifest"))

@@ -83,6 +83,12 @@ def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list
     return head, strays
 
 
+def move_head(source: Repository, git_dir: Path, head: str) -> None:
+    child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_INDEX_FILE=git_dir / "index")
+    child.raw("update-ref", "HEAD", head)
+    child.raw("read-tree", head)
+
+
 def force_added(source: Repository, tree: Path) -> list[str]:
     """The ignored files that a child told Git to track."""
     if not (tree / ".git/index").is_file():

@@ -2,9 +2,8 @@
 
 import os
 import re
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,12 +11,11 @@ from msgspec.structs import replace
 
 from retinue.errors import WorkspaceError
 from retinue.texts import well_formed
-from retinue.types import Furnishing, Start, Work
+from retinue.types import Start, Work
 from retinue.workspace import disk, landing, pool
-from retinue.workspace.checkout import Checkout
-from retinue.workspace.furnishing import Furnisher
+from retinue.workspace.checkout import Capture, Checkout
 from retinue.workspace.journal import Journal, Moved
-from retinue.workspace.private import Template
+from retinue.workspace.project import Project
 from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
@@ -35,33 +33,6 @@ class Trial(Struct, frozen=True):
 
     merge: Start
     last_landing: str
-
-
-class Project:
-    """What the isolated tasks of one batch share. Those without dependencies all start from one snapshot."""
-
-    def __init__(self, source: Repository, wanted: Furnishing) -> None:
-        self.source = source
-        self.wanted = wanted
-        self.journal = Journal(source)
-        self._first_use = threading.Lock()
-        self._prepared: tuple[str, Template, Furnisher] | None = None
-
-    def snapshot(self, also: Iterable[str] = ()) -> str:
-        with self.journal.locked():  # never half of someone's landing
-            return self.source.uncommitted(also)
-
-    def prepared(self) -> tuple[str, Template, Furnisher]:
-        with self._first_use:
-            if self._prepared is None:
-                base = self.snapshot()
-                self._prepared = base, Template(self.source), Furnisher(self.source, self.wanted, base)
-            return self._prepared
-
-    def last_landing(self) -> str:
-        with suppress(FileNotFoundError):
-            return (self.journal.home / "last-landing").read_text()
-        return ""
 
 
 class Isolation:
@@ -167,9 +138,12 @@ class Isolation:
 
     def capture(self, written: Iterable[str]) -> None:
         """Make the checkout's files the proposal, unless they still hold a conflict."""
-        checkout, start, source = self.checkout, self.work.start, self._source
-        assert checkout and start
-        found = checkout.capture(written)
+        assert self.checkout
+        self.take(self.checkout.capture(written))
+
+    def take(self, found: Capture) -> None:
+        start, source = self.work.start, self._source
+        assert start
         head = found.head or start.head
         tree, obstacles = self._with_users_work(found.tree, start.base, head) if found.head else (found.tree, [])
         commit = source.commit_onto(tree, head, self._title)

@@ -107,30 +107,24 @@ class UnitPlace(IsolatedPlace):
 
     async def _check(self, base: str, tip: str) -> Setback | None:
         """This uses a clean checkout of `tip`, so what passes is exactly what is merged."""
-        checkout, failure = await self._furnished(Start(base, tip, tip))
-        if failure:
-            raise WorkspaceError(failure.reason)
-        self.run.site = site = self._site(checkout)
-        setback = None
-        for argv in (command.argv for command in self._unit.validation):
-            if (output := await self.command("validation", argv, site)) is not None:
-                setback = Setback(f"validation failed: `{shlex.join(argv)}`\n{output[-_EVIDENCE_CHARS:]}", "rejected")
-                break
-        if not setback and (changed := await self._do(checkout.modified)):
-            setback = Setback(
-                f"validation changed {', '.join(changed[:20])}, so it did not check what was committed", "rejected"
-            )
-        if not setback and self._unit.review and base != tip:
-            setback = await self._review(base, tip)
-        await self._do(self.isolation.close, checkout)
-        return setback
+        commands = [command.argv for command in self._unit.validation]
+        async with self._checked(Start(base, tip, tip), "validation", commands, untouched=True) as (checked, site):
+            if checked.setup:
+                raise WorkspaceError(self._setup_failed(checked.setup).reason)
+            if checked.failed is not None:
+                command, output = shlex.join(commands[checked.failed]), checked.output[-_EVIDENCE_CHARS:]
+                return Setback(f"validation failed: `{command}`\n{output}", "rejected")
+            if changed := ", ".join(checked.modified[:20]):
+                return Setback(f"validation changed {changed}, so it did not check what was committed", "rejected")
+            self.run.site = site
+            return await self._review(base, tip) if self._unit.review and base != tip else None
 
     async def _review(self, base: str, tip: str) -> Setback | None:
         run, name = self.run, f"review-{tip[:12]}" + "-repair" * (self.run.name in self._order.repaired)
         run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (patch := run.folder / f"{name}.patch").write_bytes(await self._do(self.isolation.patch))
         if (reviewer := next((child for child in run.children if child.name == name), None)) is None:
-            packet = json.dumps({"base": base, "tip": tip, "patchPath": str(patch)})
+            packet = json.dumps({"base": base, "tip": tip, "patchPath": None if self.job.queue else str(patch)})
             prompt = prompts("flow_review", packet=packet, task=self._unit.task, criterion=self._unit.review)
             job = replace(self._order.reviewers[run.name], prompt=prompt)
             [reviewer] = admit_children(

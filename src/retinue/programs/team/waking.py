@@ -22,7 +22,7 @@ def draft_waking(engine: Engine, idle: Record, name: str) -> Draft:
     job = engine.job_of(idle.id)
     if job.functions or (job.needs_hooks and not engine.hooks):
         raise RetinueError(f"{idle.member} uses Python functions, so only a follow-up from its program can wake it")
-    engine.check_usable(job.launch)
+    engine.check_usable(job)
     # One that never began still has its task to do.
     has_begun = engine.store.transcripts.reply_count(idle.agent or "") > 0
     job = replace(job, prompt=prompts("woken") if has_begun else job.prompt, follows=idle.id, depends_on=())

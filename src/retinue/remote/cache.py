@@ -1,0 +1,132 @@
+"""A worker's copy of a repository, and a shift's checkout of it."""
+
+import asyncio
+import fcntl
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from retinue.engine.engine import Engine
+from retinue.errors import WorkspaceError
+from retinue.remote.home import BASES, MOST_BYTES
+from retinue.remote.protocol import Catchup, Delta, Files, Goods, Order
+from retinue.types import Start, Work
+from retinue.workspace import packs, pool
+from retinue.workspace.checkout import Capture, Checkout
+from retinue.workspace.git import Git
+from retinue.workspace.project import Project
+from retinue.workspace.repository import Repository
+from retinue.workspace.work import Isolation
+
+_SEEN = "refs/seen"
+
+
+class Copy:
+    def __init__(self, engine: Engine, order: Order) -> None:
+        """Nothing is checked out yet."""
+        if not re.fullmatch(r"[0-9a-f]{40,64}/(?!\.\.?$)[^/]+", order.repository):
+            raise WorkspaceError(f"{order.repository} does not name a repository")
+        self.root = engine.places.state / "repositories" / order.repository
+        # What the owner is known to have.
+        self.since = order.files
+        self.written: set[str] = set()
+        self.checkout: Checkout | None = None
+        self._engine = engine
+        self._order = order
+        self._is_too_large = False
+        self._sent: Capture | None = None
+        self._isolation: Isolation | None = None
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """So that the shifts of one batch fetch their base once between them."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.root.parent / "lock").open("w") as lock:
+            for _ in range(600):  # whoever holds it may be waiting for an owner that has died
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.05)
+            yield
+
+    @property
+    def _git(self) -> Git:
+        return Git.at(self.root, self._engine.secrets.clean_env)
+
+    def haves(self) -> list[str] | None:
+        """None if it lacks nothing."""
+        files, git_dir = self.since, self.root / ".git"
+        if not git_dir.exists():
+            self._git.raw("init", "-q", f"--object-format={'sha1' if len(files.head) == 40 else 'sha256'}")
+            if self._order.shallow:
+                (git_dir / "shallow").write_text(self._order.shallow)
+        # A ref is made only once all that it needs is here.
+        if all((git_dir / _SEEN / name).exists() for name in (files.head, files.tree)):
+            return None
+        return self._git.line(
+            "for-each-ref", "--sort=-committerdate", "--count=32", "--format=%(objectname)", _SEEN
+        ).split()
+
+    def stock(self, goods: Goods) -> None:
+        git, remote = self._git, self._engine.config.temporal.remote
+        if goods.pushed:
+            if not remote:
+                raise WorkspaceError("this repository comes through a Git remote; set `remote` under [temporal]")
+            git.raw("fetch", "-q", "--no-tags", "--", remote, f"{BASES}/{goods.pushed}:{_SEEN}/{goods.pushed}")
+            return
+        packs.unpack(git, goods.pack)
+        # Its parent too, since the head is often a snapshot that the owner will not keep.
+        names = {self.since.tree, *git.line("rev-list", "-2", self.since.head).split()}
+        git.raw("update-ref", "--stdin", stdin="".join(f"update {_SEEN}/{name} {name}\n" for name in names).encode())
+
+    def check_out(self) -> str | None:
+        """Gives the digest to record after set-up, if that must run."""
+        source = Repository(self.root, self._engine.secrets.clean_env, self._engine.places.state)
+        wanted = replace(self._order.job.furnishing, copy=(), link=())
+        self._isolation = Isolation(Project(source, wanted), self._engine.owner.id, "", Work())
+        self.checkout, digest = self._isolation.open(Start(self.since.head, self.since.head, self.since.tree))
+        return digest
+
+    def delta(self) -> Delta | None:
+        assert self.checkout
+        found, since = self.checkout.capture(self.written), self.since
+        found = replace(found, private=sorted(found.private))
+        if found == self._sent and found.tree == since.tree:
+            return None
+        pack = packs.pack(self._git, [found.head or since.head, found.tree], [since.head, since.tree])
+        if len(pack) > MOST_BYTES:
+            self._is_too_large = True
+            raise WorkspaceError(
+                f"one step changed more than {MOST_BYTES >> 20} MB; its files are in {self.checkout.path}"
+            )
+        return Delta(found, pack)
+
+    def saved(self, delta: Delta | None, catchup: Catchup) -> None:
+        assert self.checkout
+        if delta:
+            self._sent, self.since = delta.capture, Files(delta.capture.head or self.since.head, delta.capture.tree)
+        if files := catchup.files:
+            packs.unpack(self._git, catchup.pack)
+            self.checkout.follow(self.since.tree, files.tree, None if files.head == self.since.head else files.head)
+            self.since = files
+
+    @property
+    def unsent(self) -> list[str]:
+        """Work that no tree can carry."""
+        return [*self._sent.strays, *self._sent.obstacles] if self._sent else []
+
+    def close(self) -> None:
+        if self._isolation:
+            if self.checkout and (self.unsent or self._is_too_large):
+                pool.set_aside(self.checkout.slot)
+            elif self.checkout:
+                self._isolation.close(self.checkout)
+            self._isolation.project.source.close()
+
+    def inside(self, path: str) -> Path | None:
+        assert self.checkout
+        return Path(path).relative_to(self.checkout.path) if Path(path).is_relative_to(self.checkout.path) else None

@@ -1,0 +1,195 @@
+"""The owner's side of a shift: the executor for agents on workers, and `verify` there."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from importlib.metadata import version
+from typing import Any
+
+from msgspec.structs import replace
+from temporalio.client import ActivityFailureError, Client
+from temporalio.common import RetryPolicy
+from temporalio.service import RPCError
+
+from retinue.agent.course import Course
+from retinue.agent.protocol import Handover, Launch, Link
+from retinue.engine.run import Run
+from retinue.errors import RetinueError, StoreError
+from retinue.messages import Message, Reply, ToolResult
+from retinue.processes.pipes import uninterrupted
+from retinue.remote import protocol
+from retinue.remote.home import Home
+from retinue.remote.protocol import AnyRequest, Ending, Files, Order, Summons
+from retinue.remote.switchboard import Dismissed, Line, Switchboard
+from retinue.remote.temporal import execute
+from retinue.tools.site import Site
+from retinue.types import Checked, Outcome, Start, State
+
+_VERSION = version("retinue")
+# Workers lost in a row, with nothing recorded between.
+_MOST_LOSSES = 5
+_STOPPING_SECONDS = 10
+
+
+class Remote:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._engine = run.engine
+        self._losses = 0
+        # Of the present shift. With no order, it is only let finish the step that it is on.
+        self._order: Order | None = None
+        self._link: Link | None = None
+        self._outcome: Outcome | None = None
+        self._is_inherited = False
+
+    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
+        transcript = list(transcript)
+        if outcome := Course.of(launch, transcript).outcome():
+            if not (mail := await link.linger(outcome)):
+                return outcome
+            transcript += mail
+        order = await self._order_for(await Home.of(self._run).files(), launch=launch)
+        self._link, self._outcome = link, None
+        await self._shift(self._new_id("agent"), replace(order, transcript=transcript))
+        if self._outcome is None:
+            raise Handover
+        return self._outcome
+
+    async def collect(self, link: Link) -> None:
+        """An earlier owner's worker may hold a reply or a result that is paid for, and not yet recorded."""
+        if (shift := self._run.report.shift) and "-agent-" in shift:
+            self._link, self._is_inherited = link, True
+            await self._shift(shift, None)
+
+    async def check(self, start: Start, commands: Sequence[str | Sequence[str]]) -> Checked:
+        files = await self._engine.blocking(Home.of(self._run).files_of, start.head, start.tree)
+        plain = [command if isinstance(command, str) else list(command) for command in commands]
+        order = replace(await self._order_for(files), commands=plain)
+        kind = hashlib.sha256(ascii((files.tree, plain)).encode()).hexdigest()[:16]
+        while True:
+            earlier = self._run.report.shift or ""  # an earlier owner may have asked for the same check
+            if checked := (await self._shift(earlier if kind in earlier else self._new_id(kind), order)).checked:
+                return checked
+
+    def _new_id(self, kind: str) -> str:
+        return f"{self._run.id}-{kind}-{os.urandom(4).hex()}"
+
+    async def _order_for(self, files: Files, **changes: Any) -> Order:
+        repository, shallow, author = await Home.of(self._run).identity()
+        job = replace(self._run.job, prompt="", late=None, readable=(), env=author | self._run.job.env, **changes)
+        return Order(job, files, repository, shallow, has_hooks=bool(self._engine.hooks or self._engine.config.hooks))
+
+    async def _shift(self, shift: str, order: Order | None) -> Ending:
+        run = self._run
+        if self._losses >= _MOST_LOSSES:
+            raise RetinueError(f"{_MOST_LOSSES} workers in a row were lost before it got any further; see their logs")
+        board = run.root.sharing("switchboard", lambda: Switchboard(run.root))
+        client = await board.client()
+        if run.report.shift not in (None, shift):
+            await _cancel(client, run.report.shift)
+        run.update(shift=shift)
+        self._order, board.lines[shift] = order, (line := Line(self._answer))
+        ending = asyncio.create_task(self._ending(client, Summons(_VERSION, board.queue, run.id, shift)))
+        try:
+            await self._until_taken(line, ending)
+            result = await asyncio.shield(ending)
+        finally:
+            await uninterrupted(self._end(client, shift, line, ending))
+            del board.lines[shift]
+            run.update(shift=None)
+        if line.fault or (order and result.error):
+            raise line.fault or RetinueError(result.error)
+        return result
+
+    async def _ending(self, client: Client, summons: Summons) -> Ending:
+        silence = timedelta(seconds=self._engine.config.temporal.takeover_seconds)
+        once = {"heartbeat_timeout": silence, "retry_policy": RetryPolicy(maximum_attempts=1)}
+        try:
+            return await execute(
+                client, protocol.SHIFT, summons, Ending, summons.shift, self._run.job.queue or "", **once
+            )
+        except ActivityFailureError as error:
+            if self._order:
+                self._losses += 1
+                self._run.note(f"a worker was lost ({error.__cause__}), and another took over")
+            return Ending()
+
+    async def _until_taken(self, line: Line, ending: "asyncio.Task[Ending]") -> None:
+        run, called = self._run, asyncio.create_task(line.was_called.wait())
+        was = run.state, run.reason
+        try:
+            if not (await asyncio.wait([called, ending], timeout=1, return_when="FIRST_COMPLETED"))[0]:
+                free = f'a free worker on the queue "{run.job.queue}"; `retinue worker` starts one'
+                run.enter(State.WAITING, free if self._order else "the worker that it had before")
+                await asyncio.wait([called, ending], return_when="FIRST_COMPLETED")
+                run.enter(*was)
+        finally:
+            called.cancel()
+
+    async def _end(self, client: Client, shift: str, line: Line, ending: "asyncio.Task[Ending]") -> None:
+        """A worker that is told to stop first ends its processes, and sends its files."""
+        self._order = None
+        if not ending.done():
+            with suppress(TimeoutError, RetinueError):
+                async with asyncio.timeout(_STOPPING_SECONDS):
+                    await _cancel(client, shift)
+                    await ending
+        await line.drop_calls()
+
+    async def _answer(self, request: AnyRequest) -> object:
+        run, link, order = self._run, self._link, self._order
+        for kind, text in request.events if link else ():
+            assert link
+            link.emit(kind, text)
+        match request:
+            case protocol.Save() if link:
+                return await uninterrupted(self._save(request, link))
+            case protocol.Permit() if link:
+                return await link.permit(request.call)
+            case protocol.Begin() if order:
+                self._engine.diagnostics.log("on a worker", run.id, worker=request.worker)
+                return order
+            case protocol.Fetch() if order:
+                return await self._engine.blocking(Home.of(run).goods, request)
+            case protocol.Checkpoint() if order and link:
+                directive = await link.checkpoint()
+                link.emit("request", "thinking")
+                return directive
+            case protocol.Call() if order and link:
+                return await _result_of(link, request)
+            case protocol.Linger() if order and link:
+                mail = await link.linger(request.outcome)
+                self._outcome = None if mail else request.outcome
+                return mail
+        raise Dismissed
+
+    async def _save(self, request: protocol.Save, link: Link) -> protocol.Catchup:
+        engine, message = self._engine, request.message
+        catchup = await Home.of(self._run).exchange(request.since, request.delta)
+        # The earlier owner may have died between recording this and saying so.
+        is_known = self._is_inherited and [message] == engine.store.transcripts.latest(self._run.agent or "", 1)
+        self._is_inherited = False
+        if message and not is_known:
+            self._losses = 0
+            await link.record(message)
+            if isinstance(message, Reply) and self._order and not self._order.has_hooks:
+                for call in message.calls:  # nothing could refuse them, so the worker does not ask
+                    await link.permit(call)
+        return catchup
+
+
+async def _result_of(link: Link, request: protocol.Call) -> ToolResult:
+    try:
+        return await link.call(request.call)
+    except StoreError:
+        raise
+    except Exception as error:
+        return ToolResult(str(error), error=True)
+
+
+async def _cancel(client: Client, shift: str | None) -> None:
+    with suppress(RPCError):  # it may have ended; if not, its next call is refused
+        await client.get_activity_handle(shift or "").cancel()

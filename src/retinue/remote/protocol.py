@@ -1,0 +1,134 @@
+"""What an owner and a worker say to each other.
+
+A shift is one Temporal activity on a worker. The worker calls back with activities on a queue of the owner's.
+"""
+
+import zlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from retinue.engine.specs import Job
+from retinue.messages import Message, ToolCall
+from retinue.types import Checked, EventKind, Outcome
+from retinue.workspace.checkout import Capture
+
+SHIFT, CALL = "retinue.shift", "retinue.call"
+# Temporal takes 2 MB in a payload, and a frame's bytes grow by a third.
+FRAME_BYTES = 2**20
+
+
+class Summons(Struct, frozen=True):
+    """Starts a shift. Every version must be able to read it."""
+
+    version: str
+    queue: str
+    run: str
+    shift: str
+
+
+class Frame(Struct, frozen=True):
+    """Part `index` of a request or an answer. A request of no parts asks for that part of the answer."""
+
+    run: str
+    shift: str
+    key: str
+    index: int = 0
+    count: int = 0
+    data: bytes = b""
+    # The shift is over, or the owner has restarted and lacks earlier parts.
+    dismissed: bool = False
+    again: bool = False
+
+
+class Files(Struct, frozen=True):
+    head: str
+    tree: str
+
+
+class Order(Struct, frozen=True):
+    """Converse from `transcript`, or else run `commands`."""
+
+    job: Job
+    files: Files
+    # Names the repository in the worker's cache.
+    repository: str
+    shallow: str
+    transcript: list[Message] = []
+    commands: list[str | list[str]] | None = None
+    has_hooks: bool = False
+
+
+class Goods(Struct, frozen=True):
+    """Git objects; or a commit to fetch from the operator's remote, before asking again."""
+
+    pack: bytes = b""
+    pushed: str | None = None
+
+
+class Delta(Struct, frozen=True):
+    capture: Capture
+    pack: bytes
+
+
+class Catchup(Struct, frozen=True):
+    """The files as the owner has them, which other agents of a team may have changed."""
+
+    files: Files | None = None
+    pack: bytes = b""
+    conflicts: list[str] = []
+
+
+class Ending(Struct, frozen=True):
+    error: str | None = None
+    checked: Checked | None = None
+
+
+class Request(Struct, frozen=True, tag=True, kw_only=True):
+    events: list[tuple[EventKind, str]] = []
+
+
+class Begin(Request, frozen=True):
+    worker: str
+
+
+class Fetch(Request, frozen=True):
+    files: Files
+    haves: list[str]
+
+
+class Save(Request, frozen=True):
+    """A message goes with the files that it speaks of, so that whoever takes over finds both or neither."""
+
+    message: Message | None
+    since: Files
+    delta: Delta | None
+
+
+class Checkpoint(Request, frozen=True):
+    pass
+
+
+class Permit(Request, frozen=True):
+    call: ToolCall
+
+
+class Call(Request, frozen=True):
+    call: ToolCall
+
+
+class Linger(Request, frozen=True):
+    outcome: Outcome
+
+
+AnyRequest = Begin | Fetch | Save | Checkpoint | Permit | Call | Linger
+
+
+def in_parts(value: object) -> list[bytes]:
+    data = zlib.compress(msgspec.json.encode(value), 1)
+    return [data[start : start + FRAME_BYTES] for start in range(0, len(data), FRAME_BYTES)]
+
+
+def from_parts(parts: list[bytes], kind: Any) -> Any:
+    return msgspec.json.decode(zlib.decompress(b"".join(parts)), type=kind)

@@ -1,0 +1,101 @@
+"""Reaching Temporal, and outlasting its restarts."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import msgspec
+from temporalio import activity
+from temporalio.client import Client, TLSConfig
+from temporalio.common import ActivityIDConflictPolicy, ActivityIDReusePolicy
+from temporalio.exceptions import ActivityAlreadyStartedError
+from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from retinue.engine.engine import Engine
+from retinue.errors import RetinueError
+from retinue.texts import one_line
+
+T = TypeVar("T")
+BEAT = timedelta(seconds=1)
+# Temporal wants a limit. Retinue's own apply first.
+_FOREVER = timedelta(days=365)
+_CONNECT_SECONDS = 10
+_PASSING = {
+    RPCStatusCode[name]
+    for name in (
+        "UNAVAILABLE",
+        "DEADLINE_EXCEEDED",
+        "RESOURCE_EXHAUSTED",
+        "CANCELLED",
+        "UNKNOWN",
+        "ABORTED",
+        "INTERNAL",
+    )
+}
+# By default the SDK logs to the terminal, which may be a host's.
+_RUNTIME = Runtime(telemetry=TelemetryConfig(logging=None))
+logging.getLogger("temporalio").addHandler(logging.NullHandler())
+
+
+async def connect(engine: Engine) -> Client:
+    settings = engine.config.temporal
+    key = engine.env.get(settings.api_key_env) or None
+    try:
+        authority, certificate, private = (
+            engine.places.configured(path).read_bytes() if path else None
+            for path in (settings.ca_file, settings.cert_file, settings.key_file)
+        )
+        is_secure = bool(key or authority or certificate) if settings.tls is None else settings.tls
+        tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=private)
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await Client.connect(
+                settings.address, namespace=settings.namespace, api_key=key, tls=is_secure and tls, runtime=_RUNTIME
+            )
+    except (RuntimeError, OSError, ValueError) as error:
+        cause = one_line(str(error), 300) or "no answer"
+        raise RetinueError(
+            f"cannot reach Temporal at {settings.address} ([temporal] in config.toml): {cause}"
+        ) from None
+
+
+async def patiently(step: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await step()
+        except RPCError as error:
+            if error.status not in _PASSING:
+                hint = "; it needs a server with standalone activities" * (error.status is RPCStatusCode.UNIMPLEMENTED)
+                raise RetinueError(f"Temporal refused: {error.message}{hint}") from None
+        await asyncio.sleep(BEAT.total_seconds())
+
+
+async def execute(client: Client, name: str, argument: object, answer: type[T], id: str, queue: str, **how: Any) -> T:
+    """Run an activity once, however often this is called with its id."""
+
+    async def start_and_wait() -> Any:
+        try:
+            handle = await client.start_activity(
+                name,
+                msgspec.json.encode(argument),
+                id=id,
+                task_queue=queue,
+                start_to_close_timeout=_FOREVER,
+                id_reuse_policy=ActivityIDReusePolicy.REJECT_DUPLICATE,
+                id_conflict_policy=ActivityIDConflictPolicy.USE_EXISTING,
+                **how,
+            )
+        except ActivityAlreadyStartedError:
+            handle = client.get_activity_handle(id)
+        return await handle.result()
+
+    return msgspec.json.decode(await patiently(start_and_wait), type=answer)
+
+
+async def beating(work: "asyncio.Future[T]") -> T:
+    """Wait inside an activity. Cancelling the wait leaves the work alone."""
+    while not (await asyncio.wait([work], timeout=BEAT.total_seconds()))[0]:
+        activity.heartbeat()
+    return work.result()

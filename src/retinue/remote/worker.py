@@ -1,0 +1,177 @@
+"""`retinue worker`: it takes shifts from a queue, with its own keys, configuration and disk."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+from temporalio import activity, worker
+from temporalio.client import Client
+
+from retinue.engine import sites
+from retinue.engine.engine import Engine
+from retinue.errors import RetinueError, WorkspaceError
+from retinue.processes.pipes import uninterrupted
+from retinue.remote import protocol
+from retinue.remote.cache import Copy
+from retinue.remote.link import Caller, RemoteLink
+from retinue.remote.protocol import Ending, Goods, Order, Summons
+from retinue.remote.slots import Slots
+from retinue.remote.temporal import BEAT, beating, connect
+from retinue.texts import clip, well_formed
+from retinue.tools.bash import run_command
+from retinue.tools.site import Bench, Site
+from retinue.types import Checked
+from retinue.workspace import disk, pool
+
+_VERSION = version("retinue")
+_LAST_SAVE_SECONDS = 5
+_OUTPUT_CHARS = 20_000
+
+
+class Worker:
+    def __init__(self, engine: Engine, client: Client, slots: int, say: Callable[[str], None]) -> None:
+        self.engine = engine
+        self.client = client
+        self.slots = Slots(slots)
+        self.draining = asyncio.Event()
+        self.say = say
+
+    @activity.defn(name=protocol.SHIFT)
+    async def take(self, data: bytes) -> bytes:
+        summons = msgspec.json.decode(data, type=Summons)
+        shift = Shift(self, summons)
+        try:
+            await beating(asyncio.ensure_future(asyncio.wait([shift.task])))
+        finally:
+            shift.task.cancel()
+            await uninterrupted(asyncio.wait([shift.task]))
+        try:
+            ending = Ending() if shift.task.cancelled() else shift.task.result()
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            cause = str(error) if isinstance(error, RetinueError) else repr(error)
+            ending = Ending(self.engine.redactor.text(well_formed(f"on the worker {socket.gethostname()}: {cause}")))
+        self.say(f"{summons.run}: {ending.error or 'ended here'}")
+        return msgspec.json.encode(ending)
+
+
+class Shift:
+    def __init__(self, taker: Worker, summons: Summons) -> None:
+        self.engine = taker.engine
+        self.folder = self.engine.places.run_folder(f"shift-{summons.shift}".replace("/", ""))
+        self.task = asyncio.create_task(self._work())
+        self._worker = taker
+        self._summons = summons
+        self._caller = Caller(taker.client, summons, self.task.cancel)
+
+    def note(self, text: str) -> None:
+        self._caller.events.append(("note", text))
+
+    async def _work(self) -> Ending:
+        if self._summons.version != _VERSION:
+            raise RetinueError(f"it is version {_VERSION}, and the run's owner is {self._summons.version}; match them")
+        self._worker.say(f"{self._summons.run}: began")
+        order: Order = await self._caller.ask(protocol.Begin(socket.gethostname()), Order)
+        copy = Copy(self.engine, order)
+        cwd = copy.root / Path(order.job.cwd).relative_to(order.job.root)
+        self.job = replace(order.job, root=str(copy.root), cwd=str(cwd))
+        try:
+            site, failure = await self._set_up(copy)
+            if order.commands is not None:
+                return Ending(checked=Checked(failure) if failure else await self._check(copy, site, order.commands))
+            if failure:
+                raise WorkspaceError(f"setup failed: `{self.job.furnishing.setup}`\n{failure[-1500:]}")
+            await self._converse(copy, site, order)
+            return Ending()
+        finally:
+            await uninterrupted(self.engine.blocking(self._clean_up, copy))
+
+    async def _set_up(self, copy: Copy) -> tuple[Site, str | None]:
+        blocking = self.engine.blocking
+        async with copy.alone():
+            while (haves := await blocking(copy.haves)) is not None:
+                await blocking(copy.stock, await self._caller.ask(protocol.Fetch(copy.since, haves), Goods))
+        digest, failure = await blocking(copy.check_out), None
+        assert copy.checkout
+        site = sites.copy_site(self, copy.checkout.path, [copy.root / ".git"], [])
+        if digest is not None and (setup := self.job.furnishing.setup):
+            failure = await self._command(setup, replace(site, cwd=site.root))
+            await blocking(copy.checkout.record_built, "" if failure else digest)
+        return site, failure
+
+    async def _command(self, command: str | Sequence[str], site: Site) -> str | None:
+        async with aclosing(Bench(site, self.engine.secrets)) as bench:
+            result = await run_command(bench, command, self.job.verify_seconds)
+        return clip(self.engine.redactor.text(result.text), _OUTPUT_CHARS) if result.error else None
+
+    async def _check(self, copy: Copy, site: Site, commands: Sequence[str | Sequence[str]]) -> Checked:
+        for number, command in enumerate(commands):
+            if (output := await self._command(command, site)) is not None:
+                return Checked(None, number, output)
+        assert copy.checkout
+        return Checked(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
+
+    async def _converse(self, copy: Copy, site: Site, order: Order) -> None:
+        launch, taker = order.job.launch, self._worker
+        link = RemoteLink(self.engine, self._caller, order, copy, taker.draining, taker.slots.lent)
+        try:
+            await self.engine.executor_for(launch)(launch, site, order.transcript, link)
+        finally:
+            if copy.unsent:
+                self.note(f"{site.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")
+            last = asyncio.create_task(link.save(None, with_files=True))
+            await uninterrupted(asyncio.wait([last], timeout=_LAST_SAVE_SECONDS))
+            last.cancel()
+            with suppress(asyncio.CancelledError):
+                await last
+
+    def _clean_up(self, copy: Copy) -> None:
+        copy.close()
+        disk.remove(self.folder)
+
+
+def _free_abandoned(engine: Engine) -> None:
+    """What a worker that died had checked out has been taken over elsewhere."""
+    for slot in pool.slots(engine.places.state):
+        holder = pool.holder(slot) or ""
+        if holder and not holder.startswith("r_") and not engine.is_alive(holder):
+            pool.give_back(slot, keep_warm=0)
+
+
+async def serve(engine: Engine, queue: str, slots: int, say: Callable[[str], None], drain: asyncio.Event) -> None:
+    """After `drain` is set, each agent finishes its turn and moves to another worker."""
+    engine.diagnostics.log("worker started", owner=engine.owner.id)
+    await engine.blocking(_free_abandoned, engine)
+    taker = Worker(engine, await connect(engine), slots, say)
+    taker.draining, unused = drain, worker.FixedSizeSlotSupplier(2)
+    poller = worker.Worker(
+        taker.client,
+        task_queue=queue,
+        activities=[taker.take],
+        tuner=worker.WorkerTuner.create_composite(
+            workflow_supplier=unused,
+            activity_supplier=taker.slots,
+            local_activity_supplier=unused,
+            nexus_supplier=unused,
+        ),
+        max_heartbeat_throttle_interval=BEAT,
+        graceful_shutdown_timeout=timedelta(seconds=engine.config.temporal.drain_seconds),
+    )
+    polling = asyncio.create_task(poller.run())
+    polling.add_done_callback(lambda _: drain.set())
+    say(f'Working on the queue "{queue}" at {engine.config.temporal.address}, with {slots} slots.')
+    await drain.wait()
+    if not polling.done():
+        say("Draining.")
+        await poller.shutdown()
+    try:
+        await polling
+    except RuntimeError as error:
+        raise RetinueError(f"Temporal refused this worker: {error}") from None

@@ -1,0 +1,33 @@
+"""Moving Git objects between repositories that share no disk."""
+
+from collections.abc import Sequence
+
+from retinue.workspace.git import Git
+
+_LOOSE_BYTES = 2**18
+
+
+def known(git: Git, ids: Sequence[str]) -> list[str]:
+    lines = git.line("cat-file", "--batch-check=%(objectname)", stdin="\n".join(ids).encode()).splitlines()
+    return [line for line in lines if " " not in line]
+
+
+def _range(wanted: Sequence[str], haves: Sequence[str]) -> bytes:
+    return "\n".join([*wanted, *(f"^{have}{part}" for have in haves for part in ("", "^{tree}"))]).encode() + b"\n"
+
+
+def size(git: Git, wanted: Sequence[str], haves: Sequence[str]) -> int:
+    return int(git.line("rev-list", "--objects", "--disk-usage", "--stdin", stdin=_range(wanted, haves)))
+
+
+def pack(git: Git, wanted: Sequence[str], haves: Sequence[str]) -> bytes:
+    """All that `wanted` needs and `haves` lack. This is a bundle's content, which needs no refs to name it."""
+    objects = git.raw("rev-list", "--objects", "--stdin", stdin=_range(wanted, haves))
+    return objects and git.raw("pack-objects", "-q", "--stdout", "--delta-base-offset", stdin=objects)
+
+
+def unpack(git: Git, data: bytes, *, strict: bool = False) -> None:
+    """`strict` refuses what is malformed, such as a path inside `.git`."""
+    if data:
+        command = ["unpack-objects", "-q"] if len(data) < _LOOSE_BYTES else ["index-pack", "--stdin"]
+        git.raw(*command, *["--strict"] * strict, stdin=data)

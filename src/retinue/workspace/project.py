@@ -1,0 +1,38 @@
+"""A repository, as one batch sees it."""
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from retinue.types import Furnishing
+from retinue.workspace.furnishing import Furnisher
+from retinue.workspace.journal import Journal
+from retinue.workspace.private import Template
+from retinue.workspace.repository import Repository
+
+
+class Project:
+    """What the isolated tasks of one batch share. Those without dependencies all start from one snapshot."""
+
+    def __init__(self, source: Repository, wanted: Furnishing) -> None:
+        self.source = source
+        self.wanted = wanted
+        self.journal = Journal(source)
+        self._first_use = threading.Lock()
+        self._prepared: tuple[str, Template, Furnisher] | None = None
+
+    def snapshot(self, also: Iterable[str] = ()) -> str:
+        with self.journal.locked():  # never half of someone's landing
+            return self.source.uncommitted(also)
+
+    def prepared(self) -> tuple[str, Template, Furnisher]:
+        with self._first_use:
+            if self._prepared is None:
+                base = self.snapshot()
+                self._prepared = base, Template(self.source), Furnisher(self.source, self.wanted, base)
+            return self._prepared
+
+    def last_landing(self) -> str:
+        with suppress(FileNotFoundError):
+            return (self.journal.home / "last-landing").read_text()
+        return ""

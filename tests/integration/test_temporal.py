@@ -1,0 +1,240 @@
+"""Workers on a real Temporal server: what is particular to them, and what happens when each part dies."""
+
+import asyncio
+import os
+import signal
+import ssl
+import subprocess
+import time
+
+import pytest
+from cluster import Cluster, Server
+from lab import KEY, lines, replace, sh, until, wait_for
+
+from retinue import Command, RetinueError, Task, Unit
+from retinue.testing import call
+
+ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
+
+
+def at(lab, gate):
+    wait_for(lambda: lab.model.stats[f"at:{gate}"])
+
+
+def result_of(lab, status=0):
+    return lab.json("wait", lab.json("ls")[0]["id"], status=status)["tasks"][0]
+
+
+async def test_a_batch_starts_from_uncommitted_work_and_is_set_up_and_verified_on_workers(lab, cluster):
+    cluster.configure("workspace.setup = 'echo $HOME > built'")
+    cluster.worker(1), cluster.worker(1)
+    lab.commit({"a": lines(), ".gitignore": "built"}), lab.write("mine", "uncommitted")
+    verify = "grep -q worker- built && test -f mine"
+    tasks = [lab.task(replace("a", f"<{n}>", f"new {n}"), sh("cat mine"), ECHO, verify=verify) for n in (1, 5, 9)]
+    async with lab.open() as engine:
+        result = (await engine.run(tasks)).check()
+    assert {task.output for task in result.tasks} == {"uncommitted"} and result.usage.tokens
+    assert lab.read("a") == lines(l1="new 1", l5="new 5", l9="new 9") and not (lab.project / "built").exists()
+    assert not list(lab.home.glob("state/workspaces/*/*"))
+
+
+async def test_a_conflict_goes_back_for_repair(lab, cluster):
+    cluster.worker(), lab.commit({"a": "old\n"})
+    then = [call("write", path="a", content="both\n"), "Merged."]
+    result = await lab.isolated(replace("a", "old", "theirs"), meanwhile=lambda: lab.write("a", "mine\n"), then=then)
+    assert (result.landing, lab.read("a")) == ("applied", "both\n"), result.reason
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
+def test_another_worker_goes_on_from_the_last_step(lab, cluster, how):
+    first, _ = cluster.worker(), lab.commit()
+    lab.cli("run", "--detach", lab.prompt(sh("echo one >> log"), sh("echo two >> log") | {"gate": "hold"}, "Done."))
+    at(lab, "hold")
+    second = cluster.worker()
+    first.send_signal(how)
+    if how == signal.SIGTERM:
+        wait_for(lambda: "Draining" in cluster.said(first))
+    else:
+        wait_for(lambda: lab.model.stats["at:hold"] == 2)
+    lab.model.open_gate("hold")
+    first.send_signal(signal.SIGCONT)
+    assert result_of(lab)["output"] == "Done." and lab.read("log") == "one\ntwo\n" and "began" in cluster.said(second)
+    assert lab.sql("SELECT turns FROM tasks") == [(3,)]
+    if how == signal.SIGTERM:
+        assert first.wait(30) == 0 and lab.model.stats["requests"] == 3
+
+
+@pytest.mark.parametrize("during", ["reply", "command", "verify"])
+def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, during):
+    (shared := lab.folder / "shared").mkdir()
+    cluster.configure(f'allowed_dirs = ["{shared}"]')
+    cluster.worker(), lab.commit()
+    slow = {name: f"echo {name} >> {shared}/ran; " for name in ("command", "verify")}
+    slow[during] = slow.get(during, "") + f"touch {shared}/here; until test -f {shared}/go; do sleep 0.1; done; "
+    last = HOLD if during == "reply" else "held"
+    owner = lab.spawn("run", "--verify", slow["verify"] + "true", lab.prompt(sh(slow["command"] + "touch b"), last))
+    wait_for(lambda: lab.model.stats["at:hold"] or (shared / "here").exists())
+    owner.kill(), owner.wait()
+    lab.model.open_gate("hold"), (shared / "go").touch()
+    time.sleep(1)
+    task = lab.json("resume", lab.json("ls")[0]["id"])["tasks"][0]
+    assert (task["output"], task["files"], lab.model.stats["requests"]) == ("held", ["b"], 2)
+    assert (shared / "ran").read_text() == "command\nverify\n" and lab.told() == ["(no output)"]
+
+
+def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, temporal_program):
+    server = Server(temporal_program, lab.folder, durable=True)
+    try:
+        (cluster := Cluster(lab, server)).worker(), lab.commit()
+        lab.cli("run", "--detach", lab.prompt(sh("env; echo one >> log"), HOLD))
+        at(lab, "hold")
+        server.kill()
+        lab.model.open_gate("hold")
+        time.sleep(1)
+        server.start()
+        assert result_of(lab)["output"] == "held" and lab.read("log") == "one\n"
+        # The owner stores all that workers send it.
+        assert KEY not in str(lab.sql("SELECT body FROM messages"))
+        assert all(KEY.encode() not in path.read_bytes() for path in lab.folder.glob("temporal.db*"))
+        cluster.check()
+    finally:
+        server.kill()
+
+
+async def test_nested_agents_share_files_and_need_only_one_slot(lab, cluster):
+    cluster.worker(1), lab.commit()
+    leaf = lab.prompt(sh("cat parent > leaf"), call("yield", text="ok"))
+    steps = sh("echo hello > parent"), call("task", task=leaf), "Waiting.", sh("cat leaf"), ECHO
+    async with lab.open(max_concurrent=1) as engine:
+        result = (await engine.run(lab.task(*steps), team=True)).check()
+    assert "hello" in result.output and lab.read("leaf") == "hello\n"
+
+
+async def test_a_question_a_hook_and_a_cost_cap(lab, cluster):
+    cluster.configure('hooks.no = { command = "echo Never; false", tools = ["bash"] }')
+    cluster.worker(), lab.commit()
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Which?"), ECHO))
+        await until(batch.is_asking), await batch.answer("That one")
+        assert (await batch.wait()).tasks[0].output == "That one" and lab.told()[0] == "Refused: Never"
+        capped = await engine.run(lab.task(*[call("ls")] * 5), max_tokens=1)
+        assert (capped.state, capped.turns) == ("partial", 1)
+
+
+async def test_a_workflow_and_a_reviewed_flow(lab, cluster):
+    worker, _ = cluster.worker(), lab.commit({"a": "a"})
+    lab.model.on("patchPath", call("read", path="b"), "PASS")
+    lab.model.on("Do it", sh("touch b; git add b; git commit -qm 'Add b'"), "Made.")
+    async with lab.open() as engine:
+        flow = await engine.flow(
+            [
+                Unit(
+                    id="u",
+                    name="Make b",
+                    task="Do it",
+                    validation=[Command("test", ["-f", "b"])],
+                    review="Is it there?",
+                )
+            ]
+        )
+        (await flow.wait()).check()
+        assert lab.git("log", "-1", "--format=%s by %an") == "Add b by Test"
+        workflow = await engine.workflow(source=f'return await agent("{lab.prompt(sh("echo $HOME"), ECHO)}")')
+        assert "worker-0" in (await workflow.wait()).result
+    assert cluster.said(worker).count("began") == 4
+
+
+async def test_a_base_is_sent_once_in_parts_and_a_large_one_goes_through_a_remote(lab, cluster, monkeypatch):
+    lab.commit({"large": os.urandom(3 * 2**20)})
+    worker = cluster.worker()
+    assert (await lab.run(sh("head -c 1500000 /dev/urandom > more"), "ok")).check().files == ["more"]
+    monkeypatch.setattr("retinue.remote.home.MOST_BYTES", 2 * 2**20)
+    (await lab.run("ok")).check()
+    worker.terminate(), worker.wait()
+    worker = cluster.worker()
+    assert "name a Git remote" in (await lab.run("ok")).reason
+    worker.terminate(), worker.wait()
+    subprocess.run(["git", "init", "-q", "--bare", lab.folder / "remote"], check=True)
+    cluster.configure(temporal=f', remote = "{lab.folder}/remote"'), cluster.worker()
+    assert (await lab.run(sh("ls"), ECHO)).output.split() == ["large", "more"]
+
+
+async def test_a_shallow_clone_and_an_unborn_branch(lab, cluster):
+    cluster.worker(), lab.write("a", "a")
+    assert (await lab.run(sh("cp a b"), "ok")).check().files == ["b"]
+    lab.commit(), lab.commit({"c": "c"})
+    lab.git("clone", "-q", "--depth=1", lab.project.as_uri(), "../clone")
+    assert (await lab.run(sh("cp c d; git add d; git commit -qm d"), "ok", cwd="../clone")).check().files == ["d"]
+
+
+async def test_with_no_worker_it_waits_and_says_why_and_another_version_is_an_error(lab, cluster):
+    lab.commit()
+    async with lab.open() as engine:
+        waiting, other = [await engine.start(Task("Go")) for _ in range(2)]
+        await until(lambda: "retinue worker" in (waiting.result().tasks[0].reason or ""))
+        assert (await waiting.cancel()).state == "cancelled"
+        cluster.worker(code="import retinue.remote.worker as w, retinue.__main__ as m; w._VERSION = '9'; m.main()")
+        assert "it is version 9" in (await other.wait()).tasks[0].reason
+
+
+async def test_what_a_worker_cannot_do_is_refused(lab, cluster):
+    def tool() -> str:
+        """A function."""
+
+    lab.commit()
+    for options, said in ({"workspace": "shared"}, "no shared workspace"), ({"tools": [tool]}, "Python function"):
+        with pytest.raises(RetinueError, match=said):
+            await lab.run(**options)
+    assert "nobody" in (cluster.worker() and await lab.run(model="nobody/x")).reason
+    cluster.configure(temporal=", tls = true")
+    assert "cannot reach Temporal" in (await lab.run()).reason
+    assert "cannot reach Temporal" in lab.cli("worker", status=2).stderr
+
+
+async def test_a_step_that_collides_with_a_teammates_is_undone_and_its_agent_told(lab, cluster):
+    cluster.worker(), lab.commit({"a": "old\n"})
+    waiting = sh(f"echo slow > a; until test -f {lab.folder}/go; do sleep 0.1; done")
+    slow = lab.prompt(waiting, sh("cp a seen"), "ok")
+    quick = lab.prompt(call("write", path="a", content="quick\n") | {"gate": "first"}, HOLD)
+    async with lab.open() as engine:
+        jobs = call("task", tasks=[{"task": slow}, {"task": quick}])
+        batch = await engine.start(lab.task(jobs, "Wait", "ok"), team=True)
+        await until(lambda: lab.sql("SELECT 1 FROM messages WHERE body LIKE '%echo slow%'"))
+        lab.model.open_gate("first")
+        await until(lambda: lab.model.stats["at:hold"])
+        (lab.folder / "go").touch(), lab.model.open_gate("hold")
+        (await batch.wait()).check()
+    assert lab.read("a") == lab.read("seen") == "quick\n" and "were undone" in str(lab.model.requests)
+
+
+async def test_mutual_tls(lab, cluster):
+    pems = {name: lab.folder / f"{name}.pem" for name in ("cert", "key")}
+    argv = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
+    argv += f" -addext basicConstraints=critical,CA:FALSE -out {pems['cert']} -keyout {pems['key']}"
+    subprocess.run(argv.split(), check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pems["cert"])
+    context.load_cert_chain(*pems.values()), context.set_alpn_protocols(["h2"])
+    context.verify_mode, ends = ssl.CERT_REQUIRED, []
+
+    async def pump(reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+
+    async def relay(reader, writer):
+        inner, outer = await asyncio.open_connection("127.0.0.1", cluster.server.port)
+        ends.extend([writer, outer])
+        await asyncio.gather(pump(reader, outer), pump(inner, writer), return_exceptions=True)
+
+    cluster.worker(), lab.commit()
+    front = await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)
+    settings = {"address": f"127.0.0.1:{front.sockets[0].getsockname()[1]}", "ca_file": str(pems["cert"])}
+    settings |= {"cert_file": str(pems["cert"]), "key_file": str(pems["key"])}
+    lab.env["TEMPORAL_API_KEY"] = "a-key-for-the-server"
+    async with lab.open(temporal=settings) as engine:
+        (await engine.run(Task("Go"))).check()
+    front.close()
+    for end in ends:
+        end.transport.abort()
+    await asyncio.sleep(0.1)
+    assert ends
