@@ -1,6 +1,8 @@
 """Measuring whole processes, and printing the comparison."""
 
+import asyncio
 import os
+import ssl
 import statistics
 import subprocess
 import sys
@@ -34,6 +36,18 @@ class Lab:
     home: Path
     work: Path
     env: dict[str, str]
+
+    def serve_tls(self) -> None:
+        """From now on, the configured provider is the same model behind TLS."""
+        certificate, key = self.home / "certificate.pem", self.home / "key.pem"
+        argv = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run([*argv.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+        (context := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(certificate, key)
+        listening = asyncio.start_server(self.model.server.connection, "127.0.0.1", 0, ssl=context, backlog=4096)
+        port = asyncio.run_coroutine_threadsafe(listening, self.model._loop).result().sockets[0].getsockname()[1]
+        config = self.home / "config.toml"
+        config.write_text(config.read_text().replace(self.model.url, f"https://127.0.0.1:{port}"))
+        self.env["SSL_CERT_FILE"] = str(certificate)
 
     def measure(self, argv: Sequence[str], meanwhile: Callable[[], None] = lambda: None) -> Cost:
         """The cost of a command and of every process that it waited for."""

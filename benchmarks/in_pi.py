@@ -44,21 +44,25 @@ def measure(place: Lab, name: str) -> Cost:
     return Cost(cost.cpu, peak / 2**20, cost.wall)
 
 
+def set_up_pi(place: Lab) -> None:
+    (agent := place.home / ".pi/agent").mkdir(parents=True)
+    provider = {
+        "baseUrl": f"{place.model.url}/v1",
+        "api": "openai-completions",
+        "apiKey": "k",
+        "models": [{"id": "m"}],
+    }
+    (agent / "models.json").write_text(json.dumps({"providers": {"lab": provider}}))
+    (agent / "settings.json").write_text('{"defaultProvider": "lab", "defaultModel": "m"}')
+    place.env["PATH"] += f":{INSTALLED}/node_modules/.bin:{Path(RETINUE).parent}"
+    place.env["PATH"] = f"{INSTALLED}/node/bin:{place.env['PATH']}"
+
+
 def pi() -> None:
     with lab() as place:
         (place.home / "config.toml").unlink()
+        set_up_pi(place)
         (place.work / "file.txt").write_text(("x" * 63 + "\n") * 64)
-        (agent := place.home / ".pi/agent").mkdir(parents=True)
-        provider = {
-            "baseUrl": f"{place.model.url}/v1",
-            "api": "openai-completions",
-            "apiKey": "k",
-            "models": [{"id": "m"}],
-        }
-        (agent / "models.json").write_text(json.dumps({"providers": {"lab": provider}}))
-        (agent / "settings.json").write_text('{"defaultProvider": "lab", "defaultModel": "m"}')
-        place.env["PATH"] += f":{INSTALLED}/node_modules/.bin:{Path(RETINUE).parent}"
-        place.env["PATH"] = f"{INSTALLED}/node/bin:{place.env['PATH']}"
         entrants = {
             n: partial(measure, place, n) for n in ("pi-subagents", "@tintinweb/pi-subagents", "retinue", "Pi alone")
         }

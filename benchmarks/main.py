@@ -5,9 +5,11 @@ import sys
 import extending
 import fleet
 import in_pi
+import interfaces
 import programs
 import scaling
 import serving
+import soak
 import supervision
 import watching
 import workspaces
@@ -15,13 +17,13 @@ import workspaces
 BENCHMARKS = {
     each.__name__: each
     for each in (
-        *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes),
+        *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes, fleet.stalls, interfaces.interfaces),
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
         *(serving.mcp, in_pi.pi),
         *(programs.workflow, programs.flow, programs.team),
         *(extending.profiles, extending.mcp_children, watching.top),
-        *(scaling.workers, scaling.remote_turn),
+        *(scaling.workers, scaling.remote_turn, soak.soak),
     )
 }
 

@@ -74,7 +74,7 @@ class Session:
             try:
                 return await self._go_on(site, opening)
             except Handover:
-                opening = None
+                opening, self.inbox = None, Inbox(self.run)  # mail that a lost call had read is unread again
                 await self.slot.take()
                 self.run.enter(State.RUNNING)
 

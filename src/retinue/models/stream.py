@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 
 import aiohttp
-import msgspec
 
 from retinue.errors import RetinueError
 from retinue.messages import Reply
@@ -13,6 +12,8 @@ from retinue.models.events import Events
 from retinue.models.protocol import Assembler, Emit, Fault, ModelError
 from retinue.proxies import proxy_for
 
+# What an assembler raises for a stream of the wrong shape.
+MALFORMED = (ValueError, OverflowError, AttributeError, LookupError, TypeError)
 MAX_STREAM_BYTES = 256 * 2**20
 # Moving a timer for every delta is costly, so the watchdog is given this much slack and moved when it is used up.
 _SLACK = 0.05
@@ -55,7 +56,7 @@ class Http:
             raise ModelError(Fault.REJECTED, str(error)) from None
         except TimeoutError:
             raise faults.stalled(stall) from None
-        except (msgspec.DecodeError, UnicodeError, AttributeError, LookupError, TypeError) as error:
+        except MALFORMED as error:
             raise ModelError(Fault.TRANSIENT, f"malformed stream: {error}") from None
 
     async def _exchange(

@@ -53,11 +53,11 @@ def to_pi(messages: Sequence[Visible], start: int) -> Iterator[Json]:
 
 def reply_of(message: Json, has_price: bool) -> Reply:
     blocks = [block for block in message["content"] if block["type"] == "toolCall"]
-    drafts = [DraftCall(block["id"], block["name"]) for block in blocks]
+    drafts = [DraftCall(*msgspec.convert((block["id"], block["name"]), tuple[str, str])) for block in blocks]
     for draft, block in zip(drafts, blocks, strict=True):
         draft.add(block["arguments"])
     calls = tuple(
-        ToolCall(call.id, call.name, {}, block["argumentsError"]) if block.get("argumentsError") else call
+        ToolCall(call.id, call.name, {}, str(block["argumentsError"])) if block.get("argumentsError") else call
         for call, block in zip(finish_calls(drafts), blocks, strict=True)
     )
     counts = message["usage"]

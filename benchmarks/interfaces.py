@@ -1,0 +1,65 @@
+"""The same work through each interface, at its usual size and at ten times that."""
+
+import json
+import sys
+from functools import partial
+
+from harness import HERE, RETINUE, Cost, Lab, compare, lab
+from in_pi import set_up_pi
+from workspaces import fill
+
+from retinue.testing import call
+
+SCRIPT = "return (await parallel(Array.from({length: %d}, () => () => agent(%s, {agent: 'explore'})))).length"
+LIBRARY = """
+import asyncio, retinue
+async def main():
+    async with retinue.open() as engine:
+        (await (await %s).wait()).check()
+asyncio.run(main())
+"""
+
+
+def _ways(place: Lab, feature: str, size: int) -> tuple[list[str], str, dict]:
+    """As a command, a library call and a tool call."""
+    read = call("read", path="edited/0.py") | {"filler": 100}
+    prompts = ["Read it. " * 20 + place.model.script(read, read, {"filler": 200})] * size
+    options, fields = ["--agent", "explore"], {"agent": "explore"}
+    if feature == "workflow":
+        (path := place.home / "w.js").write_text(script := SCRIPT % (size, json.dumps(prompts[0])))
+        return ["workflow", str(path)], f"engine.workflow({str(path)!r})", call("workflow", script=script)
+    if feature == "isolated edits":
+        stamp = place.model.stats["requests"]
+        steps = ([call("write", path=f"edited/{n}.py", content=f"# {stamp}"), read, "ok"] for n in range(size))
+        prompts = ["Edit it. " * 20 + place.model.script(*each) for each in steps]
+        options, fields = ["--workspace", "isolated"], {"workspace": "isolated"}
+    start = f"engine.start([retinue.Task(prompt, **{fields}) for prompt in {prompts}])"
+    tool = call("delegate", tasks=[{"prompt": prompt, **fields} for prompt in prompts], **{"async": False})
+    return ["run", *options, *prompts], start, tool
+
+
+def _measure(place: Lab, interface: str, feature: str, size: int) -> Cost:
+    command, library, tool = _ways(place, feature, size)
+    argv = {
+        "CLI": [RETINUE, *command],
+        "library": [sys.executable, "-c", LIBRARY % library],
+        "MCP": [sys.executable, "-IS", str(HERE / "with_mcp.py"), RETINUE, json.dumps(tool["calls"][0])],
+        "Pi": ["pi", "-p", "-e", str(HERE.parent), f"Go. {place.model.script(tool)}"],
+    }[interface]
+    before, cost = place.model.stats["requests"], place.measure(argv)
+    if place.model.stats["requests"] - before != 3 * size + 2 * (interface == "Pi"):
+        raise RuntimeError(f"{interface} did not do the work: {place.model.requests[-1]['messages'][-1]}")
+    return cost
+
+
+def interfaces() -> None:
+    with lab(config='tools = ["delegate", "subagent"]') as place:
+        fill(place, 2000), set_up_pi(place)
+        _measure(place, "Pi", "isolated edits", 8)  # warms Pi's cache, and the checkouts
+        for feature in "readers", "isolated edits", "workflow":
+            entrants = {
+                f"{interface}, {size} agents": partial(_measure, place, interface, feature, size)
+                for interface in ("CLI", "library", "MCP", "Pi")
+                for size in (8, 80)
+            }
+            compare(f"{feature}, of three turns each", 1, entrants)
