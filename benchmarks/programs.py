@@ -82,9 +82,9 @@ def flow() -> None:
 RING = 64
 
 
-def ring(messages: int, *, talking: bool) -> Cost:
+def ring(messages: int, *, talking: bool, at_once: int = RING) -> Cost:
     """One message goes round and round. Without `talking`, the agents take the same turns with two idle calls."""
-    with lab(config=f"max_concurrent = {RING}\nlimits.max_turns = 1000") as place:
+    with lab(config=f"max_concurrent = {at_once}\nlimits.max_turns = 1000") as place:
         wait, send = call("hub", op="wait"), call("hub", op="send", to="$1", message="Pass it on")
         idle, tasks = call("goal", op="show"), []
         for number in range(RING):
@@ -98,11 +98,13 @@ def ring(messages: int, *, talking: bool) -> Cost:
 def team() -> None:
     print(f"\nA ring of {RING} agents")
     for messages in 2_560, 10_048:
-        silent, talking = ring(messages, talking=False), ring(messages, talking=True)
-        turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
-        print(
-            f"  {messages:6,} messages: a turn {turn:.2f} ms of CPU, a message {message:.2f} ms ({message / turn:.2f})"
-        )
+        talking = ring(messages, talking=True)
+        # A ring takes one turn at a time, which costs more than many at once, even with no mail.
+        for name, at_once in ("one at a time", 1), ("all at once", RING):
+            silent = ring(messages, talking=False, at_once=at_once)
+            turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
+            print(f"  {messages:6,} messages, beside turns taken {name}: a turn {turn:.2f} ms of CPU,", end=" ")
+            print(f"a message {message:.2f} ms ({message / turn:.2f})")
     with lab(config="max_concurrent = 32") as place:
         prompt = place.model.script(call("yield", text="leaf"))
         for width in 16, 15:

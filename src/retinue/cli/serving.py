@@ -58,4 +58,7 @@ async def _serve(tools: list[str] | None, project: str, allow: tuple[str, ...], 
         caller.gone = True
     if not serving.done():  # the SDK reads stdin on a thread, which nothing can wake
         os._exit(0)
-    serving.result()
+    try:
+        serving.result()
+    except* BrokenPipeError:  # the host went without waiting for an answer
+        pass
