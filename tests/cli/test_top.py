@@ -106,6 +106,19 @@ async def test_diff_apply_undo_and_a_conflict(lab, top):
         await person.sees("nothing to pause")
 
 
+async def test_a_long_question_shows_its_end_and_a_finished_run_is_not_resumed(lab, top):
+    async with lab.open() as engine, top() as person:
+        batch = await engine.start(lab.task(call("ask_parent", question="line\n" * 40 + "The point?"), "ok"))
+        await person.sees("? question")
+        await person.press("2", "a")
+        await person.sees("The point?")
+        await person.press("y", "enter")
+        await batch.wait()
+        await until(lambda: person.app.runs.selected.state == "completed")
+        await person.press("r")
+        await person.sees("nothing to resume")
+
+
 async def test_phases_todos_folding_and_zoom(lab, top):
     lab.cli("todo", "add", "Paint the fence")
     lab.cli("workflow", lab.write("w.js", 'phase("survey"); log("half way"); await agent("Look", {label: "eyes"})'))

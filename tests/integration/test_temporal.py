@@ -9,7 +9,7 @@ import time
 
 import pytest
 from cluster import Cluster, Server
-from lab import KEY, lines, replace, sh, until, wait_for
+from lab import KEY, alive, lines, pids_in, replace, sh, until, wait_for
 
 from retinue import Command, RetinueError, Task, Unit
 from retinue.testing import call
@@ -83,8 +83,9 @@ def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, dur
     assert (shared / "ran").read_text() == "command\nverify\n" and lab.told() == ["(no output)"]
 
 
-def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, temporal_program):
-    server = Server(temporal_program, lab.folder, durable=True)
+@pytest.mark.parametrize("durable", [True, False])
+def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, temporal_program, durable):
+    server = Server(temporal_program, lab.folder, durable=durable)
     try:
         (cluster := Cluster(lab, server)).worker(), lab.commit()
         lab.cli("run", "--detach", lab.prompt(sh("env; echo one >> log"), HOLD))
@@ -238,3 +239,40 @@ async def test_mutual_tls(lab, cluster):
         end.transport.abort()
     await asyncio.sleep(0.1)
     assert ends
+
+
+def test_what_cannot_move_with_an_agent_keeps_its_work_from_landing(lab, cluster):
+    first, _ = cluster.worker(), lab.commit()
+    nested = sh("touch top; git init -q inner; touch inner/x")
+    run = lab.json("run", "--detach", lab.prompt(nested, sh("true") | {"gate": "hold"}, sh("touch more"), "ok"))["id"]
+    at(lab, "hold"), cluster.worker(), first.terminate()
+    wait_for(lambda: "Draining" in cluster.said(first))
+    lab.model.open_gate("hold")
+    assert "inner/ on a worker" in result_of(lab, status=1)["reason"]
+    lab.cli("resume", run, status=1)
+    assert not lab.files() and list(lab.folder.glob("worker-0/**/inner/x"))
+
+
+def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
+    (shared := lab.folder / "shared").mkdir()
+    cluster.configure(f'allowed_dirs = ["{shared}"]')
+    cluster.worker(1), lab.commit()
+    owner = lab.spawn("run", lab.prompt(sh(f"echo $$ > {shared}/pid; sleep 300")))
+    [pid] = wait_for(lambda: pids_in(shared / "pid"))
+    owner.kill(), owner.wait()
+    lab.cli("cancel", lab.json("ls")[0]["id"])
+    wait_for(lambda: not alive(pid))
+    lab.cli("run", "Go")
+
+
+async def test_agents_that_come_back_from_a_wait_take_turns_at_a_slot(lab, cluster):
+    (shared := lab.folder / "shared").mkdir()
+    cluster.configure(f'allowed_dirs = ["{shared}"]')
+    cluster.worker(1), lab.commit()
+    alone = sh(f"mkdir {shared}/lock && sleep 0.5 && rmdir {shared}/lock && echo alone")
+    async with lab.open() as engine:
+        batch = await engine.start([lab.task(call("ask_parent", question="Go?"), alone, ECHO)] * 3)
+        await until(lambda: all(task.question for task in batch.result().tasks))
+        for task in batch.result().tasks:
+            await batch[task.id].answer("Yes")
+        assert [task.output.strip() for task in (await batch.wait()).tasks] == ["alone"] * 3

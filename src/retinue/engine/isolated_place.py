@@ -231,7 +231,8 @@ class IsolatedPlace(Workplace):
         if self._isolation is None or self.run.report.work is None:
             return
         isolation = self.isolation
-        if setback and isolation.work.proposal:
+        is_stranded = self.job.queue and isolation.work.obstacles  # a checkout here would lack that, and hide it
+        if setback and isolation.work.proposal and not is_stranded:
             with suppress(WorkspaceError):  # the ref and the patch are enough to go on from
                 await self._check_out(await self._begin())
                 if self.job.from_head:

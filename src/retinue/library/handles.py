@@ -141,7 +141,7 @@ class _Handle(ABC, Generic[R]):
         """Stop for good. Returns once its processes have ended, or after `timeout`."""
         self.stop(State.CANCELLED)
         await self.wait(timeout)
-        control.give_up(self._engine, self._record())
+        await self._give_up()
         return self.result()
 
     async def diff(self, *, exact: bool = True) -> bytes:
@@ -160,8 +160,8 @@ class _Handle(ABC, Generic[R]):
     async def discard(self) -> list[str]:
         """Delete its work that has not landed. If it was interrupted, it is then cancelled."""
         discarded = await self._proposals().discard()
-        if (record := self._record()).state is State.INTERRUPTED:
-            control.give_up(self._engine, record)
+        if self._record().state is State.INTERRUPTED:
+            await self._give_up()
         return discarded
 
     def stop(self, state: State) -> None:
@@ -172,6 +172,15 @@ class _Handle(ABC, Generic[R]):
             if not self.is_own:
                 raise
             self._engine.live[self.id].stop(state, f"{state} on request")
+
+    async def _give_up(self) -> None:
+        runs, record = self._engine.store.runs, self._record()
+        control.give_up(self._engine, record)
+        left = (runs.report(each.id).shift for each in runs.subtree(record) if each.agent and each.state.settled)
+        if shifts := list(filter(None, left)):
+            from retinue.remote.executor import dismiss
+
+            await dismiss(self._engine, shifts)
 
     def _record(self) -> Record:
         return self._engine.find(self.id)

@@ -10,12 +10,12 @@ from importlib.metadata import version
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.client import ActivityFailureError, Client
+from temporalio.client import Client
 from temporalio.common import RetryPolicy
-from temporalio.service import RPCError
 
 from retinue.agent.course import Course
 from retinue.agent.protocol import Handover, Launch, Link
+from retinue.engine.engine import Engine
 from retinue.engine.run import Run
 from retinue.errors import RetinueError, StoreError
 from retinue.messages import Message, Reply, ToolResult
@@ -24,7 +24,7 @@ from retinue.remote import protocol
 from retinue.remote.home import Home
 from retinue.remote.protocol import AnyRequest, Ending, Files, Order, Summons
 from retinue.remote.switchboard import Dismissed, Line, Switchboard
-from retinue.remote.temporal import execute
+from retinue.remote.temporal import Lost, cancel, connect, execute
 from retinue.tools.site import Site
 from retinue.types import Checked, Outcome, Start, State
 
@@ -88,8 +88,8 @@ class Remote:
             raise RetinueError(f"{_MOST_LOSSES} workers in a row were lost before it got any further; see their logs")
         board = run.root.sharing("switchboard", lambda: Switchboard(run.root))
         client = await board.client()
-        if run.report.shift not in (None, shift):
-            await _cancel(client, run.report.shift)
+        if run.report.shift and run.report.shift != shift:
+            await cancel(client, run.report.shift)
         run.update(shift=shift)
         self._order, board.lines[shift] = order, (line := Line(self._answer))
         ending = asyncio.create_task(self._ending(client, Summons(_VERSION, board.queue, run.id, shift)))
@@ -111,10 +111,10 @@ class Remote:
             return await execute(
                 client, protocol.SHIFT, summons, Ending, summons.shift, self._run.job.queue or "", **once
             )
-        except ActivityFailureError as error:
+        except Lost as error:
             if self._order:
                 self._losses += 1
-                self._run.note(f"a worker was lost ({error.__cause__}), and another took over")
+                self._run.note(f"a worker was lost ({error}), and another took over")
             return Ending()
 
     async def _until_taken(self, line: Line, ending: "asyncio.Task[Ending]") -> None:
@@ -135,7 +135,7 @@ class Remote:
         if not ending.done():
             with suppress(TimeoutError, RetinueError):
                 async with asyncio.timeout(_STOPPING_SECONDS):
-                    await _cancel(client, shift)
+                    await cancel(client, shift)
                     await ending
         await line.drop_calls()
 
@@ -168,7 +168,7 @@ class Remote:
 
     async def _save(self, request: protocol.Save, link: Link) -> protocol.Catchup:
         engine, message = self._engine, request.message
-        catchup = await Home.of(self._run).exchange(request.since, request.delta)
+        catchup = await Home.of(self._run).exchange(self._run.report.shift or "", request.since, request.delta)
         # The earlier owner may have died between recording this and saying so.
         is_known = self._is_inherited and [message] == engine.store.transcripts.latest(self._run.agent or "", 1)
         self._is_inherited = False
@@ -190,6 +190,9 @@ async def _result_of(link: Link, request: protocol.Call) -> ToolResult:
         return ToolResult(str(error), error=True)
 
 
-async def _cancel(client: Client, shift: str | None) -> None:
-    with suppress(RPCError):  # it may have ended; if not, its next call is refused
-        await client.get_activity_handle(shift or "").cancel()
+async def dismiss(engine: Engine, shifts: Sequence[str]) -> None:
+    """End the shifts that a dead owner left."""
+    with suppress(RetinueError, TimeoutError):  # they then end when they tire of waiting for it
+        async with asyncio.timeout(_STOPPING_SECONDS):
+            client = await connect(engine)
+            await asyncio.gather(*(cancel(client, shift) for shift in shifts))

@@ -31,6 +31,8 @@ class Home:
         self._do = do
         self._lock = asyncio.Lock()
         self._identity = run.root.sharing(f"identity of {run.job.root}", lambda: cache(self._identify))
+        # What no tree can carry is only in one shift's checkout, so no other shift can put it right.
+        self._obstacles = {"": list(isolation.work.obstacles)}
         self._files: tuple[object, Files] | None = None
 
     @staticmethod
@@ -83,15 +85,15 @@ class Home:
             )
         return Goods(packs.pack(git, wanted, haves))
 
-    async def exchange(self, since: Files, delta: Delta | None) -> Catchup:
+    async def exchange(self, shift: str, since: Files, delta: Delta | None) -> Catchup:
         """Take a worker's changes, and give it everyone else's."""
         if delta is None and await self.files() == since:
             return Catchup()
         async with self._lock:
-            catchup: Catchup = await self._do(self._exchange, since, delta)
+            catchup: Catchup = await self._do(self._exchange, shift, since, delta)
             return catchup
 
-    def _exchange(self, since: Files, delta: Delta | None) -> Catchup:
+    def _exchange(self, shift: str, since: Files, delta: Delta | None) -> Catchup:
         git, now, theirs, conflicts = self._source.git, self._now(), since, list[str]()
         if delta:
             packs.unpack(git, delta.pack, strict=True)
@@ -101,7 +103,9 @@ class Home:
                 tree, conflicts = self._source.merge(since.tree, now.tree, tree)
             if not conflicts:
                 head = now.head if theirs.head == since.head else theirs.head
-                self._isolation.take(replace(delta.capture, tree=tree, head=head, strays=[]))
+                self._obstacles[shift] = [f"{each} on a worker" for each in delta.capture.obstacles]
+                obstacles = list(dict.fromkeys(each for left in self._obstacles.values() for each in left))
+                self._isolation.take(replace(delta.capture, tree=tree, head=head, obstacles=obstacles, strays=[]))
                 now = self._now()
         if now == theirs:
             return Catchup()

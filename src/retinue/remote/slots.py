@@ -1,8 +1,8 @@
 """A worker's slots. Temporal polls only for as many shifts as there are free ones."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 from temporalio.worker import (
     CustomSlotSupplier,
@@ -15,6 +15,8 @@ from temporalio.worker import (
 
 class Slots(CustomSlotSupplier):
     def __init__(self, count: int) -> None:
+        # An idle poll holds a reservation, so those cannot also bound the shifts that come back from a wait.
+        self.at_work = asyncio.Semaphore(count)
         self._free = count
         self._freed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -42,9 +44,42 @@ class Slots(CustomSlotSupplier):
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """The slot is taken back even if none is free: an idle poll may hold the last one for ever."""
+        """Lets Temporal poll for one more shift meanwhile."""
         self._give_back()
         try:
             yield
         finally:
             self._free -= 1
+
+
+class Hold:
+    """One shift's hold on a slot."""
+
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self._is_held = self._is_over = False
+        self._taking = asyncio.Lock()
+
+    async def take(self) -> None:
+        async with self._taking:
+            if not self._is_held:
+                self._is_held = await self._slots.at_work.acquire()
+            if self._is_over:
+                self.close()
+
+    def close(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            self._slots.at_work.release()
+
+    def give_up(self) -> None:
+        """For good. A save that was cut short may still come back from its wait."""
+        self._is_over = True
+        self.close()
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        with self._slots.lent() if self._is_held else nullcontext():
+            self.close()
+            yield
+        await self.take()

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import msgspec
 from temporalio import activity
-from temporalio.client import Client, TLSConfig
+from temporalio.client import ActivityFailureError, Client, TLSConfig
 from temporalio.common import ActivityIDConflictPolicy, ActivityIDReusePolicy
 from temporalio.exceptions import ActivityAlreadyStartedError
 from temporalio.runtime import Runtime, TelemetryConfig
@@ -38,6 +39,10 @@ _PASSING = {
 # By default the SDK logs to the terminal, which may be a host's.
 _RUNTIME = Runtime(telemetry=TelemetryConfig(logging=None))
 logging.getLogger("temporalio").addHandler(logging.NullHandler())
+
+
+class Lost(Exception):
+    """An activity ended with no result, or the server has forgotten it."""
 
 
 async def connect(engine: Engine) -> Client:
@@ -75,9 +80,9 @@ async def patiently(step: Callable[[], Awaitable[T]]) -> T:
 async def execute(client: Client, name: str, argument: object, answer: type[T], id: str, queue: str, **how: Any) -> T:
     """Run an activity once, however often this is called with its id."""
 
-    async def start_and_wait() -> Any:
-        try:
-            handle = await client.start_activity(
+    async def start() -> None:
+        with suppress(ActivityAlreadyStartedError):
+            await client.start_activity(
                 name,
                 msgspec.json.encode(argument),
                 id=id,
@@ -87,11 +92,22 @@ async def execute(client: Client, name: str, argument: object, answer: type[T], 
                 id_conflict_policy=ActivityIDConflictPolicy.USE_EXISTING,
                 **how,
             )
-        except ActivityAlreadyStartedError:
-            handle = client.get_activity_handle(id)
-        return await handle.result()
 
-    return msgspec.json.decode(await patiently(start_and_wait), type=answer)
+    async def wait() -> Any:
+        try:
+            return await client.get_activity_handle(id).result()
+        except ActivityFailureError as error:
+            raise Lost(error.__cause__) from None
+        except RPCError as error:
+            raise Lost("the server lost its records") if error.status is RPCStatusCode.NOT_FOUND else error from None
+
+    await patiently(start)
+    return msgspec.json.decode(await patiently(wait), type=answer)
+
+
+async def cancel(client: Client, id: str) -> None:
+    with suppress(RPCError):  # it may have ended; if not, its next call is refused
+        await client.get_activity_handle(id).cancel()
 
 
 async def beating(work: "asyncio.Future[T]") -> T:

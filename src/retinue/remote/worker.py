@@ -19,9 +19,10 @@ from retinue.errors import RetinueError, WorkspaceError
 from retinue.processes.pipes import uninterrupted
 from retinue.remote import protocol
 from retinue.remote.cache import Copy
-from retinue.remote.link import Caller, RemoteLink
+from retinue.remote.caller import Caller
+from retinue.remote.link import RemoteLink
 from retinue.remote.protocol import Ending, Goods, Order, Summons
-from retinue.remote.slots import Slots
+from retinue.remote.slots import Hold, Slots
 from retinue.remote.temporal import BEAT, beating, connect
 from retinue.texts import clip, well_formed
 from retinue.tools.bash import run_command
@@ -50,7 +51,10 @@ class Worker:
             await beating(asyncio.ensure_future(asyncio.wait([shift.task])))
         finally:
             shift.task.cancel()
-            await uninterrupted(asyncio.wait([shift.task]))
+            try:
+                await uninterrupted(asyncio.wait([shift.task]))
+            finally:
+                shift.hold.give_up()
         try:
             ending = Ending() if shift.task.cancelled() else shift.task.result()
         except Exception as error:
@@ -69,7 +73,8 @@ class Shift:
         self.task = asyncio.create_task(self._work())
         self._worker = taker
         self._summons = summons
-        self._caller = Caller(taker.client, summons, self.task.cancel)
+        self.hold = Hold(taker.slots)
+        self._caller = Caller(taker.client, summons, self.hold, taker.draining, self.task.cancel)
 
     def note(self, text: str) -> None:
         self._caller.events.append(("note", text))
@@ -77,6 +82,7 @@ class Shift:
     async def _work(self) -> Ending:
         if self._summons.version != _VERSION:
             raise RetinueError(f"it is version {_VERSION}, and the run's owner is {self._summons.version}; match them")
+        await self.hold.take()
         self._worker.say(f"{self._summons.run}: began")
         order: Order = await self._caller.ask(protocol.Begin(socket.gethostname()), Order)
         copy = Copy(self.engine, order)
@@ -97,7 +103,7 @@ class Shift:
         blocking = self.engine.blocking
         async with copy.alone():
             while (haves := await blocking(copy.haves)) is not None:
-                await blocking(copy.stock, await self._caller.ask(protocol.Fetch(copy.since, haves), Goods))
+                await blocking(copy.stock, await self._caller.ask_briefly(protocol.Fetch(copy.since, haves), Goods))
         digest, failure = await blocking(copy.check_out), None
         assert copy.checkout
         site = sites.copy_site(self, copy.checkout.path, [copy.root / ".git"], [])
@@ -119,8 +125,8 @@ class Shift:
         return Checked(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
 
     async def _converse(self, copy: Copy, site: Site, order: Order) -> None:
-        launch, taker = order.job.launch, self._worker
-        link = RemoteLink(self.engine, self._caller, order, copy, taker.draining, taker.slots.lent)
+        launch = order.job.launch
+        link = RemoteLink(self.engine, self._caller, order, copy)
         try:
             await self.engine.executor_for(launch)(launch, site, order.transcript, link)
         finally:

@@ -263,7 +263,8 @@ class Isolation:
     def land_as_it_is(self) -> None:
         """Land settled work at the user's word, without `verify`."""
         if self.work.obstacles:
-            raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; put that right in {self.work.checkout}")
+            cure = f"put that right in {self.work.checkout}" if self.work.checkout else "its patch has the rest"
+            raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; {cure}")
         start, unresolved = self.work.start, self.work.unresolved
         if unresolved and start and self._source.changes(start.tree, self.ref("unresolved")):
             raise WorkspaceError(

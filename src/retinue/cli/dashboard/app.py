@@ -27,15 +27,24 @@ _COUNTED = ("question", "conflict", "failed", "running", "waiting", "queued", "c
 
 
 class Prompt(ModalScreen[str]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss('')")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss('')"),
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+    ]
 
     def __init__(self, question: str) -> None:
         super().__init__()
         self._question = question
 
     def compose(self) -> ComposeResult:
-        yield Static(Text(inert(self._question)))
+        with VerticalScroll(can_focus=False) as scroller:
+            yield Static(Text(inert(self._question)))
+        scroller.call_after_refresh(scroller.scroll_end, animate=False)
         yield Input(placeholder="Enter sends; Escape goes back", compact=True)
+
+    def action_scroll(self, lines: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
@@ -50,7 +59,7 @@ class Dashboard(App[None]):
     RunTree, VerticalScroll { height: 1fr; overflow: hidden scroll; scrollbar-size-vertical: 1; }
     .zoomed RunTree, .zoomed #heads { display: none; }
     Prompt { align-vertical: bottom; }
-    Prompt Static { background: $panel; text-style: bold; max-height: 12; }
+    Prompt VerticalScroll { background: $panel; text-style: bold; height: auto; max-height: 80%; overflow-y: auto; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"pane('{name}')") for number, name in enumerate(PANES, 1)),
@@ -177,7 +186,10 @@ class Dashboard(App[None]):
 
     async def _resume(self, run: Batch, record: Record) -> str:
         async with self._engine.as_when_started(run) as own:
-            return "Released." if await own.get(run.id).resume(detach=True) else "Resumed, in the background."
+            if await own.get(run.id).resume(detach=True):
+                return "Released."
+        is_same = self._engine.core.store.runs.get(record.id).finished == record.finished
+        return f"{record.id} is {record.state}, with nothing to resume." if is_same else "Resumed, in the background."
 
     async def _cancel(self, run: Batch, record: Record) -> str | None:
         if not await self._confirms("Cancel", record):
