@@ -35,7 +35,7 @@ def _round(place: Lab, client: Client, chance: random.Random) -> None:
 
 
 def soak() -> None:
-    with lab(config='surface = "full"\nretry.base_seconds = 0.01') as place:
+    with lab(config='surface = "full"\nretry.base_seconds = 0.01\nretention.recent_minutes = 2') as place:
         subprocess.run(["git", "init", "-q"], cwd=place.work, env=place.env, check=True)
         client, chance, rounds = Client(place), random.Random(0), 0
         server, started = psutil.Process(client.process.pid), time.monotonic()

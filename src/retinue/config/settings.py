@@ -67,6 +67,8 @@ class Concurrency(Section, frozen=True):
 
 
 class Retention(Section, frozen=True):
+    # A program that is still running may well come back for a recent result, however many it has made since.
+    recent_minutes: Amount = 60.0
     runs: Count = 256
     days: Amount = 7.0
 

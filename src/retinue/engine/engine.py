@@ -315,7 +315,8 @@ class Engine:
             self.live.pop(run.id, None)
         self._unrecorded += [root] if root.fault else []
         self.diagnostics.log("settled", root.id, root.fault, state=root.state, tasks=len(root.children))
-        if not (self.closed or root.fault) and time.monotonic() >= self._next_pruning:
+        is_pruning = self._pruning and not self._pruning.done()
+        if not (self.closed or root.fault or is_pruning) and time.monotonic() >= self._next_pruning:
             self._next_pruning = time.monotonic() + _PRUNING_INTERVAL_SECONDS
             self._pruning = asyncio.create_task(self._prune())
 

@@ -1,5 +1,6 @@
 """Forgetting old runs, a whole tree at a time."""
 
+import asyncio
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,20 +13,19 @@ if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 _DAY = 86_400
-# A program that is still running may well come back for a recent result, however many it has made since.
-_IN_USE_SECONDS = 3600
 
 
 async def prune(engine: "Engine", seconds: float | None = None) -> int:
-    """Remove the trees that are past the limits, oldest first, for at most about `seconds`. Gives their number."""
+    """Remove the trees that are past the limits, oldest first. Once the engine closes, it stops after `seconds`."""
     rules, now, started = engine.config.retention, time.time(), time.monotonic()
     pruned = after = 0
     while batch := engine.store.pruning.due(rules.runs, now - rules.days * _DAY, after):
         for after, root, owner, finished in batch:  # noqa: B007
-            if seconds is not None and time.monotonic() - started > seconds:
+            if seconds is not None and engine.closed and time.monotonic() - started > seconds:
                 return pruned
-            if now - finished > min(_IN_USE_SECONDS, rules.days * _DAY) or not engine.is_alive(owner):
+            if now - finished > min(rules.recent_minutes * 60, rules.days * _DAY) or not engine.is_alive(owner):
                 pruned += await _prune_tree(engine, root)
+        await asyncio.sleep(0)
     return pruned
 
 
