@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 MARK = "[redacted]"
-_SECRET_NAME = r"(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD)$"
+_SECRET_NAME = r"(?i)((^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$"
 _SHORTEST_GUESS = 12
 _KEY_BEGINS = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
 _KEY_ENDS = "-----END "
@@ -38,8 +38,7 @@ class Redactor:
 
     @cached_property
     def _values(self) -> list[str]:
-        guessed = (v for name, v in self._env.items() if len(v) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
-        return sorted({*self._keys, *(value for value in guessed if value[0] not in "/~")}, key=len, reverse=True)
+        return sorted({*self._keys, *_guessed(self._env)}, key=len, reverse=True)
 
     def found_in(self, json_text: str) -> list[str]:
         """The secrets of this process's environment that a stored message holds."""
@@ -52,6 +51,12 @@ class Redactor:
     def learn(self, values: Iterable[str]) -> None:
         """Add the secrets of other processes."""
         self._values = sorted({*self._values, *values}, key=len, reverse=True)
+
+    def learn_from(self, env: Mapping[str, str]) -> None:
+        """Add the secrets among a task's own variables."""
+        if env and (new := _guessed(env) - {*self._values}):
+            self.learn(new)
+            vars(self).pop("_encoded", None)
 
     def text(self, text: str) -> str:
         for value in self._values:
@@ -68,6 +73,11 @@ class Redactor:
         if isinstance(value, list | tuple):
             return type(value)(map(self.data, value))
         return self.text(value) if isinstance(value, str) else value
+
+
+def _guessed(env: Mapping[str, str]) -> set[str]:
+    named = (value for name, value in env.items() if len(value) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
+    return {value for value in named if value[0] not in "/~"}
 
 
 def unfinished(text: str) -> int:

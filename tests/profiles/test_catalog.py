@@ -32,8 +32,15 @@ async def test_precedence_and_trust_of_present_content(lab):
         assert (await engine.run([Task("Go", agent="scout")])).notes == [] and "PROJECT" in system(lab)
         assert listed(lab)["scout"]["shadows"] == [str(user), "built-in", str(lab.folder / "home/more/deep/scout.md")]
         project.write_text("---\nname: scout\n---\nCHANGED")
-        await engine.run(Task("Go", agent="scout"))
-        assert "USER" in system(lab)
+        with pytest.raises(RetinueError, match="has changed since you trusted it"):
+            await engine.run(Task("Go", agent="scout"))
+
+
+def test_a_trusted_configuration_that_changes_stops_a_run(lab):
+    lab.write(".retinue/config.toml", "sandbox = true"), lab.cli("trust")
+    lab.write(".retinue/config.toml", "sandbox = true # edited")
+    assert "has changed" in lab.cli("run", "Go", status=2).stderr
+    lab.cli("trust"), lab.cli("run", "Go")
 
 
 def test_project_config_needs_trust_and_cannot_set_providers(lab):

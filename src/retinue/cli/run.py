@@ -68,7 +68,6 @@ async def run(
 
     With --plan, the other options fill in what a task does not set.
     """
-    from msgspec.structs import replace
 
     from retinue.cli.waiting import show_started, wait_and_show
     from retinue.programs.plan import Plan, PlannedTask, read_plan, read_schema
@@ -82,17 +81,12 @@ async def run(
         defaults["attempts"] = (
             int(attempts) if attempts.isdecimal() else [model.strip() for model in attempts.split(",")]
         )
-    limits = Limits(max_turns=max_turns, timeout_seconds=timeout)
-    tasks = [
-        replace(
-            task, limits=task.limits.over(limits), **{k: v for k, v in defaults.items() if getattr(task, k) is None}
-        )
-        for task in (each.task(plan.parent if plan else Path()) for each in planned.tasks)
-    ]
+    planned = planned.under(brief, workspace)
+    tasks = planned.filled_in(plan.parent if plan else Path(), Limits(max_turns, timeout_seconds=timeout), defaults)
     batch = await engine.start(
         tasks if plan else _with_intent(engine, tasks),
-        brief=brief or planned.brief,
-        workspace=workspace or planned.workspace,
+        brief=planned.brief,
+        workspace=planned.workspace,
         keep=keep,
         token_budget=planned.token_budget,
         max_tokens=max_tokens,

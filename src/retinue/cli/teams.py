@@ -12,20 +12,6 @@ from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
-    from retinue.library.team import Main
-
-
-def _teams(engine: Retinue) -> list[Main]:
-    from retinue.library.team import Main
-
-    core = engine.core
-    hosts = core.store.runs.hosts_with_teams(core.host.suffix)
-    return [Main(core, detach=True, host=host) for host in hosts or [core.host.id]]
-
-
-def _team_of(engine: Retinue, name: str) -> Main:
-    teams = _teams(engine)
-    return next((team for team in reversed(teams) if engine.core.store.runs.member(team.host, name)), teams[-1])
 
 
 @click.command(short_help="Send mail to an agent, or read the team's.")
@@ -37,8 +23,8 @@ def _team_of(engine: Retinue, name: str) -> Main:
 async def mail(engine: Retinue, to: str | None, text: str | None, inbox: bool, as_json: bool) -> None:
     """Send TEXT to the agent named TO. Without TEXT, show this project's latest mail, or just that agent's."""
     if to and text is not None:
-        return say(f"Message {_team_of(engine, to).send(to, text)}.")
-    letters = engine.team.inbox() if inbox else [letter for team in _teams(engine) for letter in team.log()]
+        return say(f"Message {engine.team.standing_in_for(to).send(to, text)}.")
+    letters = engine.team.inbox() if inbox else [letter for team in engine.team.all_here() for letter in team.log()]
     letters = sorted((each for each in letters if to in (None, each.sender, each.to)), key=lambda each: each.sent)
     if as_json:
         return say_json(letters)
@@ -55,7 +41,7 @@ async def mail(engine: Retinue, to: str | None, text: str | None, inbox: bool, a
 @with_engine
 async def goal(engine: Retinue, agent: str, op: str, objective: str | None) -> None:
     """Show or change the goal of AGENT. A change is also sent to it as mail."""
-    team = _team_of(engine, agent)
+    team = engine.team.standing_in_for(agent)
     found = team.goal(op, objective, of=agent)
     say(said := engine.core.viewer().text(f"Goal ({found.state}): {found.objective}") if found else "There is no goal.")
     if op != "show" and agent != team.name and (op in ("create", "resume") or not team.find(agent).state.settled):

@@ -160,7 +160,7 @@ def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tupl
         apply(places.config_file, layer)
     for path in reversed(places.project_configs):
         if (trusted := Trust(places.state).read(path)) is None:
-            notes.append(f"skipped {path}, which is new or changed; read it, then run `retinue trust`")
+            notes.append(f"skipped {path}, which is new; read it, then run `retinue trust`")
             continue
         with blamed_on(path):
             layer = project_settings(trusted)

@@ -17,12 +17,19 @@ class Trust:
         self._state = state
 
     def read(self, path: Path) -> str | None:
-        """The text of a file, if that very text is approved."""
+        """The text of a file, if that very text is approved. To skip one that has changed would drop its safeguards."""
         try:
             text = read_text(path) if path.is_file() else None
         except RetinueError:
-            return None
-        return text if text is not None and self._approval(path, text).exists() else None
+            text = None
+        if text is not None and self._approval(path, text).exists():
+            return text
+        if path.exists() and self.was_approved(path):
+            raise RetinueError(f"{path} has changed since you trusted it; read it, then run `retinue trust`")
+        return None
+
+    def was_approved(self, path: Path) -> bool:
+        return any(self._approvals(path))
 
     def approve(self, texts: dict[Path, str]) -> None:
         self.revoke(texts)
@@ -33,12 +40,15 @@ class Trust:
 
     def revoke(self, paths: Iterable[Path]) -> None:
         for path in paths:
-            for approval in self._folder.glob(f"{_digest(os.fsencode(path))}-*"):
+            for approval in self._approvals(path):
                 approval.unlink(missing_ok=True)
 
     @cached_property
     def _folder(self) -> Path:
         return self._state / "trusted"
+
+    def _approvals(self, path: Path) -> Iterable[Path]:
+        return self._folder.glob(f"{_digest(os.fsencode(path))}-*")
 
     def _approval(self, path: Path, text: str) -> Path:
         return self._folder / f"{_digest(os.fsencode(path))}-{_digest(text.encode())}"

@@ -19,6 +19,7 @@ from retinue.engine.exchange import read_transcript
 from retinue.engine.granting import Grant, grant
 from retinue.engine.lending import PARENT
 from retinue.engine.model_choice import ModelChoice
+from retinue.engine.placement import Placed, Placement
 from retinue.engine.prompting import Prompting
 from retinue.engine.remoteness import check_remote, queue_for
 from retinue.engine.specs import Draft, Job
@@ -77,6 +78,7 @@ class Preparation:
         self._prompting = Prompting(self._catalog, engine.secrets, terms, engine.loan.prompt)
         self._queue = parent.queue if parent else queue_for(terms.on or self._config.on, self._config)
         self._models = ModelChoice(engine, terms, self._notes, is_remote=bool(self._queue))
+        self._placement = Placement(engine, terms, self._notes, is_remote=bool(self._queue))
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @property
@@ -93,6 +95,7 @@ class Preparation:
         depth = parent.depth + 1 if parent else 1
         tools = grant(task, profile, terms, config, depth, lambda f: self._once(from_function, f, key=id(f)))
         self._notes += tools.notes
+        self._engine.redactor.learn_from(task.env)
         schema = (
             None if task.schema is None else self._once(structured.checked_schema, task.schema, key=repr(task.schema))
         )
@@ -104,9 +107,13 @@ class Preparation:
         if self._queue:
             check_remote(replace(task, workspace="isolated") if borrows else task, profile, tools)
             task = replace(task, workspace="isolated")
-        workspace, verify = (
-            (parent.workspace, None) if parent and borrows else self._workspace(task, profile, project, tools)
+        followed = self._engine.job_of(earlier.id) if earlier else None
+        placed = (
+            Placed(parent.workspace, keep=terms.keep)
+            if parent and borrows
+            else self._placement.choose(task, profile, project, tools, followed)
         )
+        workspace = placed.where
         from_head = terms.from_head and workspace == "isolated" and not borrows
         place = "borrowed" if borrows else "branch" if from_head else workspace
         can_read_skills = "read" in tools.coding and not self._queue
@@ -133,8 +140,9 @@ class Preparation:
             workspace=workspace,
             furnishing=config.workspace if workspace == "isolated" and at_home else Furnishing(),
             sandbox=config.sandbox or profile.sandbox or bool(parent and parent.sandbox),
-            keep=terms.keep or from_head,
-            verify=verify,
+            keep=placed.keep or from_head,
+            verify=placed.verify,
+            proposed=(task.verify,) if task.verify and not terms.rights.any_command else (),
             verify_seconds=config.verify_seconds,
             repairs=config.repairs,
             env=dict(task.env),
@@ -273,45 +281,6 @@ class Preparation:
         if well_formed(str(project.cwd)) != str(project.cwd):
             raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
         return self._terms.rights.narrowed(project)
-
-    def _lack_of_git(self, project: Project) -> str | None:
-        if not (project.root / ".git").exists():
-            return "is not in a Git repository"
-        if self._terms.from_head:
-            from retinue.workspace.mainline import has_commit
-
-            return None if has_commit(project.root, self._engine.secrets.clean_env) else "has no commit yet"
-        return None
-
-    def _workspace(self, task: Task, profile: Profile, project: Project, tools: Grant) -> tuple[Where, str | None]:
-        """Where the task works, and the command that checks its work."""
-        if task.verify and "bash" not in tools.coding and not self._terms.rights.any_command:
-            raise RetinueError(
-                "verify is a shell command, and this task has no shell; drop it, or use an agent with bash"
-            )
-        writes = tools.writes
-        where = task.workspace or profile.workspace or ("isolated" if self._terms.keep else "shared")
-        if where == "isolated" and (lack := self._once(self._lack_of_git, project)):
-            if task.workspace or self._terms.keep:
-                raise RetinueError(
-                    f"isolated needs a Git repository, and {project.cwd} {lack}; run `git init`, or use scratch"
-                )
-            self._notes.append(
-                f'"{profile.name}" prefers a private checkout, but {project.cwd} {lack}, so it works in place'
-            )
-            where = "shared"
-        if self._terms.keep and where == "shared" and writes:
-            raise RetinueError(
-                "keep leaves isolated work on a branch, but this task is shared; use the isolated workspace"
-            )
-        at_home = project.root == self._engine.places.project.root
-        usual = self._config.verify if writes and at_home and where != "scratch" else None
-        # An empty command switches off the profile's and the project's.
-        verify = next((command for command in (task.verify, profile.verify) if command is not None), usual)
-        verify = None if self._terms.rights.ceiling == "read" else verify
-        # A reader needs no copy, unless what it should read is on a branch.
-        needs_place = writes or verify or self._queue or (self._terms.keep and task.depends_on)
-        return where if needs_place else "shared", well_formed(verify) if verify and verify.strip() else None
 
 
 def _check(task: Task) -> None:

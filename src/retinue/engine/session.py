@@ -65,6 +65,10 @@ class Session:
         """Let the agent work until its task ends, from wherever its transcript stands. This needs the slot."""
         self.run.enter(State.RUNNING)
         self._root = site.root
+        self._engine.redactor.learn_from(self.job.env)
+        for number, command in enumerate(self.job.proposed if opening else ()):
+            if refusal := await self._objection(ToolCall(f"check-{number}", "bash", {"command": command})):
+                return Outcome(State.FAILED, f"its check `{command}` was refused: {refusal}")
         if self.job.queue:
             from retinue.remote.executor import Remote
 
@@ -161,7 +165,7 @@ class Session:
         return Directive(self.inbox.deliver(), goal=goal.objective if goal and goal.state == "active" else None)
 
     async def permit(self, call: ToolCall) -> str | None:
-        if (self._engine.hooks or self._engine.config.hooks) and (refusal := await self._objection(call)):
+        if refusal := await self._objection(call):
             return f"Refused: {refusal}"
         path = call.arguments.get("path")
         self._calls[call.id] = activity = Activity(call.id, call.name, path if isinstance(path, str) else None)
@@ -171,11 +175,19 @@ class Session:
         return None
 
     async def _objection(self, call: ToolCall) -> str | None:
+        if not (self._engine.hooks or self._engine.config.hooks):
+            return None
         from retinue.engine.hooks import objections
 
         run = self.run
+        is_command = call.name == "process" and call.arguments.get("op") == "start"
         use = ToolUse(
-            call.name, call.arguments, run.id, run.name, self.job.profile, run.site.cwd if run.site else self.job.cwd
+            "bash" if is_command else call.name,
+            call.arguments,
+            run.id,
+            run.name,
+            self.job.profile,
+            run.site.cwd if run.site else self.job.cwd,
         )
         async with aclosing(objections(self._engine, use)) as verdicts:
             async for verdict in verdicts:

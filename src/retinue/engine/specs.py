@@ -71,6 +71,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
     sandbox: bool = False
     keep: bool = False
     verify: str | None = None
+    # The checks that a model wrote, which hooks must see like any command of a model's.
+    proposed: tuple[str, ...] = ()
     verify_seconds: float = 0
     repairs: int = 0
     env: dict[str, str] = {}

@@ -36,6 +36,16 @@ class Main(Member):
     def _terms(self) -> Terms:
         return replace(TEAM, rights=self._rights())
 
+    def all_here(self) -> list["Main"]:
+        """Main of each team in this project, whichever host's it is. The most recently active comes last."""
+        hosts = self._store.runs.hosts_with_teams(self.engine.host.suffix)
+        return [Main(self.engine, detach=True, host=host) for host in hosts or [self.host]]
+
+    def standing_in_for(self, name: str) -> "Main":
+        """Main of the team that has an agent of this name."""
+        teams = self.all_here()
+        return next((team for team in reversed(teams) if self._store.runs.member(team.host, name)), teams[-1])
+
     def inbox(self, *, peek: bool = False) -> list[Mail]:
         letters = self.letters()
         if not peek:

@@ -103,12 +103,14 @@ class Catalog:
                 self._loaded[path] = profile = None if text is None else parse_profile(text, path)
             except RetinueError as error:
                 self._loaded[path] = error
+                with suppress(RetinueError):
+                    text = text or read_text(path)
                 if claim := re.search(r"""(?im)^name *[:=] *["']?([^\s"']+)""", text or ""):
                     self._claimed[path] = claim[1]
                 self.notes.append(f"skipped {path}: {error}")
             else:
                 if profile is None:
-                    self.notes.append(f"skipped profiles in {source.folder} that are new or changed; {_TO_TRUST}")
+                    self.notes.append(f"skipped profiles in {source.folder} that are new; {_TO_TRUST}")
                 elif source.folder == BUILT_IN:
                     self._loaded[path] = replace(profile, source="built-in")
         return self._loaded[path]
@@ -116,7 +118,7 @@ class Catalog:
 
 def _read_skill(path: Path, source: Source) -> Skill:
     if (text := source.read(path)) is None:
-        raise RetinueError(f"it is new or changed; {_TO_TRUST}")
+        raise RetinueError(f"it is new; {_TO_TRUST}")
     entries, body = split(text, ("name", "description")) if text.lstrip().startswith("---") else ({}, text)
     return Skill(str(entries.get("name") or path.parent.name), str(entries.get("description") or ""), path, body)
 

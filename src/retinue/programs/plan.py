@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retinue.documents import blamed_on, convert, read_data
 from retinue.errors import RetinueError
@@ -62,6 +63,21 @@ class Plan(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     brief: str | None = None
     workspace: Where | None = None
     token_budget: Count | None = None
+
+    def under(self, brief: str | None, workspace: Where | None) -> "Plan":
+        """With what its caller says of the whole batch."""
+        if workspace and self.workspace and workspace != self.workspace:
+            raise RetinueError(f"the plan's workspace is {self.workspace}, not {workspace}; change one of them")
+        briefs = "\n\n".join(filter(None, [self.brief, brief]))
+        return replace(self, brief=briefs or None, workspace=workspace or self.workspace)
+
+    def filled_in(self, folder: Path, limits: Limits, defaults: Json) -> list[Task]:
+        return [
+            replace(
+                task, limits=task.limits.over(limits), **{k: v for k, v in defaults.items() if getattr(task, k) is None}
+            )
+            for task in (each.task(folder) for each in self.tasks)
+        ]
 
 
 def read_plan(path: Path) -> Plan:

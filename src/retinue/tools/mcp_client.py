@@ -57,7 +57,10 @@ class Connection:
                 if life is self._life:  # the server has restarted, and did not run the call
                     await self.close()
                 return await self.call(tool, arguments)
-            raise RetinueError(await self._explained(error, f"{tool} may or may not have run")) from None
+            explained = await self._explained(error, f"{tool} may or may not have run")
+            if self._server.url and self._trouble and life is self._life:  # the SDK may give the session up
+                await self.close()
+            raise RetinueError(explained) from None
         texts = [
             part.text if part.type == "text" else _described(part) for part in result.content if not _is_image(part)
         ]
@@ -78,6 +81,7 @@ class Connection:
             self._life.done() and not isinstance(self._ready.result(), str) and self._starts < _MOST_STARTS
         ):
             self._starts, self._ready = self._starts + 1, asyncio.get_running_loop().create_future()
+            self._trouble = ""
             self._life = asyncio.create_task(self._live())
         if isinstance(ready := await asyncio.shield(self._ready), str):
             raise RetinueError(ready)
@@ -149,7 +153,6 @@ class Connection:
                 or (self._partner and await self._partner.last_words())
                 or one_line(str(error) or repr(error), 500)
             )
-        self._trouble *= self._partner is not None  # over HTTP, the next call is unharmed
         return f'the MCP server "{self.name}" failed: {cause}; {consequence}'
 
     @asynccontextmanager

@@ -1,5 +1,6 @@
 """Checking a flow whole, and freezing its roles, before anything starts."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -40,6 +41,9 @@ async def draft_flow(engine: Engine, units: Sequence[Unit], rights: Rights, igno
                     replace(task, agent="implementer", workspace="isolated"), names.after(unit.id)
                 )
             )
+            if not rights.any_command:
+                proposed = tuple(shlex.join(command.argv) for command in unit.validation)
+                drafts[-1] = replace(draft, spec=replace(draft.job, proposed=proposed))
             if "bash" not in draft.job.launch.tools:
                 raise RetinueError(
                     "the implementer has no shell, so it could not commit, and nothing could be validated"
