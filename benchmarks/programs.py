@@ -82,13 +82,14 @@ def flow() -> None:
 RING = 64
 
 
-def ring(messages: int, *, talking: bool, at_once: int = RING) -> Cost:
-    """One message goes round and round. Without `talking`, the agents take the same turns with two idle calls."""
-    with lab(config=f"max_concurrent = {at_once}\nlimits.max_turns = 1000") as place:
+def ring(messages: int, starters: int) -> Cost:
+    """One message goes round and round; or each agent sends one a turn; or, with no starter, none is sent."""
+    with lab(config=f"max_concurrent = {RING}\nlimits.max_turns = 1000") as place:
         wait, send = call("hub", op="wait"), call("hub", op="send", to="$1", message="Pass it on")
         idle, tasks = call("goal", op="show"), []
         for number in range(RING):
-            first, second = ((wait, send) if number else (send, wait)) if talking else (idle, idle)
+            orders = {0: (idle, idle), 1: (wait, send) if number else (send, wait), RING: (send, idle)}
+            first, second = orders[starters]
             marker = place.model.script(*[{"calls": first["calls"] + second["calls"]}] * (messages // RING))
             tasks.append({"id": f"a{number}", "agent": "explore", "prompt": f"{marker}:a{(number + 1) % RING}"})
         (place.home / "plan.json").write_text(json.dumps({"tasks": tasks}))
@@ -97,14 +98,12 @@ def ring(messages: int, *, talking: bool, at_once: int = RING) -> Cost:
 
 def team() -> None:
     print(f"\nA ring of {RING} agents")
-    for messages in 2_560, 10_048:
-        talking = ring(messages, talking=True)
-        # A ring takes one turn at a time, which costs more than many at once, even with no mail.
-        for name, at_once in ("one at a time", 1), ("all at once", RING):
-            silent = ring(messages, talking=False, at_once=at_once)
-            turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
-            print(f"  {messages:6,} messages, beside turns taken {name}: a turn {turn:.2f} ms of CPU,", end=" ")
-            print(f"a message {message:.2f} ms ({message / turn:.2f})")
+    # With one message under way, turns are taken one at a time, and that cost is counted against the message too.
+    for messages, starters in (2_560, RING), (10_048, RING), (2_560, 1):
+        silent, talking = ring(messages, 0), ring(messages, starters)
+        turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
+        print(f"  {messages:6,} messages, {starters:2} at once: a turn {turn:.2f} ms of CPU,", end=" ")
+        print(f"a message {message:.2f} ms ({message / turn:.2f})", flush=True)
     with lab(config="max_concurrent = 32") as place:
         prompt = place.model.script(call("yield", text="leaf"))
         for width in 16, 15:
