@@ -70,6 +70,6 @@ def timeline(store: Store, record: Record, messages: Sequence[tuple[float, Messa
 
 
 def _doing(state: str, reason: str | None) -> Doing | None:
-    if state == "running" or (state == "waiting" and (reason or "").startswith(("verify:", "setup:"))):
+    if state == "running" or (state == "waiting" and reason in ("verify:", "setup:", "validation:")):
         return "tools"
     return "waiting" if state == "waiting" else "queued" if state == "queued" else None

@@ -100,10 +100,12 @@ class Runs:
             " unread = (parent IS NULL OR member IS NOT NULL) AND ?4 IS NOT NULL WHERE id = ?5",
             *(state, reason, started, finished, run_id),
         )
-        self._db.query("INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason[:20])
+        self._db.query(
+            "INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason.partition(" ")[0]
+        )
 
     def spells(self, run_id: str) -> list[tuple[float, str, str | None]]:
-        """When it entered each state, and the start of the reason."""
+        """When it entered each state, and the first word of the reason."""
         return self._db.query("SELECT at, state, reason FROM spells WHERE run = ? ORDER BY rowid", run_id)
 
     def set_report(self, run_id: str, report: Report) -> None:
