@@ -42,3 +42,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> RetinueError:
     if close := get_close_matches(name.lower()[:100], names, n=1):
         return RetinueError(f'no {kind} named "{name}"; did you mean "{names[close[0]]}"? (known: {listed})')
     return RetinueError(f'no {kind} named "{name}"; ' + (f"use one of: {listed}" if names else "there are none"))
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first real error inside whatever task groups have wrapped it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec.structs import replace
 
 from retinue.engine.specs import Budget, Draft, Job, Program
-from retinue.errors import RetinueError, StoreError
+from retinue.errors import RetinueError, StoreError, innermost
 from retinue.processes.pipes import uninterrupted
 from retinue.store.runs import Record, Report
 from retinue.texts import well_formed
@@ -243,9 +243,8 @@ class Run:
         except asyncio.CancelledError:
             self._stop = self._stop or _SHUT_DOWN
             return self._stop
-        except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
+        except Exception as raised:
+            error = innermost(raised)
             self.engine.diagnostics.log("failed", self.id, error)
             if isinstance(error, StoreError):
                 return Outcome(State.INTERRUPTED, str(error))

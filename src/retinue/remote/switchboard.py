@@ -46,7 +46,7 @@ class Line:
                 del self._calls[key]
             self._calls[frame.key] = asyncio.create_task(self._answered([parts[n] for n in range(frame.count)]))
         call = self._calls[frame.key]
-        await beating(asyncio.ensure_future(asyncio.wait([call])))
+        await beating(call)
         if call.cancelled() or not (answer := call.result()):
             return replace(bare, dismissed=True)
         return replace(bare, count=len(answer), data=answer[0 if frame.count else frame.index])

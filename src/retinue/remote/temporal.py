@@ -110,8 +110,7 @@ async def cancel(client: Client, id: str) -> None:
         await client.get_activity_handle(id).cancel()
 
 
-async def beating(work: "asyncio.Future[T]") -> T:
-    """Wait inside an activity. Cancelling the wait leaves the work alone."""
+async def beating(work: "asyncio.Task[Any]") -> None:
+    """Wait inside an activity until the work ends, in any way. Cancelling the wait leaves the work alone."""
     while not (await asyncio.wait([work], timeout=BEAT.total_seconds()))[0]:
         activity.heartbeat()
-    return work.result()

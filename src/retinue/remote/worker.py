@@ -15,7 +15,7 @@ from temporalio.client import Client
 
 from retinue.engine import sites
 from retinue.engine.engine import Engine
-from retinue.errors import RetinueError, WorkspaceError
+from retinue.errors import RetinueError, WorkspaceError, innermost
 from retinue.processes.pipes import uninterrupted
 from retinue.remote import protocol
 from retinue.remote.cache import Copy
@@ -36,11 +36,13 @@ _OUTPUT_CHARS = 20_000
 
 
 class Worker:
-    def __init__(self, engine: Engine, client: Client, slots: int, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, engine: Engine, client: Client, slots: int, say: Callable[[str], None], draining: asyncio.Event
+    ) -> None:
         self.engine = engine
         self.client = client
         self.slots = Slots(slots)
-        self.draining = asyncio.Event()
+        self.draining = draining
         self.say = say
 
     @activity.defn(name=protocol.SHIFT)
@@ -48,7 +50,7 @@ class Worker:
         summons = msgspec.json.decode(data, type=Summons)
         shift = Shift(self, summons)
         try:
-            await beating(asyncio.ensure_future(asyncio.wait([shift.task])))
+            await beating(shift.task)
         finally:
             shift.task.cancel()
             try:
@@ -57,9 +59,8 @@ class Worker:
                 shift.hold.give_up()
         try:
             ending = Ending() if shift.task.cancelled() else shift.task.result()
-        except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
+        except Exception as raised:
+            error = innermost(raised)
             cause = str(error) if isinstance(error, RetinueError) else repr(error)
             ending = Ending(self.engine.redactor.text(well_formed(f"on the worker {socket.gethostname()}: {cause}")))
         self.say(f"{summons.run}: {ending.error or 'ended here'}")
@@ -155,8 +156,8 @@ async def serve(engine: Engine, queue: str, slots: int, say: Callable[[str], Non
     """After `drain` is set, each agent finishes its turn and moves to another worker."""
     engine.diagnostics.log("worker started", owner=engine.owner.id)
     await engine.blocking(_free_abandoned, engine)
-    taker = Worker(engine, await connect(engine), slots, say)
-    taker.draining, unused = drain, worker.FixedSizeSlotSupplier(2)
+    taker = Worker(engine, await connect(engine), slots, say, drain)
+    unused = worker.FixedSizeSlotSupplier(2)
     poller = worker.Worker(
         taker.client,
         task_queue=queue,

@@ -11,7 +11,7 @@ import anyio
 from mcp import Client, types
 from mcp.shared.message import SessionMessage
 
-from retinue.errors import RetinueError
+from retinue.errors import RetinueError, innermost
 from retinue.messages import Image, ToolResult
 from retinue.processes.partner import MAX_LINE_BYTES, Partner, talk_to
 from retinue.processes.pipes import uninterrupted
@@ -143,8 +143,7 @@ class Connection:
         return {name: Template(value).safe_substitute(self._env) for name, value in values.items()}
 
     async def _explained(self, error: BaseException, consequence: str) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = innermost(error)
         if isinstance(error, TimeoutError) and not self._trouble:
             cause = f"no answer in {self._server.timeout_seconds:g} s (timeout_seconds)"
         else:
