@@ -1,6 +1,9 @@
 import os
 import re
-import resource
+import shutil
+import subprocess
+import sys
+import tempfile
 
 import pytest
 from hypothesis import given
@@ -57,17 +60,41 @@ async def test_changes_keep_the_mode_and_the_link(lab):
     assert (lab.project / "real").stat().st_mode & 0o777 == 0o750 and result.files == ["new/dir/é.txt", "real"]
 
 
-def test_a_write_that_fails_leaves_the_old_file(lab):
+def write_in_a_process(lab, path, trouble, folder=None):
+    """Write 9,000 bytes after running `trouble`, which is Python code. `folder` is the run's own."""
+    code = f"""
+import os, resource, sys
+from retinue.tools.files import write
+from retinue.tools.site import Bench, Secrets, Site
+site = Site(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
+{trouble}
+write(Bench(site, Secrets({{}}, [])), {path!r}, "x" * 9000)"""
+    return subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, capture_output=True)
+
+
+@pytest.mark.parametrize("path", ["a", "new"])
+def test_a_write_that_fails_leaves_the_tree_as_it_was(lab, path):
     lab.write("a", "old")
-    code = "import pathlib; from retinue.tools.files import replace_file; replace_file(pathlib.Path('a'), bytes(9000))"
-    import subprocess
-    import sys
+    done = write_in_a_process(lab, path, "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))")
+    assert b"too large" in done.stderr and lab.read("a") == "old" and list(lab.files()) == ["a"]
 
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    done = subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, preexec_fn=small_disk, capture_output=True)
-    assert b"too large" in done.stderr and lab.read("a") == "old" and sorted(os.listdir(lab.project)) == [".git", "a"]
+@pytest.mark.parametrize("event", ["os.chown", "os.chmod", "os.rename"])
+def test_a_kill_during_a_write_leaves_no_draft_in_the_tree(lab, event):
+    lab.write("a", "old")
+    done = write_in_a_process(lab, "a", f"sys.addaudithook(lambda name, _: name == {event!r} and os._exit(9))")
+    assert done.returncode == 9 and lab.read("a") == "old" and list(lab.files()) == ["a"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second filesystem")
+@pytest.mark.parametrize("under_git", [True, False])
+def test_a_file_is_replaced_when_the_state_is_on_another_filesystem(lab, under_git):
+    lab.write("a", "old").chmod(0o640)
+    if not under_git:
+        shutil.rmtree(lab.project / ".git")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        assert write_in_a_process(lab, "a", "", folder).returncode == 0 and not os.listdir(folder)
+    assert lab.files() == {"a": (b"x" * 9000, 0o640)}
 
 
 async def test_all_of_a_long_file_can_be_reached(lab):

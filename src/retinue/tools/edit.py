@@ -26,7 +26,7 @@ def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_length=1
             before = file.read(MAX_EDITED_BYTES + 1)
         if len(before) > MAX_EDITED_BYTES:
             raise ToolError(f"{path} is larger than {MAX_EDITED_BYTES // 2**20} MB, which is too large to edit.")
-        replace_file(real, apply_edits(before, edits))
+        replace_file(bench, real, apply_edits(before, edits))
     return ToolResult(f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}.", wrote=well_formed(str(real)))
 
 

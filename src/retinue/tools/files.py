@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import stat
 import threading
 from contextlib import suppress
@@ -104,27 +105,46 @@ def write(bench: Bench, path: str, content: str) -> ToolResult:
             with open_file(real, path) as file:
                 if MASK in data and bench.secrets.within(file.read(MAX_EDITED_BYTES)):
                     raise ToolError(f"Refused: this would replace a key in {path} with its mask. Use edit instead.")
-        real.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(real, data)
+            replace_file(bench, real, data)
+        else:
+            _create_file(real, data)
     return ToolResult(f"Wrote {len(data)} bytes to {path}.", wrote=well_formed(str(real)))
 
 
-def replace_file(real: Path, data: bytes) -> None:
-    """All or nothing, even on a full disk. An existing file keeps its permissions and owner."""
-    before = real.stat() if real.exists() else None
-    if before and not os.access(real, os.W_OK):
-        raise ToolError(f"Refused: {real.name} is marked read-only.")
-    staged = real.with_name(f".retinue-{os.urandom(6).hex()}")
+def _create_file(real: Path, data: bytes) -> None:
+    """Made in place, where it gets its folder's group and access lists."""
+    real.parent.mkdir(parents=True, exist_ok=True)
+    real.touch(exist_ok=False)
     try:
-        with staged.open("xb") as file:
-            if before:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
-            file.write(data)
-        staged.replace(real)
+        real.write_bytes(data)
+    except OSError:
+        real.unlink()
+        raise
+
+
+def replace_file(bench: Bench, real: Path, data: bytes) -> None:
+    """All or nothing, even on a full disk. The file keeps its permissions and owner."""
+    if not os.access(real, os.W_OK):
+        raise ToolError(f"Refused: {real.name} is marked read-only.")
+    # A crash must leave no draft in the tree. But a rename cannot cross filesystems, so that is the last resort.
+    for folder in bench.own_folder("."), Path(bench.site.root, ".git"):
+        with suppress(OSError):
+            return _replace_from(folder, real, data)
+    _replace_from(real.parent, real, data)
+
+
+def _replace_from(folder: Path, real: Path, data: bytes) -> None:
+    draft, before = folder / f".retinue-{os.urandom(6).hex()}", real.stat()
+    draft.touch(0o600, exist_ok=False)
+    try:
+        draft.write_bytes(data)
+        with suppress(PermissionError):
+            os.chown(draft, before.st_uid, before.st_gid)
+        shutil.copystat(real, draft)
+        os.utime(draft)
+        draft.replace(real)
     finally:
-        staged.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def ls(bench: Bench, path: str = ".", limit: Positive = 500) -> str:
