@@ -12,7 +12,12 @@ import typing_extensions
 from lab import APIS, KEY, calls
 
 from retinue import Limits, Task
+from retinue.messages import Image, ToolResult
+from retinue.models import messages
+from retinue.models.protocol import Provider, Request
+from retinue.models.providers import base_urls
 from retinue.testing import call
+from retinue.tools.servers import plain_object
 
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==")
 
@@ -93,6 +98,42 @@ async def test_cache_hints(lab):
 
 
 @pytest.mark.parametrize(
+    ("api", "dialect", "name", "marked"),
+    [
+        ("responses", "openai", "gpt-5.6", True),
+        ("responses", "openai", "gpt-5.5", False),
+        ("responses", "plain", "gpt-6", False),
+        ("chat", "openrouter", "anthropic/m", True),
+        ("chat", "openrouter", "other/m", False),
+    ],
+)
+async def test_a_breakpoint_ends_the_system_prompt_where_a_model_needs_one(lab, api, dialect, name, marked):
+    lab.configure(api=api, provider=f'dialect = "{dialect}"')
+    assert (await lab.run("ok", model=f"lab/{name}")).output == "ok"
+    assert ("_cache_breakpoint" in (first := str(history(lab.model.requests[0])[0])) or "ephemeral" in first) == marked
+    assert api == "chat" or fits(lab.model.requests[0], sdk_type(api))
+
+
+def test_an_error_with_an_image_is_not_marked_as_one_for_claude():
+    result = ToolResult("failed", "c", error=True, images=(Image("image/png", "AA=="),))
+    body = messages.body(Provider("messages", "http://lab"), "m", Request("system", [result]))
+    assert body["messages"][0]["content"][0]["is_error"] is False
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [(":1", "http://127.0.0.1:1/v1"), ("box/ai", "http://box:11434/ai/v1"), ("https://box/v1/", "https://box/v1")],
+)
+def test_ollama_host(host, url):
+    assert base_urls({"OLLAMA_HOST": host}) == {"ollama": url}
+
+
+def test_alternatives_at_the_top_of_a_servers_schema_are_merged():
+    schema = {"type": "object", "properties": {"a": {}}, "anyOf": [{"properties": {"b": {}}, "required": ["b"]}]}
+    assert plain_object(schema) == {"type": "object", "properties": {"a": {}, "b": {}}}
+
+
+@pytest.mark.parametrize(
     ("api", "dialect", "name", "level", "sent"),
     [
         ("chat", "plain", "m", "low", {"reasoning_effort": "low"}),
@@ -111,7 +152,7 @@ async def test_cache_hints(lab):
             "plain",
             "claude-opus-4-6",
             "max",
-            {"thinking": {"type": "adaptive"}, "output_config": {"effort": "max"}},
+            {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": "max"}},
         ),
     ],
 )

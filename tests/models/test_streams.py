@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import APIS
 
+from retinue.models import faults, messages
 from retinue.models.events import Events
 from retinue.models.protocol import Fault, ModelError
 from retinue.types import Usage
@@ -91,6 +92,8 @@ def test_openrouter_reasoning_blocks_are_joined():
     ("counted", "usage"),
     [
         ({"prompt_cache_hit_tokens": 6}, Usage(10, 2, 6, 0, None)),
+        ({"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, Usage(10, 2, 0, 0, 2.5)),
+        ({"cost": 0.5, "is_byok": True}, Usage(10, 2, 0, 0, None)),
         ({"total_tokens": 40}, Usage(10, 30, 0, 0, None)),
         (
             {"cost": 0.5, "prompt_tokens_details": {"cached_tokens": 1, "cache_write_tokens": 3}},
@@ -110,6 +113,9 @@ def test_chat_usage(counted, usage):
     [
         ("chat", delta(content="half"), Fault.TRANSIENT),
         ("chat", delta("abort", content="half"), Fault.TRANSIENT),
+        ("chat", delta("function_call_filter: MALFORMED_FUNCTION_CALL", content="half"), Fault.TRANSIENT),
+        ("responses", {"type": "response.failed", "response": {"error": {"code": "bio_policy"}}}, Fault.REJECTED),
+        ("responses", {"error": {"code": "rate_limit_exceeded"}}, Fault.THROTTLED),
         ("chat", b'error: {"code": 500}\n\ndata: [DONE]', Fault.TRANSIENT),
         ("chat", b'data: {"object": "error", "message": "died"}\n\ndata: [DONE]', Fault.TRANSIENT),
         ("chat", {"error": {"code": 429, "message": "slow down"}}, Fault.THROTTLED),
@@ -132,3 +138,42 @@ def test_a_sloppy_stream_still_gives_its_reply():
     halves = delta(content="\\ud83d \ud83d"), delta(content="\ude00")
     odd = b'event: ping\ndata: keep-alive\n\ndata: {"choices": [{"delta": {"content": "\xff"}}]}\n\ndata: [DONE] '
     assert assemble("chat", *halves, odd).text == "\\ud83d \U0001f600\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("finish", "stop"), [("content_filter: RECITATION", "refusal"), ("model_context_window_exceeded", "length")]
+)
+def test_a_servers_own_finish_reason_is_not_taken_for_an_answer(finish, stop):
+    assert assemble("chat", delta(finish, content="half")).stop == stop
+
+
+def test_pings_are_progress_only_within_a_thought_and_not_for_ever():
+    assembler, ping = messages.assembler(), b'{"type": "ping"}\n'
+    assembler.feed(ping)
+    assert assembler.progress == 0
+    assembler.feed(b'{"type": "content_block_start", "content_block": {"type": "thinking"}}\n' + ping * 500)
+    assert assembler.progress == 201
+
+
+def test_reasoning_that_is_sealed_only_at_the_end_is_kept():
+    said = {"type": "message", "content": [{"text": "ok"}]}
+    thought = {"type": "reasoning", "id": "r"}
+    sealed = thought | {"encrypted_content": "x"}
+    done = ({"type": "response.output_item.done", "item": item} for item in (thought, said))
+    reply = assemble("responses", *done, {"type": "response.completed", "response": {"output": [sealed, said]}})
+    assert reply.native == [sealed, said]
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "error", "fault", "said", "wait"),
+    [
+        (429, {}, {"message": "slow", "details": [{"retryDelay": "41s"}]}, Fault.THROTTLED, "slow", 41),
+        (400, {}, {"message": "Provider error", "metadata": {"raw": "no tools"}}, Fault.REJECTED, "no tools", None),
+        (400, {}, {"message": "Range of input length should be [1, 9]"}, Fault.OVERFLOW, "Range", None),
+        (400, {"x-should-retry": "true"}, "again", Fault.TRANSIENT, "again", None),
+        (500, {"x-should-retry": "false"}, "never", Fault.UNAVAILABLE, "never", None),
+    ],
+)
+def test_refusals_as_providers_word_them(status, headers, error, fault, said, wait):
+    found = faults.from_response(status, headers, json.dumps({"error": error}).encode())
+    assert (found.fault, found.retry_after) == (fault, wait) and said in str(found)

@@ -9,7 +9,7 @@ from retinue.errors import RetinueError
 from retinue.messages import ToolSpec
 from retinue.processes.shell import Shell
 from retinue.tools.mcp_client import Connection
-from retinue.tools.servers import covers, full_name
+from retinue.tools.servers import covers, full_name, plain_object
 from retinue.tools.site import Bench, Site
 from retinue.tools.tool import Tool
 
@@ -38,9 +38,8 @@ class Connections:
                     and not covers(grant.barred, name, tool.name)
                     and (read_only or grant.writes)
                 ):
-                    spec = ToolSpec(
-                        full_name(name, tool.name), (tool.description or tool.name)[:4000], tool.input_schema, read_only
-                    )
+                    about = (tool.description or tool.name)[:4000]
+                    spec = ToolSpec(full_name(name, tool.name), about, plain_object(tool.input_schema), read_only)
                     tools[spec.name] = Tool(spec, partial(connection.call, tool.name))
         return tools
 

@@ -29,6 +29,7 @@ from retinue.engine.scheduler import Scheduler
 from retinue.engine.specs import Job, Program
 from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
+from retinue.models.prices import Prices
 from retinue.models.providers import key_names
 from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import BUILT_IN, Catalog, Source
@@ -100,7 +101,7 @@ class Engine:
         config = self.config
         return Models(
             config.providers,
-            config.prices,
+            Prices(config.prices, self.places.state / "prices.json"),
             config.retry,
             self.env,
             lambda m: self.scheduler.lane(m).requests,

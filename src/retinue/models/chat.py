@@ -10,12 +10,15 @@ from msgspec import Struct
 from retinue.messages import Image, Reply, ToolResult, UserMessage
 from retinue.models import faults
 from retinue.models.calls import DraftCall, finish_calls, spoken
-from retinue.models.protocol import Provider, Request, as_count
+from retinue.models.protocol import CACHED, Provider, Request, as_count
 from retinue.types import Json, Usage
 
 PATH = "/chat/completions"
 # Gemini refuses a call without a signature, and documents this value for calls that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# Servers have finish reasons of their own, such as Gemini's "function_call_filter: MALFORMED_FUNCTION_CALL".
+_BROKEN = r"(?i)error|abort|cancel|insufficient|timeout|malformed|function_call_filter"
+_FULL = r"(?i)length|max_tokens|context_window"
 
 
 def headers(key: str | None) -> dict[str, str]:
@@ -29,14 +32,15 @@ def body(provider: Provider, model: str, request: Request) -> Json:
         sent["max_completion_tokens" if provider.dialect == "openai" else "max_tokens"] = provider.max_output_tokens
     if provider.dialect in ("openai", "openrouter") and request.prefix:
         sent["prompt_cache_key"] = request.prefix
+    system: str | list[Json] = request.system
     if provider.dialect == "openrouter" and model.startswith("anthropic/"):
-        sent["cache_control"] = {"type": "ephemeral"}
+        sent, system = sent | CACHED, [{"type": "text", "text": request.system, **CACHED}]
     if request.tools:
         sent["tools"] = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
             for t in request.tools
         ]
-    sent["messages"] = [{"role": "system", "content": request.system}, *_messages(provider, request)]
+    sent["messages"] = [{"role": "system", "content": system}, *_messages(provider, request)]
     if request.tools and not request.may_call:
         sent["tool_choice"] = "none"
     return sent
@@ -230,14 +234,14 @@ class _Assembler:
         return None if begun and opens and not call.finish().fault else call
 
     def finish(self) -> Reply:
-        if self._finish is None or re.search("error|abort|cancel|insufficient|timeout", self._finish):
+        if self._finish is None or re.search(_BROKEN, self._finish):
             raise faults.cut_short()
         calls = finish_calls(self._calls)
         native = self._native | {field: "".join(pieces) for field, pieces in self._thoughts.items()}
         if self._signatures:
             native["calls"] = {call.id: signature for call, signature in self._signatures.items()}
-        refused = self._refused or self._finish == "content_filter"
-        stop: Any = "refusal" if refused else "length" if self._finish == "length" else "end"
+        refused = self._refused or self._finish.startswith("content_filter")
+        stop: Any = "refusal" if refused else "length" if re.search(_FULL, self._finish) else "end"
         return Reply("".join(self.text), calls, stop, _usage(self._usage), native=native or None)
 
 
@@ -247,8 +251,10 @@ def _usage(counted: Json) -> Usage:
     # Gemini bills thinking as output, but counts it only in the total.
     output = max(as_count(counted.get("completion_tokens")), as_count(counted.get("total_tokens")) - prompt)
     cached = as_count(details.get("cached_tokens") or counted.get("prompt_cache_hit_tokens"))
-    cost = counted.get("cost")
-    billed = float(cost) if isinstance(cost, int | float) and not counted.get("is_byok") else None
+    # With the user's own key, OpenRouter's `cost` is only its fee.
+    upstream = (counted.get("cost_details") or {}).get("upstream_inference_cost") if counted.get("is_byok") else 0
+    costs: list[Any] = [counted.get("cost"), upstream]
+    billed = float(sum(costs)) if all(isinstance(cost, int | float) for cost in costs) else None
     return Usage(prompt, output, cached, as_count(details.get("cache_write_tokens")), billed)
 
 

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from retinue.errors import unknown
 from retinue.messages import Reply, ToolResult
-from retinue.models import prices
 from retinue.models.calls import portable
 from retinue.models.pacing import Pacer
+from retinue.models.prices import Prices
 from retinue.models.protocol import Emit, Fault, LentModels, Model, ModelError, Provider, Request, Wire
 from retinue.models.providers import Endpoint, find_endpoint
 from retinue.types import Amount, Count, Usage
@@ -46,7 +46,7 @@ class Models:
     def __init__(
         self,
         providers: Mapping[str, Provider],
-        rates: Mapping[str, prices.Price],
+        prices: Prices,
         retry: Retry,
         env: Mapping[str, str],
         gate: Callable[[str], asyncio.Semaphore],
@@ -56,11 +56,10 @@ class Models:
         self._gate = gate
         self._lent = lent
         self._providers = providers
-        self._rates = rates
+        self._prices = prices
         self._retry = retry
         self._env = env
         self._pacers: defaultdict[str, Pacer] = defaultdict(Pacer)
-        self._published_windows: dict[str, int | None] = {}
 
     def endpoint(self, name: str) -> Endpoint:
         if self._lent and name in self._lent.known:
@@ -83,11 +82,13 @@ class Models:
 
     def has_price(self, name: str) -> bool:
         if self._lent and name in self._lent.known:
-            return name in self._rates or self._lent.known[name].has_price
-        return name in self._rates or prices.published_cost(name, Usage()) is not None
+            return name in self._prices.own or self._lent.known[name].has_price
+        return self._prices.cost(name, Usage(cost=None)) is not None
 
     def window(self, endpoint: Endpoint) -> int | None:
-        return endpoint.provider.context_window or self._published_windows.get(endpoint.name)
+        if endpoint.lent or endpoint.provider.context_window:
+            return endpoint.provider.context_window
+        return self._prices.last_window(endpoint.name)
 
     async def close(self) -> None:
         if "_http" in vars(self):
@@ -142,16 +143,11 @@ class Models:
         return retry.pause(failures) if asked is None else asked + retry.pause(1) / 2
 
     async def _priced(self, endpoint: Endpoint, usage: Usage) -> Usage:
-        name = endpoint.name
-        if not endpoint.lent and name not in self._published_windows and prices.may_be_published(name):
-            self._published_windows[name] = await asyncio.to_thread(prices.published_window, name)
-        if rate := self._rates.get(name):
-            return replace(usage, cost=rate.of(usage))
-        return (
-            usage
-            if usage.cost is not None or endpoint.lent
-            else replace(usage, cost=prices.published_cost(name, usage))
-        )
+        if not endpoint.lent:
+            await self._prices.prepare(endpoint.name)
+        elif endpoint.name not in self._prices.own:
+            return usage
+        return replace(usage, cost=self._prices.cost(endpoint.name, usage))
 
 
 class _Fallbacks:

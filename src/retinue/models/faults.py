@@ -14,10 +14,13 @@ from retinue.texts import one_line
 _OVERFLOW = (
     r"context[ _](length|window|size)|prompt (is )?too long|input is too long|request_too_large"
     r"|maximum prompt length|input token count.*exceeds|reduce the length|too many tokens"
+    r"|(allowed|range of) input length|model token limit|prompt exceeds max"
 )
 _SPENT = r"insufficient[ _](quota|balance|credits)|credit balance|billing[ _](hard|error)|usage limits?\b"
 # Errors inside a stream have a type where others have a status.
-_STATUS_OF = {"rate_limit": 429, "invalid_request": 400, "invalid_prompt": 400, "context_length": 400}
+_STATUS_OF = {"rate_limit": 429, "invalid_(request|prompt)|context_length|policy|residency|image": 400}
+# By the server's own word on whether to try again.
+_OVERRULED = {(Fault.REJECTED, "true"): Fault.TRANSIENT, (Fault.TRANSIENT, "false"): Fault.UNAVAILABLE}
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
@@ -27,13 +30,15 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
         error = body.decode(errors="replace")
     hint = " (check the provider's key)" if status in (401, 403) else ""
     hint = " (check the model's id and the provider's base_url)" if status == 404 or status < 400 else hint
-    return ModelError(_classify(status, error), f"HTTP {status}: {_message(error)}{hint}", _retry_after(headers))
+    fault = _classify(status, error)
+    fault = _OVERRULED.get((fault, headers.get("x-should-retry", "")), fault)
+    return ModelError(fault, f"HTTP {status}: {_message(error)}{hint}", _retry_after(headers, body))
 
 
 def from_stream(error: Any) -> ModelError:
     fields = error if isinstance(error, dict) else {}
     kind = f"{fields.get('type')} {fields.get('code')}"
-    status = next((status for name, status in _STATUS_OF.items() if name in kind), 500)
+    status = next((status for names, status in _STATUS_OF.items() if re.search(names, kind)), 500)
     if isinstance(fields.get("code"), int) and 400 <= fields["code"] < 600:
         status = fields["code"]
     return ModelError(_classify(status, error), f"error in the stream: {_message(error)}")
@@ -60,12 +65,14 @@ def _classify(status: int, error: Any) -> Fault:
 
 def _message(error: Any) -> str:
     match error:
+        case {"message": str() as first, "metadata": {"raw": cause}}:  # OpenRouter, quoting the real provider
+            return _message(f"{first}: {cause}")
         case [first, *_] | {"message": str() as first} | {"error": first}:
             return _message(first)
     return one_line(str(error), 500) or "no message"
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], body: bytes) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
@@ -74,4 +81,5 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         from email.utils import parsedate_to_datetime
 
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    in_body = re.search(rb'"retryDelay": *"(\d+(\.\d+)?)s"', body)  # Gemini
+    return float(in_body[1]) if in_body else None

@@ -9,15 +9,16 @@ from msgspec import Struct
 from retinue.messages import Reply, ToolResult, UserMessage, Visible
 from retinue.models import faults
 from retinue.models.calls import DraftCall, finish_calls, spoken
-from retinue.models.protocol import Provider, Request, as_count
+from retinue.models.protocol import CACHED, Provider, Request, as_count
 from retinue.types import Json, Usage
 
 PATH = "/v1/messages"
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _DEFAULT_OUTPUT_TOKENS = 32_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 30_000}
 # Claude models up to 4.5 take a token budget for thinking. Later ones take an effort, and refuse a budget.
 _TAKES_BUDGET = r"claude-(3|[a-z]+-4(-[015])?(-\d{8}|$|@))"
+# A hidden thought, or a long argument that the server holds back, shows only as pings. This many count as progress.
+_MOST_PINGS = 200
 _STOPS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 
 
@@ -33,14 +34,14 @@ def body(provider: Provider, model: str, request: Request) -> Json:
             {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
         ]
     # One breakpoint ends what siblings share, and one moves along with the conversation.
-    sent["system"] = [{"type": "text", "text": request.system, **_CACHED}]
+    sent["system"] = [{"type": "text", "text": request.system, **CACHED}]
     turns: list[Json] = []
     for message in request.messages:
         role = "assistant" if isinstance(message, Reply) else "user"
         if not turns or turns[-1]["role"] != role:
             turns.append({"role": role, "content": []})
         turns[-1]["content"] += _blocks(message)
-    turns[-1]["content"][-1] |= _CACHED
+    turns[-1]["content"][-1] |= CACHED
     sent["messages"] = turns
     if request.tools and not request.may_call:
         sent["tool_choice"] = {"type": "none"}
@@ -54,7 +55,9 @@ def _thinking(model: str, request: Request, max_tokens: int) -> Json:
     if level == "off":
         return {"thinking": {"type": "disabled"}}
     if "claude" in model and not re.search(_TAKES_BUDGET, model):
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low" if level == "minimal" else level}}
+        # Summaries show the stall watchdog that a long thought is alive.
+        effort = "low" if level == "minimal" else level
+        return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
     budget = min(_BUDGETS[level], max_tokens - 1024)
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
 
@@ -69,9 +72,8 @@ def _blocks(message: Visible) -> list[Json]:
                 for image in message.images
             ]
             content = [{"type": "text", "text": message.text}, *images] if images else message.text
-            return [
-                {"type": "tool_result", "tool_use_id": message.call_id, "content": content, "is_error": message.error}
-            ]
+            is_error = message.error and not images  # an error may hold only text
+            return [{"type": "tool_result", "tool_use_id": message.call_id, "content": content, "is_error": is_error}]
         case Reply(native=None):
             text = [{"type": "text", "text": said}] if (said := spoken(message)) else []
             return text + [
@@ -111,6 +113,7 @@ class _Assembler:
         self._open: dict[int, tuple[Json, DraftCall]] = {}
         self._usage: Json = {}
         self._stop: str | None = None
+        self._pings_left = 0
 
     def feed(self, events: bytes) -> None:
         for event in _decode(events):
@@ -122,6 +125,10 @@ class _Assembler:
                 self._add(event.index, event.delta)
             case "content_block_start" if event.content_block:
                 self._start(event.index, event.content_block)
+            case "content_block_stop":
+                self._pings_left = 0
+            case "ping" if self._pings_left:
+                self._pings_left, self.progress = self._pings_left - 1, self.progress + 1
             case "message_start" if event.message:
                 self._usage = event.message.get("usage") or {}
             case "message_delta":
@@ -135,7 +142,8 @@ class _Assembler:
     def _start(self, index: int, block: Json) -> None:
         self._open[index] = block, DraftCall(block.get("id"), block.get("name"))
         self._blocks.append(self._open[index])
-        self.progress += block.get("type") != "text"
+        if block.get("type") != "text":
+            self._pings_left, self.progress = _MOST_PINGS, self.progress + 1
         self._add(index, _Delta(block.get("text"), block.get("thinking")))
 
     def _add(self, index: int, delta: _Delta) -> None:

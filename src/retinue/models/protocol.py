@@ -10,6 +10,8 @@ from retinue.messages import Reply, ToolSpec, Visible
 from retinue.types import Count, EventKind, Json, Thinking
 
 Emit = Callable[[EventKind, str], None]
+# Marks the end of a prefix for Claude to cache, whoever serves it.
+CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 class Provider(Struct, frozen=True, forbid_unknown_fields=True):

@@ -43,7 +43,9 @@ def base_urls(env: Mapping[str, str]) -> dict[str, str]:
     urls = {name: url for name in ("anthropic", "openai") if (url := env.get(f"{name.upper()}_BASE_URL"))}
     if host := env.get("OLLAMA_HOST", "").strip().rstrip("/"):
         if "://" not in host:
-            host = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:11434"
+            address, slash, path = host.partition("/")
+            address += "" if address.rpartition(":")[2].isdigit() else ":11434"
+            host = f"http://{'127.0.0.1' * address.startswith(':')}{address}{slash}{path}"
         urls["ollama"] = host.removesuffix("/v1") + "/v1"
     return urls
 

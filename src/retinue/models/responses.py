@@ -1,5 +1,6 @@
 """OpenAI's Responses, used without state on the server."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ from retinue.types import Json, Usage
 
 PATH = "/responses"
 headers = chat.headers
+# These read their cache only up to a breakpoint, and earlier models refuse one.
+_TAKES_BREAKPOINTS = r"gpt-(5\.([6-9]|\d\d)|[6-9])"
 
 
 def body(provider: Provider, model: str, request: Request) -> Json:
@@ -39,8 +42,12 @@ def body(provider: Provider, model: str, request: Request) -> Json:
             }
             for t in request.tools
         ]
-    sent["instructions"] = request.system
-    sent["input"] = [item for message in request.messages for item in _items(message)]
+    items = [item for message in request.messages for item in _items(message)]
+    if provider.dialect == "openai" and re.match(_TAKES_BREAKPOINTS, model):
+        shared = {"type": "input_text", "text": request.system, "prompt_cache_breakpoint": {"mode": "explicit"}}
+        sent["input"] = [{"role": "developer", "content": [shared]}, *items]
+    else:
+        sent |= {"instructions": request.system, "input": items}
     if request.tools and not request.may_call:
         sent["tool_choice"] = "none"
     return sent
@@ -109,13 +116,18 @@ class _Assembler:
                 self.ended = True
             case "response.failed":
                 raise faults.from_stream((event.response or {}).get("error"))
-            case "error":
+            case kind if kind == "error" or event.error:
                 raise faults.from_stream(event.error or {"code": event.code, "message": event.message})
 
     def finish(self) -> Reply:
         if self._response is None:
             raise faults.cut_short()
-        items = max(self._items, self._response.get("output") or [], key=len)
+        # Azure gives encrypted reasoning only in the last event.
+        whole = self._response.get("output") or []
+        sealed = {item.get("id"): item for item in whole if item.get("encrypted_content")}
+        items = [
+            sealed.get(item.get("id"), item) if item.get("id") else item for item in max(self._items, whole, key=len)
+        ]
         drafts = []
         for item in items:
             if item.get("type") == "function_call":

@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from retinue.types import Amount
+from retinue.types import Amount, Json
 
 PREFIX = "mcp__"
 _LONGEST_NAME = 64
+_ALTERNATIVES = ("anyOf", "oneOf", "allOf")
 
 
 class McpServer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,3 +50,10 @@ def split_grant(grant: str) -> tuple[str, str]:
 
 def covers(grants: Iterable[str], server: str, tool: str) -> bool:
     return any(fnmatchcase(server, s) and fnmatchcase(tool, t) for s, t in map(split_grant, grants))
+
+
+def plain_object(schema: Json) -> Json:
+    """Providers refuse alternatives at the top of a tool's schema. The server still checks the real one."""
+    branches = [branch for key in _ALTERNATIVES for branch in schema.get(key, ()) if isinstance(branch, dict)]
+    properties = {name: each for part in (*branches, schema) for name, each in part.get("properties", {}).items()}
+    return {key: value for key, value in schema.items() if key not in _ALTERNATIVES} | {"properties": properties}
