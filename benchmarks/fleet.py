@@ -27,10 +27,12 @@ def command(name: str, url: str, agents: int, prompt: str) -> list[str]:
     return [f"{INSTALLED}/peers/bin/python", f"{HERE}/peers/{name}.py", url, str(agents), prompt]
 
 
-def measure(name: str, agents: int, turns: int = 10, api: str = "chat", *, tls: bool = False, **step: object) -> Cost:
+def measure(
+    name: str, agents: int, turns: int = 10, api: str = "chat", *, hosted: bool = False, **step: object
+) -> Cost:
     with lab(api, "[limits]\nmax_turns = 1000") as place:
-        if tls:
-            place.serve_tls()
+        if hosted:
+            place.pose_as_hosted()
         (place.work / "file.txt").write_text(("x" * 63 + "\n") * 64)
         model, read = place.model, call("read", path="file.txt") | {"filler": 100} | step
         prompt = "Go. " + model.script(*[read] * (turns - 1), {"filler": 200, "gate": "last"})
@@ -39,7 +41,7 @@ def measure(name: str, agents: int, turns: int = 10, api: str = "chat", *, tls: 
             if model.stats["at:last"] == agents:
                 model.open_gate("last")
 
-        cost = place.measure(command(name, model.url, agents, prompt), release)
+        cost = place.measure(command(name, place.url, agents, prompt), release)
         whole_history = model.stats["request_bytes"] >= agents * 4096 * turns * (turns - 1) // 2
         if model.stats["requests"] != agents * turns or model.stats["rejected"] or not whole_history:
             raise RuntimeError(f"{name} did not do the work: {model.stats}")
@@ -56,6 +58,15 @@ def cold() -> None:
     compare("One turn from a cold start", 15, {name: partial(measure, name, 1, 1) for name in names})
 
 
+def hosted() -> None:
+    """As with a real provider: TLS, the system's authorities, a published price, and in the last case a pace."""
+    names = "pi_core", "floor", "retinue"
+    compare("256 agents, hosted", 3, {name: partial(measure, name, 256, hosted=True) for name in names})
+    compare("One turn, hosted", 15, {name: partial(measure, name, 1, 1, hosted=True) for name in names})
+    paced = {name: partial(measure, name, 64, hosted=True, pace=0.01) for name in names}
+    compare("64 agents, hosted, 10 ms a delta", 1, paced)
+
+
 def peers() -> None:
     names = "pi_core", "pi_sdk", "openai_agents", "retinue"
     compare("256 agents, every peer", 1, {name: partial(measure, name, 256) for name in names})
@@ -65,7 +76,6 @@ def shapes() -> None:
     entrants = {
         f"256 agents, {api}": partial(measure, "retinue", 256, api=api) for api in ("chat", "responses", "messages")
     }
-    entrants["256 agents, TLS"] = partial(measure, "retinue", 256, tls=True)
     entrants["64 agents, 10 ms a delta"] = partial(measure, "retinue", 64, pace=0.01)
     entrants["64 agents, a command a turn"] = partial(
         measure, "retinue (shell)", 64, **call("bash", command="cat file.txt")
@@ -76,11 +86,12 @@ def shapes() -> None:
 
 
 def stalls() -> None:
-    """The longest single step of the event loop, in CPU time, so that waiting for a core does not count."""
-    for agents in 256, 1000:
+    print("\nThe longest step of the event loop, with 1,000 agents")
+    for name in "retinue", "retinue (library)":
         with lab() as place:
             (place.work / "file.txt").write_text(("x" * 63 + "\n") * 64)
             prompt = place.model.script(*[call("read", path="file.txt") | {"filler": 100}] * 9, {"filler": 200})
-            argv = [sys.executable, HERE / "with_library.py", str(agents), prompt, "steps"]
-            print(f"\nLongest steps with {agents} agents:", flush=True)
-            subprocess.run(argv, cwd=place.work, env=place.env, check=True)
+            _, *arguments = command(name, place.model.url, 1000, prompt)
+            argv = [sys.executable, HERE / "with_steps.py", *["retinue"] * (name == "retinue"), *arguments]
+            done = subprocess.run(argv, cwd=place.work, env=place.env, check=True, capture_output=True, text=True)
+            print(f"  {name}", *done.stderr.splitlines()[-2:], sep="\n", flush=True)

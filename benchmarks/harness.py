@@ -36,18 +36,23 @@ class Lab:
     home: Path
     work: Path
     env: dict[str, str]
+    url: str
 
-    def serve_tls(self) -> None:
-        """From now on, the configured provider is the same model behind TLS."""
+    def pose_as_hosted(self) -> None:
+        """From now on the model is behind TLS, under a name whose published price Retinue has looked up before."""
         certificate, key = self.home / "certificate.pem", self.home / "key.pem"
         argv = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
         subprocess.run([*argv.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
         (context := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(certificate, key)
         listening = asyncio.start_server(self.model.server.connection, "127.0.0.1", 0, ssl=context, backlog=4096)
         port = asyncio.run_coroutine_threadsafe(listening, self.model._loop).result().sockets[0].getsockname()[1]
-        config = self.home / "config.toml"
-        config.write_text(config.read_text().replace(self.model.url, f"https://127.0.0.1:{port}"))
-        self.env["SSL_CERT_FILE"] = str(certificate)
+        self.url, config, trusted = f"https://127.0.0.1:{port}", self.home / "config.toml", self.home / "trusted.pem"
+        settings = config.read_text().replace(self.model.url, self.url).replace("providers.lab", "providers.openai")
+        config.write_text(settings.replace("lab/scripted", "openai/gpt-5"))
+        trusted.write_bytes(Path(ssl.get_default_verify_paths().cafile).read_bytes() + certificate.read_bytes())
+        self.env |= {"SSL_CERT_FILE": str(trusted), "NODE_EXTRA_CA_CERTS": str(certificate)}
+        self.measure([RETINUE, "run", "Warm up."])
+        self.model.stats.clear()
 
     def measure(self, argv: Sequence[str], meanwhile: Callable[[], None] = lambda: None) -> Cost:
         """The cost of a command and of every process that it waited for."""
@@ -76,7 +81,7 @@ def lab(api: str = "chat", config: str = "") -> Iterator[Lab]:
         provider = f'api = "{api}"\nbase_url = "{model.provider(api)["base_url"]}"\napi_key_env = "LAB_KEY"'
         (home / "config.toml").write_text(f'model = "lab/scripted"\n{config}\n[providers.lab]\n{provider}\n')
         env = QUIET | {"HOME": str(home), "RETINUE_HOME": str(home), "LAB_KEY": "dummy", "PATH": os.defpath}
-        yield Lab(model, home, work, env)
+        yield Lab(model, home, work, env, model.url)
 
 
 def compare(title: str, rounds: int, entrants: dict[str, Callable[[], Cost]]) -> None:

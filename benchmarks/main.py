@@ -17,7 +17,7 @@ import workspaces
 BENCHMARKS = {
     each.__name__: each
     for each in (
-        *(fleet.fleet, fleet.cold, fleet.peers, fleet.shapes, fleet.stalls, interfaces.interfaces),
+        *(fleet.fleet, fleet.cold, fleet.hosted, fleet.peers, fleet.shapes, fleet.stalls, interfaces.interfaces),
         *(workspaces.landing, workspaces.landing_large),
         *(supervision.control, supervision.throttled, supervision.large_store),
         *(serving.mcp, in_pi.pi),

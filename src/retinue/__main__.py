@@ -4,8 +4,7 @@ import sys
 
 
 def main() -> None:
-    # Start-up makes many objects and no garbage, and a fleet makes few cycles. Collecting less often helps both.
-    gc.set_threshold(200_000, 5, 10)
+    gc.set_threshold(200_000)  # start-up makes many objects, and no garbage
     # Otherwise a socket or the store would take the place of a standard stream that was closed.
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:

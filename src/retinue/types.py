@@ -18,6 +18,8 @@ Where = Literal["shared", "scratch", "isolated"]
 Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
+# Text for a shell, or a program with its arguments.
+Command = str | Sequence[str]
 AtLimit = Literal["wrap_up", "hand_off", "stop"]
 
 

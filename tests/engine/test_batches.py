@@ -33,10 +33,10 @@ async def test_a_child_that_raises_harms_no_sibling(lab):
     async with lab.open() as engine:
         real = engine.core.executor_for
 
-        async def flaky(launch, site, transcript, link):
-            return 1 / 0 if "boom" in transcript[0].text else await real(launch)(launch, site, transcript, link)
+        async def flaky(job):
+            return 1 / 0 if job.prompt == "boom" else await real(job)
 
-        engine.core.executor_for = lambda _: flaky
+        engine.core.executor_for = flaky
         result = await engine.run([Task("a"), Task("boom"), Task("c")])
     assert [task.state for task in result.tasks] == ["completed", "failed", "completed"]
     assert "ZeroDivisionError" in result.tasks[1].reason

@@ -15,7 +15,6 @@ from acp.connection import Connection
 from acp.exceptions import RequestError
 
 from retinue.agent.compaction import retell
-from retinue.agent.course import Course
 from retinue.agent.protocol import Launch, Link, prompts
 from retinue.agent.reporting import Reporting
 from retinue.messages import Message, Summary, ToolCall, ToolResult, UserMessage
@@ -45,10 +44,6 @@ class ExternalExecutor:
     async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
         assert launch.external
         logging.getLogger().addHandler(_QUIET)
-        course, transcript = Course.of(launch, transcript), list(transcript)
-        if (outcome := course.outcome()) and not (mail := await link.linger(outcome)):
-            return outcome
-        transcript += mail if outcome else ()
         variables = {name: self._env[name] for name in launch.external.variables if name in self._env}
         async with (
             aclosing(Bench(site, self._secrets)) as bench,
@@ -74,7 +69,7 @@ class _Conversation:
         self._seconds_left = launch.limits.timeout_seconds
         self._grace_ends: float | None = None
 
-    async def run(self, cwd: str, transcript: list[Message]) -> Outcome:
+    async def run(self, cwd: str, transcript: Sequence[Message]) -> Outcome:
         try:
             await self._open(cwd)
             text = self._opening(transcript)
@@ -121,7 +116,7 @@ class _Conversation:
         while not self._inbound.empty():
             self._inbound.get_nowait()
 
-    def _opening(self, transcript: list[Message]) -> str:
+    def _opening(self, transcript: Sequence[Message]) -> str:
         visible = [message for message in transcript if not isinstance(message, Summary)]
         new = len(visible)
         while new and isinstance(visible[new - 1], UserMessage):

@@ -85,4 +85,4 @@ class Handover(Exception):
 
 class Executor(Protocol):
     async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        """Take a transcript with no open call to its end. A failure of the agent is an outcome."""
+        """Take an unfinished transcript, with no open call, to its end. A failure of the agent is an outcome."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from retinue.cli import completing
-from retinue.processes.runtime import run_async
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
@@ -24,6 +23,7 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
     def callback(**options: Any) -> None:
         from retinue.engine.hosts import COMMAND_LINE
         from retinue.library.api import open
+        from retinue.processes.runtime import run_async
 
         async def main() -> int | None:
             engine: Retinue

@@ -50,7 +50,9 @@ def tasks(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
 
 @_completer
 def agents(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
-    return ((profile.name, profile.description) for profile in engine.roster()[0])
+    from retinue.engine.roster import roster
+
+    return ((profile.name, profile.description) for profile in roster(engine)[0])
 
 
 @click.command()

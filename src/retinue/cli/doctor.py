@@ -86,5 +86,7 @@ def _model(engine: Engine) -> str:
 
 
 def _profiles(engine: Engine) -> str:
-    found, notes = engine.roster()
+    from retinue.engine.roster import roster
+
+    found, notes = roster(engine)
     return "; ".join([wording.counted(len(found), "profile"), *notes])

@@ -27,7 +27,9 @@ async def agents(engine: Retinue, name: str | None, as_json: bool) -> None:
             (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in facts.items() if value
         )
         return say_json(facts) if as_json else say(views.table([(f"{key}:", value) for key, value in shown]))
-    found, notes = engine.core.roster()
+    from retinue.engine.roster import roster
+
+    found, notes = roster(engine.core)
     for note in notes:
         tell(f"note: {note}")
     if as_json:

@@ -19,6 +19,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 async def wait_and_show(batch: Batch, as_json: bool, timeout: float | None = None) -> int:
     """A signal interrupts a run that this process owns. Any other run is left alone."""
+    await asyncio.sleep(0)  # admitting a large batch was a long step already
     start = batch.result()
     for note in start.notes:
         tell(f"note: {note}")

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -14,10 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from retinue.agent.local import LocalExecutor
-from retinue.agent.protocol import Executor, Launch
+from retinue.agent.protocol import Executor
 from retinue.config.places import Places
-from retinue.config.settings import Config, Pin, load_config
-from retinue.config.trust import Trust
+from retinue.config.settings import Config, load_config
 from retinue.engine import owners, retention
 from retinue.engine.changes import Changes
 from retinue.engine.diagnostics import Diagnostics
@@ -31,10 +29,8 @@ from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.prices import Prices
 from retinue.models.providers import key_names
-from retinue.processes.pipes import uninterrupted
-from retinue.profiles.catalog import BUILT_IN, Catalog, Source
-from retinue.profiles.profile import Profile
 from retinue.redaction import Redactor
+from retinue.steps import Preloader, uninterrupted
 from retinue.store.runs import Record
 from retinue.store.store import Store
 from retinue.texts import one_line, well_formed
@@ -46,8 +42,6 @@ if TYPE_CHECKING:
     from retinue.engine.tracing import Tracing
 
 T = TypeVar("T")
-_PRUNING_INTERVAL_SECONDS = 60
-_PRUNING_SECONDS = 0.2
 
 
 class Engine:
@@ -60,6 +54,7 @@ class Engine:
         self.overrides = overrides
         self.changes = Changes(self)
         self.diagnostics = Diagnostics(places.state)
+        self.preload = Preloader()
         self.closed = False
         self.host_name = host
         self.loan = Loan()
@@ -67,8 +62,7 @@ class Engine:
         # Whether someone is watching who could answer a hook's question.
         self.has_person = False
         self._paused: set[str] = set()
-        self._pruning: asyncio.Task[None] | None = None
-        self._next_pruning = 0.0
+        self._pruner = retention.Pruner(self)
         self._background: list[asyncio.Task[None]] = []
         # Trees whose end the store refused to record.
         self._unrecorded: list[Run] = []
@@ -124,12 +118,16 @@ class Engine:
         """Bounds `verify` and `setup`. If they took slots, finished work would wait behind the whole queue."""
         return asyncio.Semaphore(self.config.max_concurrent)
 
-    def executor_for(self, launch: Launch) -> Executor:
-        if launch.external is None:
-            return LocalExecutor(self.models, self.secrets, self.loan.tools)
-        from retinue.agent.external import ExternalExecutor
+    async def executor_for(self, job: Job) -> Executor:
+        """For an agent that runs on this machine."""
+        if job.launch.external:
+            await self.preload("retinue.agent.external")
+            from retinue.agent.external import ExternalExecutor
 
-        return ExternalExecutor(self.secrets, self.env)
+            return ExternalExecutor(self.secrets, self.env)
+        if not job.needs_host or "web_fetch" in job.launch.tools:
+            await self.preload("retinue.models.stream")
+        return LocalExecutor(self.models, self.secrets, self.loan.tools)
 
     def check_usable(self, job: Job) -> None:
         """For a job that was prepared earlier, perhaps elsewhere."""
@@ -178,36 +176,6 @@ class Engine:
         self.store.transcripts.append(agent, run_id, body)
         if found := self.redactor.found_in(body):
             self.store.transcripts.add_secrets(agent, found)
-
-    def catalog(self) -> Catalog:
-        """Profiles and skills as they are on disk now."""
-        places, trusted = self.places, Trust(self.places.state).read
-        profiles = [*places.user_profiles, BUILT_IN, *map(places.configured, self.config.profile_dirs)]
-        skills = [*places.user_skills, *map(places.configured, self.config.skill_dirs), *self.loan.skill_files]
-        return Catalog(
-            [*(Source(folder, trusted) for folder in places.project_profiles), *map(Source, profiles)],
-            [*(Source(folder, trusted) for folder in places.project_skills), *map(Source, skills)],
-        )
-
-    def idle_pins(self, catalog: Catalog) -> list[str]:
-        """Notes on `[agents.NAME]` tables that look like typos. One may well be meant for another project."""
-        if not self.config.agents:
-            return []
-        from difflib import get_close_matches
-
-        names = [profile.name for profile in catalog.all()]
-        typos = (pin for pin in self.config.agents if pin not in names and get_close_matches(pin, names, 1, 0.8))
-        return [f"[agents.{pin}] in config.toml has no effect: {unknown('agent', pin, names)}" for pin in typos]
-
-    def roster(self) -> tuple[list[Profile], list[str]]:
-        """The profiles that tasks can name, and what was skipped or left out."""
-        catalog = self.catalog()
-        found = [profile for profile in catalog.all() if self.config.agents.get(profile.name, Pin()).enabled]
-        return found, list(
-            dict.fromkeys(
-                filter(None, [*self.idle_pins(catalog), *catalog.notes, *(profile.warning for profile in found)])
-            )
-        )
 
     def recover(self) -> None:
         """Put right whatever dead processes left."""
@@ -316,16 +284,8 @@ class Engine:
             self.live.pop(run.id, None)
         self._unrecorded += [root] if root.fault else []
         self.diagnostics.log("settled", root.id, root.fault, state=root.state, tasks=len(root.children))
-        is_pruning = self._pruning and not self._pruning.done()
-        if not (self.closed or root.fault or is_pruning) and time.monotonic() >= self._next_pruning:
-            self._next_pruning = time.monotonic() + _PRUNING_INTERVAL_SECONDS
-            self._pruning = asyncio.create_task(self._prune())
-
-    async def _prune(self) -> None:
-        try:
-            await retention.prune(self, _PRUNING_SECONDS)
-        except Exception as error:  # housekeeping never fails the work
-            self.diagnostics.log("pruning failed", error=error)
+        if not (self.closed or root.fault):
+            self._pruner.start_if_due()
 
     async def close(self) -> None:
         """Interrupt what still runs, and release everything."""
@@ -341,8 +301,7 @@ class Engine:
             root.stop(State.INTERRUPTED, "its engine was closed")
         for root in roots:
             await root.wait()
-        if self._pruning:
-            await asyncio.wait([self._pruning])
+        await self._pruner.finish()
         self.changes.close()
         made = vars(self)
         for part in "models", "tracing":

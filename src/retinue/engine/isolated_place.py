@@ -12,12 +12,12 @@ from retinue.agent.protocol import prompts
 from retinue.engine import sites
 from retinue.engine.proposals import Proposals, open_project, reported
 from retinue.engine.run import Run
-from retinue.engine.workplace import Setback, Workplace
+from retinue.engine.workplace import Setback, Workplace, run_checks
 from retinue.errors import WorkspaceError
 from retinue.processes.confinement import Policy
-from retinue.processes.pipes import uninterrupted
+from retinue.steps import uninterrupted
 from retinue.tools.site import Site
-from retinue.types import Checked, Outcome, Start, State, Work
+from retinue.types import Checked, Command, Outcome, Start, State, Work
 from retinue.workspace.checkout import Checkout
 from retinue.workspace.work import Conflict, Isolation
 
@@ -193,7 +193,7 @@ class IsolatedPlace(Workplace):
 
     @asynccontextmanager
     async def _checked(
-        self, start: Start, what: str, commands: Sequence[str | Sequence[str]], *, untouched: bool = False
+        self, start: Start, what: str, commands: Sequence[Command], *, untouched: bool = False
     ) -> AsyncIterator[tuple[Checked, Site]]:
         """Run commands in a clean checkout of `start`. With `untouched`, also find what they changed."""
         if self.job.queue:
@@ -204,11 +204,8 @@ class IsolatedPlace(Workplace):
             yield await Remote(self.run).check(start, commands), site
             return
         checkout, failure = await self._furnished(start)
-        site, checked = self._site(checkout), Checked(failure)
-        for number, command in enumerate(() if failure else commands):
-            if (output := await self.command(what, command, site)) is not None:
-                checked = Checked(None, number, output)
-                break
+        site = self._site(checkout)
+        checked = Checked(failure) if failure else await run_checks(commands, partial(self.command, what, site=site))
         if untouched and checked == Checked():
             checked = Checked(modified=tuple(await self._do(checkout.modified)))
         yield checked, site

@@ -22,6 +22,7 @@ from retinue.engine.model_choice import ModelChoice
 from retinue.engine.placement import Placed, Placement
 from retinue.engine.prompting import Prompting
 from retinue.engine.remoteness import check_remote, queue_for
+from retinue.engine.roster import catalog_of, idle_pins
 from retinue.engine.specs import Draft, Job
 from retinue.engine.terms import Rights, Terms
 from retinue.errors import RetinueError
@@ -73,8 +74,8 @@ class Preparation:
         self._parent = parent
         self._engine = engine
         self._config = engine.config
-        self._catalog = engine.catalog()
-        self._notes = [*engine.config_notes, *engine.idle_pins(self._catalog)]
+        self._catalog = catalog_of(engine)
+        self._notes = [*engine.config_notes, *idle_pins(self._config, self._catalog)]
         self._prompting = Prompting(self._catalog, engine.secrets, terms, engine.loan.prompt)
         self._queue = parent.queue if parent else queue_for(terms.on or self._config.on, self._config)
         self._models = ModelChoice(engine, terms, self._notes, is_remote=bool(self._queue))

@@ -13,6 +13,32 @@ if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 _DAY = 86_400
+_INTERVAL_SECONDS = 60
+_CLOSING_SECONDS = 0.2
+
+
+class Pruner:
+    """Prunes in the background, as runs settle."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._task: asyncio.Task[None] | None = None
+        self._due = 0.0
+
+    def start_if_due(self) -> None:
+        if time.monotonic() >= self._due and (self._task is None or self._task.done()):
+            self._due = time.monotonic() + _INTERVAL_SECONDS
+            self._task = asyncio.create_task(self._prune())
+
+    async def finish(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
+
+    async def _prune(self) -> None:
+        try:
+            await prune(self._engine, _CLOSING_SECONDS)
+        except Exception as error:  # housekeeping never fails the work
+            self._engine.diagnostics.log("pruning failed", error=error)
 
 
 async def prune(engine: "Engine", seconds: float | None = None) -> int:

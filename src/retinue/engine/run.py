@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from retinue.engine.specs import Budget, Draft, Job, Program
 from retinue.errors import RetinueError, StoreError, innermost
-from retinue.processes.pipes import uninterrupted
+from retinue.steps import uninterrupted
 from retinue.store.runs import Record, Report
 from retinue.texts import well_formed
 from retinue.tools.site import Site

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from retinue.agent.course import Course
 from retinue.agent.history import closings
-from retinue.agent.protocol import Directive, Handover, prompts
+from retinue.agent.protocol import Directive, Executor, Handover, prompts
 from retinue.engine.inbox import Inbox
 from retinue.engine.run import Run
 from retinue.engine.slot import Slot
@@ -45,7 +45,6 @@ class Session:
         self.inbox = Inbox(run)
         # Runs the team's tools, if it has any.
         self.team: Callable[[ToolCall], Awaitable[ToolResult]] | None = None
-        self.executor = run.engine.executor_for(self.job.launch)
         self._mcp_tools: dict[str, Tool] = {}
         self._one_question = asyncio.Lock()
         self._calls: dict[str, Activity] = {}
@@ -69,20 +68,25 @@ class Session:
         for number, command in enumerate(self.job.proposed if opening else ()):
             if refusal := await self._objection(ToolCall(f"check-{number}", "bash", {"command": command})):
                 return Outcome(State.FAILED, f"its check `{command}` was refused: {refusal}")
-        if self.job.queue:
-            from retinue.remote.executor import Remote
-
-            self.executor = remote = Remote(self.run)
-            await remote.collect(self)
+        executor = await self._executor()
         while True:
             try:
-                return await self._go_on(site, opening)
+                return await self._go_on(executor, site, opening)
             except Handover:
                 opening, self.inbox = None, Inbox(self.run)  # mail that a lost call had read is unread again
                 await self.slot.take()
                 self.run.enter(State.RUNNING)
 
-    async def _go_on(self, site: Site, opening: UserMessage | None) -> Outcome:
+    async def _executor(self) -> Executor:
+        if not self.job.queue:
+            return await self._engine.executor_for(self.job)
+        await self._engine.preload("retinue.remote.executor")
+        from retinue.remote.executor import Remote
+
+        await (remote := Remote(self.run)).collect(self)
+        return remote
+
+    async def _go_on(self, executor: Executor, site: Site, opening: UserMessage | None) -> Outcome:
         transcript = self._store.transcripts.of_agent(self._agent)
         for result in closings(transcript):
             # A question is the one call that is safe to make again. A follow-up does not wait for its answer.
@@ -101,11 +105,16 @@ class Session:
         self._store.mail.answer(self.run.id, "Its call was interrupted.")  # a hook's question does not outlast that
         launch = self.job.launch
         if self.job.mcp:
+            await self._engine.preload("retinue.engine.connections")
             self._mcp_tools = await self._engine.connections.tools_for(self.run, site)
             launch = replace(launch, granted=(*launch.granted, *(tool.spec for tool in self._mcp_tools.values())))
         if self.job.writes and (launch.external or self.job.mcp):
             await self._place.before_shell()
-        return await self.executor(launch, site, transcript, self)
+        if outcome := Course.of(launch, transcript).outcome():  # it ended just before a crash or a handover
+            if not (mail := await self.linger(outcome)):
+                return outcome
+            transcript += mail
+        return await executor(launch, site, transcript, self)
 
     def tell(self, message: UserMessage | None, **changes: Any) -> None:
         """Give the agent something to do, and change its report in the same transaction."""

@@ -50,7 +50,7 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
     own_claim: bool = False
     # Shared writers run at once, and do not take turns.
     together: bool = False
-    # A dependency's result replaces `{previous}` in the prompt, and is not added after it.
+    # Each task follows the one before, whose result replaces `{previous}` in its prompt.
     chain: bool = False
     # A task's system prompt is added to its profile's, and does not replace it.
     adds_prompts: bool = False

@@ -1,6 +1,8 @@
 """The MCP server, over stdio."""
 
 import asyncio
+import os
+import signal
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
@@ -13,9 +15,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from retinue.errors import MissingKey, RetinueError
+from retinue.hosts.ceiling import rights_of_host
+from retinue.library.api import open
 from retinue.surfaces.desk import Desk
 from retinue.surfaces.rendering import MAX_BYTES
-from retinue.surfaces.surface import Call
+from retinue.surfaces.surface import Call, Caller
 from retinue.texts import one_line
 
 # Hosts give up on a call that shows no progress.
@@ -84,3 +88,20 @@ class McpServer:
             await asyncio.sleep(PROGRESS_SECONDS)
             with suppress(RetinueError):
                 await context.session.report_progress(beat, message=self._desk.progress(call))
+
+
+async def serve(tools: list[str] | None, project: str, allow: tuple[str, ...], read_only: bool) -> None:
+    async with open(project, allowed_dirs=allow or None) as engine:
+        caller = Caller(engine, rights_of_host(engine, "read" if read_only else "exec"), explain=explain)
+        serving, told_to_end = asyncio.create_task(McpServer(Desk(caller, tools)).serve()), asyncio.Event()
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            asyncio.get_running_loop().add_signal_handler(number, told_to_end.set)
+        serving.add_done_callback(lambda _: told_to_end.set())
+        await told_to_end.wait()
+        caller.gone = True
+    if not serving.done():  # the SDK reads stdin on a thread, which nothing can wake
+        os._exit(0)
+    try:
+        serving.result()
+    except* BrokenPipeError:  # the host went without waiting for an answer
+        pass

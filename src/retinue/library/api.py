@@ -19,15 +19,16 @@ from retinue.engine.engine import Engine
 from retinue.engine.hosts import take_notices
 from retinue.engine.preparation import Preparation
 from retinue.engine.results import run_result, task_result
+from retinue.engine.roster import catalog_of, roster
 from retinue.engine.specs import Budget
 from retinue.engine.terms import TEAM, Rights, Terms
 from retinue.errors import RetinueError, unknown
 from retinue.library.handles import Batch
 from retinue.library.starting import Hosted, begin, go_on
-from retinue.processes.pipes import uninterrupted
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
+from retinue.steps import in_steps, uninterrupted
 from retinue.types import Cleanup, Hook, Notices, RunResult, Task, TaskResult, Totals, Where
 
 if TYPE_CHECKING:
@@ -106,7 +107,9 @@ class Retinue:
             keep=keep,
             questions=questions,
         )
-        draft = batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost))
+        if any(getattr(task, "schema", None) is not None for task in tasks):
+            await core.preload("jsonschema")
+        *_, draft = await in_steps(batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost)))
         tree = begin(core, draft, detach)
         return Batch(core, tree[0][0].id, Hosted.of(tree))
 
@@ -251,11 +254,11 @@ class Retinue:
 
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""
-        return self.core.roster()[0]
+        return roster(self.core)[0]
 
     def describe(self, agent: str) -> dict[str, Any]:
         """What a profile resolves to here, and what of it is ignored."""
-        profile = self.core.catalog().get(agent)
+        profile = catalog_of(self.core).get(agent)
         facts: dict[str, Any] = {"name": profile.name, "description": profile.description, "source": profile.source}
         facts |= {
             "tools": [*profile.tools, *profile.team, *profile.mcp],

@@ -18,10 +18,10 @@ from retinue.engine.specs import Draft, Job, Program
 from retinue.errors import RetinueError, WorkspaceError
 from retinue.library.handles import Batch, TaskHandle
 from retinue.library.starting import Hosted, begin
-from retinue.processes.pipes import uninterrupted
 from retinue.programs.names import Names
 from retinue.programs.roles import role_terms
 from retinue.programs.task import Context, workplace
+from retinue.steps import uninterrupted
 from retinue.types import Event, Isolated, Outcome, State, Task, TaskResult, Thinking
 from retinue.workspace.mainline import has_commit
 

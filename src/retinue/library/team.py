@@ -90,7 +90,8 @@ class Main(Member):
                 self._wake(record)
 
     def _start(self, tasks: Sequence[Task]) -> list[Record]:
-        return self._begin(draft_batch(self.engine, tasks, self._terms, Budget()))
+        *_, draft = draft_batch(self.engine, tasks, self._terms, Budget())
+        return self._begin(draft)
 
     def _check_may_wake(self, idle: Record) -> None:
         if self.host == self.engine.host.id:

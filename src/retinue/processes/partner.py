@@ -5,8 +5,8 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from retinue.processes.pipes import uninterrupted
 from retinue.processes.shell import Shell
+from retinue.steps import uninterrupted
 
 MAX_LINE_BYTES = 16 * 2**20
 

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import TypeVar
 
-T = TypeVar("T")
+from retinue.steps import uninterrupted
+
 # Takes a piece of output, and returns True when it has had enough.
 Sink = Callable[[bytes], bool | None]
 
@@ -37,22 +37,6 @@ class Pipe:
             return
         if not data or (self.sink and self.sink(data)):
             self.close()
-
-
-async def uninterrupted(work: Awaitable[T]) -> T:
-    """Await `work` to its end. A cancellation that comes meanwhile is raised afterwards."""
-    task = asyncio.ensure_future(work)
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        if not task.cancelled():
-            task.exception()
-        raise cancelled
-    return task.result()
 
 
 async def run_program(argv: Sequence[str], cwd: str, env: Mapping[str, str], sink: Sink) -> tuple[int, str]:

@@ -1,11 +1,16 @@
 """The event loop of a process that is Retinue's own."""
 
+import asyncio
 import gc
+import math
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 T = TypeVar("T")
 _COLLECTING_SECONDS = 60
+_FEW_TASKS = 300
+_NEVER = 2**31 - 1
 
 
 def run_async(work: Callable[[], Awaitable[T]]) -> T:
@@ -19,17 +24,20 @@ def run_async(work: Callable[[], Awaitable[T]]) -> T:
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
+    gc.set_threshold(20_000, _NEVER, _NEVER)
+
     async def main() -> T:
-        _collect_now_and_then()
+        gc.freeze()  # what was imported stays for good, so no collection need look at it
+        asyncio.get_running_loop().call_later(_COLLECTING_SECONDS, _collect, math.inf)
         return await work()
 
     return uvloop.run(main())
 
 
-def _collect_now_and_then() -> None:
-    """The collector counts objects and not bytes, so a quiet server would long hold a few large cycles."""
-    import asyncio
-
-    loop = asyncio.get_running_loop()
-    loop.call_later(_COLLECTING_SECONDS, gc.collect)
-    loop.call_later(_COLLECTING_SECONDS, _collect_now_and_then)
+def _collect(most_blocks: float) -> None:
+    """Full collections are on a timer. One would hold up a large fleet, so then it waits until the heap has doubled."""
+    blocks = sys.getallocatedblocks()
+    if is_due := len(asyncio.all_tasks()) < _FEW_TASKS or blocks > most_blocks:
+        gc.collect()
+    limit = math.inf if is_due else min(most_blocks, 2 * blocks)
+    asyncio.get_running_loop().call_later(_COLLECTING_SECONDS, _collect, limit)

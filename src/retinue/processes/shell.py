@@ -17,7 +17,8 @@ from pathlib import Path
 
 from retinue.processes import confinement
 from retinue.processes.confinement import Policy
-from retinue.processes.pipes import Pipe, Sink, uninterrupted
+from retinue.processes.pipes import Pipe, Sink
+from retinue.steps import uninterrupted
 
 _PR_SET_DUMPABLE = 4
 # How long output may trail the command's exit. A background process can hold the pipe open for ever.

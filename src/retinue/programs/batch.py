@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -30,19 +30,19 @@ _WORST_FIRST = (State.INTERRUPTED, State.FAILED, State.CANCELLED, State.PARTIAL,
 _TAKING_TURNS = "these tasks can write to one tree, so they take turns; the isolated workspace would run them together"
 
 
-def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Budget) -> Draft:
-    """Check the whole batch. Nothing is stored or started."""
+def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Budget) -> Iterator[Draft]:
+    """Check the whole batch. Yields each task's draft, and last its own. Nothing is stored or started."""
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
     budget, terms = checked(budget), checked(terms)
-    preparation = Preparation(engine, terms)
-    drafts = draft_tasks(
-        preparation, [replace(task, workspace=task.workspace or terms.workspace) for task in _typed(tasks)]
-    )
+    preparation, drafts = Preparation(engine, terms), []
+    for draft in draft_tasks(preparation, _under(terms, tasks)):
+        drafts.append(draft)
+        yield draft
     jobs = (draft.job for draft in drafts)
     writers = Counter(job.root for job in jobs if job.claims and not job.depends_on and not terms.together)
     first = drafts[0]
-    return Draft(
+    yield Draft(
         kind="batch",
         name="batch",
         title=first.title + (f" (and {len(drafts) - 1} more)" if len(drafts) > 1 else ""),
@@ -57,24 +57,26 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Bud
     )
 
 
-def draft_tasks(preparation: Preparation, tasks: Sequence[Task]) -> list[Draft]:
-    drafts: dict[str, Draft] = {}
+def draft_tasks(preparation: Preparation, tasks: Iterable[Task]) -> Iterator[Draft]:
+    needs: dict[str, tuple[str, ...]] = {}
     for number, task in enumerate(tasks, 1):
-        if (name := _name_of(task, number)) in drafts:
+        if (name := _name_of(task, number)) in needs:
             raise RetinueError(f'two tasks have the id "{name}"; give each its own')
         with blamed_on(name):
-            drafts[name] = (
-                preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
-            )
-    task_order({name: draft.job.depends_on for name, draft in drafts.items()})
-    return list(drafts.values())
+            draft = preparation.draft(task, name) if task.attempts is None else draft_attempts(preparation, task, name)
+        needs[name] = draft.job.depends_on
+        yield draft
+    task_order(needs)
 
 
-def _typed(tasks: Sequence[Task]) -> Sequence[Task]:
+def _under(terms: Terms, tasks: Sequence[Task]) -> Iterator[Task]:
+    """The tasks, with their batch's workspace. In a chain, each depends on the one before."""
     for number, task in enumerate(tasks, 1):
         if not isinstance(task, Task):
             raise RetinueError(f"task {number} is a {type(task).__name__}; wrap it in Task(...)")
-    return tasks
+        if terms.chain and number > 1:
+            task = replace(task, depends_on=[_name_of(tasks[number - 2], number - 1)])
+        yield replace(task, workspace=task.workspace or terms.workspace)
 
 
 def _name_of(task: Task, number: int) -> str:

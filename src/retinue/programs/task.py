@@ -20,7 +20,7 @@ from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Setback, Workplace
 from retinue.messages import UserMessage
-from retinue.processes.pipes import uninterrupted
+from retinue.steps import uninterrupted
 from retinue.texts import clip
 from retinue.types import Limits, Outcome, State, Task
 

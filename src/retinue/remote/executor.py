@@ -13,20 +13,19 @@ from msgspec.structs import replace
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 
-from retinue.agent.course import Course
 from retinue.agent.protocol import Handover, Launch, Link
 from retinue.engine.engine import Engine
 from retinue.engine.run import Run
 from retinue.errors import RetinueError, StoreError
 from retinue.messages import Message, Reply, ToolResult
-from retinue.processes.pipes import uninterrupted
 from retinue.remote import protocol
 from retinue.remote.home import Home
 from retinue.remote.protocol import AnyRequest, Ending, Files, Order, Summons
 from retinue.remote.switchboard import Dismissed, Line, Switchboard
 from retinue.remote.temporal import Lost, cancel, connect, execute
+from retinue.steps import uninterrupted
 from retinue.tools.site import Site
-from retinue.types import Checked, Outcome, Start, State
+from retinue.types import Checked, Command, Outcome, Start, State
 
 _VERSION = version("retinue")
 # Workers lost in a row, with nothing recorded between.
@@ -46,14 +45,9 @@ class Remote:
         self._is_inherited = False
 
     async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        transcript = list(transcript)
-        if outcome := Course.of(launch, transcript).outcome():
-            if not (mail := await link.linger(outcome)):
-                return outcome
-            transcript += mail
         order = await self._order_for(await Home.of(self._run).files(), launch=launch)
         self._link, self._outcome = link, None
-        await self._shift(self._new_id("agent"), replace(order, transcript=transcript))
+        await self._shift(self._new_id("agent"), replace(order, transcript=list(transcript)))
         if self._outcome is None:
             raise Handover
         return self._outcome
@@ -64,7 +58,7 @@ class Remote:
             self._link, self._is_inherited = link, True
             await self._shift(shift, None)
 
-    async def check(self, start: Start, commands: Sequence[str | Sequence[str]]) -> Checked:
+    async def check(self, start: Start, commands: Sequence[Command]) -> Checked:
         files = await self._engine.blocking(Home.of(self._run).files_of, start.head, start.tree)
         plain = [command if isinstance(command, str) else list(command) for command in commands]
         order = replace(await self._order_for(files), commands=plain)

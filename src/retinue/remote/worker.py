@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from temporalio.client import Client
 
 from retinue.engine import sites
 from retinue.engine.engine import Engine
+from retinue.engine.workplace import run_checks
 from retinue.errors import RetinueError, WorkspaceError, innermost
-from retinue.processes.pipes import uninterrupted
 from retinue.remote import protocol
 from retinue.remote.cache import Copy
 from retinue.remote.caller import Caller
@@ -24,10 +25,11 @@ from retinue.remote.link import RemoteLink
 from retinue.remote.protocol import Ending, Goods, Order, Summons
 from retinue.remote.slots import Hold, Slots
 from retinue.remote.temporal import BEAT, beating, connect
+from retinue.steps import uninterrupted
 from retinue.texts import clip, well_formed
 from retinue.tools.bash import run_command
 from retinue.tools.site import Bench, Site
-from retinue.types import Checked
+from retinue.types import Checked, Command
 from retinue.workspace import disk, pool
 
 _VERSION = version("retinue")
@@ -113,23 +115,22 @@ class Shift:
             await blocking(copy.checkout.record_built, "" if failure else digest)
         return site, failure
 
-    async def _command(self, command: str | Sequence[str], site: Site) -> str | None:
+    async def _command(self, command: Command, site: Site) -> str | None:
         async with aclosing(Bench(site, self.engine.secrets)) as bench:
             result = await run_command(bench, command, self.job.verify_seconds)
         return clip(self.engine.redactor.text(result.text), _OUTPUT_CHARS) if result.error else None
 
-    async def _check(self, copy: Copy, site: Site, commands: Sequence[str | Sequence[str]]) -> Checked:
-        for number, command in enumerate(commands):
-            if (output := await self._command(command, site)) is not None:
-                return Checked(None, number, output)
+    async def _check(self, copy: Copy, site: Site, commands: Sequence[Command]) -> Checked:
+        if (checked := await run_checks(commands, partial(self._command, site=site))) != Checked():
+            return checked
         assert copy.checkout
         return Checked(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
 
     async def _converse(self, copy: Copy, site: Site, order: Order) -> None:
-        launch = order.job.launch
+        executor = await self.engine.executor_for(order.job)
         link = RemoteLink(self.engine, self._caller, order, copy)
         try:
-            await self.engine.executor_for(launch)(launch, site, order.transcript, link)
+            await executor(order.job.launch, site, order.transcript, link)
         finally:
             if copy.unsent:
                 self.note(f"{site.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from retinue.engine.roster import roster
 from retinue.engine.terms import Rights
 from retinue.errors import RetinueError
 from retinue.library.api import Retinue
@@ -99,7 +100,7 @@ class Surface(ABC):
 
     def roster(self) -> str:
         """The profiles, for a manual. Tool descriptions never list them, so that they stay small."""
-        found, notes = self.engine.core.roster()
+        found, notes = roster(self.engine.core)
         found = [each for each in found if not each.command or shutil.which(each.command[0])]
         share = max(fair_share((len(each.description) for each in found), MAX_BYTES // 3), 10)
         kinds = {

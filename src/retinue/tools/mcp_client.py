@@ -14,8 +14,8 @@ from mcp.shared.message import SessionMessage
 from retinue.errors import RetinueError, innermost
 from retinue.messages import Image, ToolResult
 from retinue.processes.partner import MAX_LINE_BYTES, Partner, talk_to
-from retinue.processes.pipes import uninterrupted
 from retinue.processes.shell import Shell
+from retinue.steps import uninterrupted
 from retinue.texts import one_line
 from retinue.tools.servers import McpServer
 from retinue.tools.shapes import to_json

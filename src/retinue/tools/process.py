@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Literal
 
-from retinue.processes.pipes import uninterrupted
+from retinue.steps import uninterrupted
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError

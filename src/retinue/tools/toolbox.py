@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from retinue.errors import RetinueError, StoreError
 from retinue.messages import ToolCall, ToolResult, ToolSpec
-from retinue.processes.pipes import uninterrupted
+from retinue.steps import uninterrupted
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import Tool, ToolError, from_function, manual
@@ -18,6 +18,7 @@ from retinue.types import Ceiling
 # The module of each tool, in the order in which they are offered.
 _MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git", "web_fetch": "web"}
 READERS = tuple(_MODULES)
+_READING = frozenset(READERS)
 _MODULES |= {"edit": "edit", "write": "files", "bash": "bash", "process": "process"}
 CODING_TOOLS = tuple(_MODULES)
 DEFAULT_TOOLS = tuple(name for name in CODING_TOOLS if name not in ("web_fetch", "process"))
@@ -53,11 +54,11 @@ def canonical(name: str) -> str | None:
 
 
 def can_write(tools: Sequence[str]) -> bool:
-    return any(name not in READERS for name in tools)
+    return not _READING.issuperset(tools)
 
 
 def runs_commands(tools: Iterable[str]) -> bool:
-    return any(name in ("bash", "process") for name in tools)
+    return not {"bash", "process"}.isdisjoint(tools)
 
 
 def ceiling_of(tools: Sequence[str]) -> Ceiling:

@@ -2,6 +2,7 @@
 
 from retinue import wording
 from retinue.engine.activity import activity
+from retinue.engine.roster import roster
 from retinue.errors import RetinueError, unknown
 from retinue.library.api import Retinue
 from retinue.surfaces.rendering import Hints, render
@@ -21,7 +22,7 @@ _MARKS = {State.COMPLETED: "✓", State.RUNNING: "●", State.WAITING: "◌", St
 
 async def command(engine: Retinue, name: str, text: str) -> str:
     if name == "agents":
-        found, notes = engine.core.roster()
+        found, notes = roster(engine.core)
         return "\n".join([*(f"{each.name}: {one_line(each.description, 100)}" for each in found), *notes])
     if name == "workflows":
         runs = [engine.get(run.id).peek() for run in engine.runs(20, own=True) if run.id.startswith("wf_")]

@@ -14,10 +14,10 @@ from retinue.engine.run import Run
 from retinue.engine.specs import Draft
 from retinue.engine.workplace import Setback
 from retinue.errors import WorkspaceError
-from retinue.processes.pipes import uninterrupted
 from retinue.programs.batch import start_late
 from retinue.programs.flow.units import Order
 from retinue.programs.task import Context
+from retinue.steps import uninterrupted
 from retinue.texts import clip
 from retinue.types import Outcome, Start, State
 from retinue.workspace.mainline import Mainline, MainlineMoved

@@ -49,7 +49,7 @@ class Child(Member):
         waking.check_room_in(run.root, len(tasks))
         terms = replace(run.root.program.terms, rights=job.rights, questions=False, late=False, workspace=None)
         preparation = Preparation(self.engine, terms, job)
-        drafts = draft_tasks(preparation, [replace(task, cwd=job.cwd) for task in tasks])
+        drafts = list(draft_tasks(preparation, [replace(task, cwd=job.cwd) for task in tasks]))
         names = Names(child.name for child in run.children)
         renamed = {draft.name: names.after(draft.name) for draft in drafts}
         for number, draft in enumerate(drafts):

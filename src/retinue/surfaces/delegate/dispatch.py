@@ -1,5 +1,6 @@
 """Starting work, the manual, and sessions."""
 
+import asyncio
 from contextlib import suppress
 
 from retinue.documents import blamed_on, convert
@@ -28,6 +29,7 @@ class Delegate(Surface):
             self._full = self.engine.core.config.surface == "full"
         self._hidden = set() if self._full else fields.ADVANCED
         self._hidden_for_tickets = set() if self._full else fields.ADVANCED_FOR_TICKETS
+        self._dispatching = asyncio.Lock()
         self._operations: dict[str, tuple[Dispatch, Batch]] = {}
 
     def tools(self) -> list[ToolSpec]:
@@ -68,12 +70,11 @@ class Delegate(Surface):
         if not asked.tasks:
             return Answer(self._manual())
         in_background = asked.in_background is not False
-        if earlier := self._operations.get(asked.operation_id or ""):
-            if earlier[0] != asked:
-                raise RetinueError(words("operation_reused", id=asked.operation_id, ticket=earlier[1].id))
-            batch = earlier[1]
-        else:
-            batch = await self._start(asked, in_background)
+        async with self._dispatching:  # a retry may come while its first call is still starting
+            earlier, batch = self._operations.get(asked.operation_id or "", (asked, None))
+            if batch and earlier != asked:
+                raise RetinueError(words("operation_reused", id=asked.operation_id, ticket=batch.id))
+            batch = batch or await self._start(asked, in_background)
         return self.answer(batch.result() if in_background else await self.finish(batch, call))
 
     async def _start(self, asked: Dispatch, in_background: bool) -> Batch:

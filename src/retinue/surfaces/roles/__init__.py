@@ -1,6 +1,5 @@
 """`delegate_task`, `delegate_flow` and `delegate_flow_continue`."""
 
-from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta
@@ -83,8 +82,6 @@ class Roles(Surface):
                 each.task, id=names.after(each.name), agent=each.role, model=each.model, model_class=each.model_class
             )
             tasks.append(task)
-        if asked.chain:
-            tasks[1:] = (replace(task, depends_on=[before.id or ""]) for before, task in pairwise(tasks))
         terms = replace(role_terms(self.caller.rights), late=True, chain=bool(asked.chain))
         batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
         self.started.add(batch.id)

@@ -1,7 +1,6 @@
 """`subagent` and `workflow`."""
 
 import json
-from itertools import pairwise
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -74,8 +73,6 @@ class Subagent(Surface):
             }
             task = replace(job, **defaults).to_task(job.task, names.after(job.label or f"task-{number}"))
             tasks.append(task)
-        if asked.chain:
-            tasks[1:] = (replace(task, depends_on=[before.id or ""]) for before, task in pairwise(tasks))
         terms = Terms(together=True, chain=bool(asked.chain), adds_prompts=True, all_skills=True, any_model=True)
         terms = replace(terms, rights=self.caller.rights)
         batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
