@@ -6,7 +6,7 @@ import random
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -102,12 +102,12 @@ class Models:
 
     async def complete(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
         origin, pacer = f"{endpoint.name} {request.prefix}", self._pacers[endpoint.name]
-        attempt = self._attempt(endpoint, replace(request, messages=list(portable(request.messages, origin))), emit)
+        request = replace(request, messages=list(portable(request.messages, origin)))
         failures, seen = 0, pacer.successes
         while True:
             async with self._gate(endpoint.name), pacer.turn():
                 try:
-                    reply = await attempt()
+                    reply = await self._attempt(endpoint, request, emit)
                     pacer.succeeded()
                     break
                 except ModelError as error:
@@ -122,14 +122,19 @@ class Models:
             await asyncio.sleep(pause)
         return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint, reply.usage))
 
-    def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit) -> Callable[[], Awaitable[Reply]]:
+    def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit) -> Awaitable[Reply]:
         if endpoint.lent and self._lent:
-            return partial(self._lent.attempt, endpoint.name, request, emit)
+            return self._lent.attempt(endpoint.name, request, emit)
+        return self._post(endpoint, request, emit)
+
+    async def _post(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
+        from retinue.models.stream import Body
+
         provider = endpoint.provider
         wire: Wire = import_module(f"retinue.models.{provider.api}")
-        body = msgspec.json.encode(wire.body(provider, endpoint.model, request))
+        body = Body(msgspec.json.encode(wire.body(provider, endpoint.model, request)))
         url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
-        return lambda: self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
+        return await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
 
     def _pause_after(self, error: ModelError, failures: int, problem: str) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""

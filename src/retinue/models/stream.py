@@ -1,7 +1,7 @@
 """One streamed request: HTTP, proxies and the stall watchdog."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
 import aiohttp
 
@@ -19,6 +19,20 @@ MAX_STREAM_BYTES = 256 * 2**20
 _SLACK = 0.05
 # How long to wait, once the reply is whole, for the end of the response, which lets the connection be used again.
 _LINGER_SECONDS = 0.5
+_PIECE_BYTES = 2**14
+
+
+class Body:
+    """As large as the agent's history. Sent in pieces, it is freed at once, and TLS grows no buffer to its size."""
+
+    def __init__(self, data: bytes) -> None:
+        self.size = len(data)
+        self.pieces = self._cut(data)
+
+    @staticmethod
+    async def _cut(data: bytes) -> AsyncIterator[bytes]:
+        for start in range(0, len(data), _PIECE_BYTES):
+            yield data[start : start + _PIECE_BYTES]
 
 
 class Http:
@@ -37,8 +51,9 @@ class Http:
         await self._session.close()
 
     async def stream(
-        self, url: str, headers: dict[str, str], body: bytes, assembler: Assembler, stall: float | None, emit: Emit
+        self, url: str, headers: dict[str, str], body: Body, assembler: Assembler, stall: float | None, emit: Emit
     ) -> Reply:
+        headers = headers | {"Content-Length": str(body.size)}
         try:
             try:
                 await self._exchange(url, headers, body, assembler, stall, emit)
@@ -60,13 +75,13 @@ class Http:
             raise ModelError(Fault.TRANSIENT, f"malformed stream: {error}") from None
 
     async def _exchange(
-        self, url: str, headers: dict[str, str], body: bytes, assembler: Assembler, stall: float | None, emit: Emit
+        self, url: str, headers: dict[str, str], body: Body, assembler: Assembler, stall: float | None, emit: Emit
     ) -> None:
         async with (
             asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
             # A redirect would carry the key to a host that the user did not name.
             self._session.post(
-                url, data=aiohttp.BytesPayload(body), headers=headers, proxy=self._proxy(url), allow_redirects=False
+                url, data=body.pieces, headers=headers, proxy=self._proxy(url), allow_redirects=False
             ) as response,
         ):
             if response.status != 200:
