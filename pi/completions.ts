@@ -29,7 +29,7 @@ export function completions(pi: ExtensionAPI, context: () => ExtensionContext): 
       }
       const message = await stream.result();
       if (unsent) update(unsent);
-      if (message.usage.totalTokens) pi.appendUsage({ kind: "subagent", provider, model: id, usage: message.usage });
+      if (message.usage.totalTokens) pi.appendUsage({ kind: "subagent", provider: message.provider, model: message.model, usage: message.usage });
       const failed = message.stopReason === "error";
       return failed ? { message, response, isOverflow: isContextOverflow(message), isRetryable: isRetryableAssistantError(message) } : { message };
     },

@@ -141,6 +141,7 @@ export default function retinue(pi: ExtensionAPI) {
   async function takeNews(wait = false): Promise<News[]> {
     if (!connection || !(hasNews || wait)) return [];
     hasNews = false;
+    isNavigating &&= !context().isIdle(); // Pi does not say when a navigation is cancelled
     const branch = isNavigating ? [] : context().sessionManager.getBranch().map((entry) => entry.id);
     return connection.then((channel) => channel.ask<News[]>("news", { branch, wait })).catch(() => []);
   }

@@ -19,7 +19,7 @@ Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
 # Text for a shell, or a program with its arguments.
-Command = str | Sequence[str]
+CommandLine = str | Sequence[str]
 AtLimit = Literal["wrap_up", "hand_off", "stop"]
 
 

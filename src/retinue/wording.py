@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from retinue.texts import one_line
-from retinue.types import RunResult, State, TaskResult, Usage
+from retinue.types import Goal, RunResult, State, TaskResult, Usage
 
 
 def closing_line(result: RunResult) -> str:
@@ -27,6 +27,10 @@ def job_state(task: TaskResult) -> str:
         State.WAITING: "running",
     }
     return spoken.get(task.state, task.state)
+
+
+def goal(held: Goal | None) -> str:
+    return f"Goal ({held.state}): {held.objective}" if held else "There is no goal."
 
 
 def heading(task: TaskResult, state: str | None = None) -> str:

@@ -289,3 +289,16 @@ def test_a_guard_sees_a_childs_path_as_it_would_the_parents(lab, pi):
     writes = [call("write", path=path, content="x") for path in ("secrets/a", "@b")]
     pi("-p", lab.prompt(delegate(lab, *writes, "ok"), "done"))
     assert not (lab.project / "secrets").exists() and lab.read("@b") == "x"
+
+
+def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
+    stay = """export default (pi) => { pi.on("session_before_tree", async () => ({ cancel: true }));
+        pi.registerCommand("back", { async handler(_, ctx) {
+        await ctx.navigateTree(ctx.sessionManager.getBranch().find((entry) => entry.message?.role === "assistant").id);
+        ctx.ui.notify("stayed") } }) }"""
+    lab.write(lab.folder / "home/.pi/agent/extensions/stay.ts", stay)
+    rpc = Rpc(lab)
+    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    lab.model.open_gate("hold")
+    rpc.until('"agent_settled"')
+    assert "held" in lab.sent() and lab.model.stats["requests"] == 5

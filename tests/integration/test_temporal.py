@@ -276,3 +276,20 @@ async def test_agents_that_come_back_from_a_wait_take_turns_at_a_slot(lab, clust
         for task in batch.result().tasks:
             await batch[task.id].answer("Yes")
         assert [task.output.strip() for task in (await batch.wait()).tasks] == ["alone"] * 3
+
+
+async def test_a_worker_never_replaces_a_file_that_it_sees_only_through_a_filter(lab, cluster):
+    for direction in "clean", "smudge":
+        lab.git("config", f"filter.rot.{direction}", "tr a-z n-za-m")
+    cluster.worker(), lab.commit({".gitattributes": "*.bin filter=rot", "a.bin": "real\n"})
+    result = await lab.run(sh("echo more >> a.bin"))
+    assert (result.landing, lab.read("a.bin")) == ("kept", "real\n") and "Git filter" in result.reason
+    assert (await lab.run(sh("cp a.bin b; echo more >> a.bin"), sh("git checkout a.bin"))).files == ["b"]
+
+
+async def test_grafts_here_and_reftables_there_change_nothing(lab, cluster):
+    cluster.worker(), lab.write(lab.folder / "worker-0/.gitconfig", "[init]\ndefaultRefFormat = reftable\n")
+    for content in "123":
+        lab.commit({"a": content})
+    lab.git("replace", "--graft", "HEAD~1")
+    assert (await lab.run(sh("cp a b"))).landing == "applied"

@@ -19,7 +19,14 @@ for request in map(json.loads, sys.stdin):
     params, result = request.get("params", {}), {"tools": TOOLS}
     if "id" not in request or params.get("name") == "hang":
         continue
-    if request["method"] == "initialize":
+    if request["method"] == "initialize" and "modern" in sys.argv:
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "no"}}), flush=True
+        )
+        continue
+    if request["method"] == "server/discover":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    elif request["method"] == "initialize":
         result = {
             "protocolVersion": params["protocolVersion"],
             "capabilities": {"tools": {}},
@@ -37,4 +44,8 @@ for request in map(json.loads, sys.stdin):
                 {"type": "text", "text": f"{params['name']} {os.environ.get('COLOUR')} {os.environ.get('LAB_KEY')}"}
             ]
         }
+    result |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} if "modern" in sys.argv else {}
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+if "tidy" in sys.argv:
+    time.sleep(0.05)
+    open("tidied", "w").close()

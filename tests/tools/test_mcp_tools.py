@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sys
 from pathlib import Path
@@ -86,25 +87,69 @@ def test_a_server_does_not_outlive_a_killed_engine(lab):
     owner.kill(), wait_for(lambda: not alive(pid))
 
 
-async def test_an_http_server_that_restarts_is_met_again_and_one_that_floods_is_cut_off(lab):
-    sessions = ["first"]
+async def test_a_server_may_speak_only_the_newest_protocol_and_has_time_to_tidy_up(lab):
+    serve(lab, "modern", "tidy")
+    assert (await lab.run(call("mcp__docs__look"), ECHO, agent="user")).output == "look teal None"
+    assert "tidied" in lab.files()
 
-    async def answer(request):
+
+class HttpServer:
+    """Each of its tools misbehaves as its name says."""
+
+    TOOLS = "look", "restart", "flood", "large", "summary", "cut_short", "forbidden"
+
+    def __init__(self):
+        self.session, self.ran = 0, []
+
+    async def answer(self, request):
         message = await request.json()
-        if message["method"] != "initialize" and request.headers["Mcp-Session-Id"] != sessions[-1]:
-            return web.Response(status=404)
-        name = message.get("params", {}).get("name")
-        sessions.extend(["second"] * (name == "restart"))
+        if message["method"] != "initialize" and request.headers["Mcp-Session-Id"] != str(self.session):
+            return self.error(404, "Session expired")
+        self.ran.append(name := message.get("params", {}).get("name"))
+        self.session += name == "restart"
+        if name in ("cut_short", "forbidden"):
+            return self.error(500 if name == "cut_short" else 401, "Session terminated before the request completed")
         result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
-        result["tools"] = [{"name": each, "inputSchema": {"type": "object"}} for each in ("restart", "look", "flood")]
-        result["content"] = [{"type": "text", "text": "x" * 2**25 if name == "flood" else "fine"}]
-        reply = {"jsonrpc": "2.0", "id": message.get("id"), "result": result}
+        result["tools"] = [{"name": each, "inputSchema": {"type": "object"}} for each in self.TOOLS]
+        result["content"] = [{"type": "text", "text": "fine" * {"flood": 2**23, "large": 2**19}.get(name, 1)}]
+        result |= {"structuredContent": {"rows": [1, 2]}} if name == "summary" else {}
+        reply = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
+        if name == "large":
+            return web.Response(text=f"data: {reply}\n\n", content_type="text/event-stream")
+        headers = {"Mcp-Session-Id": str(self.session)}
+        return web.json_response(text=reply, status=200 if "id" in message else 202, headers=headers)
+
+    def error(self, status, text):
         return web.json_response(
-            reply, status=200 if "id" in message else 202, headers={"Mcp-Session-Id": sessions[-1]}
+            {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": text}}, status=status
         )
 
-    (app := web.Application()).router.add_post("/", answer)
-    async with TestServer(app) as server:
-        lab.configure(f'mcp_servers.s = {{ url = "{server.make_url("/")}", timeout_seconds = 5 }}')
-        await lab.run(*(call(f"mcp__s__{name}") for name in ("restart", "look", "flood", "look")), tools=["mcp__s"])
-    assert lab.told()[:2] == ["fine"] * 2 and "more than 16 MB" in lab.told()[2] and lab.told()[3] == "fine"
+    async def told(self, lab, *tools, on_delete=None):
+        (app := web.Application()).router.add_post("/", self.answer)
+        app.add_routes([web.delete("/", on_delete)] if on_delete else [])
+        async with TestServer(app) as server:
+            lab.configure(f'mcp_servers.s = {{ url = "{server.make_url("/")}", timeout_seconds = 30 }}')
+            await lab.run(*(call(f"mcp__s__{name}") for name in tools), tools=["mcp__s"])
+        return lab.told()
+
+
+async def test_an_http_server_that_restarts_is_met_again_and_one_that_floods_is_cut_off(lab):
+    *restarts, flood, look = await HttpServer().told(lab, *["restart"] * 5, "flood", "look")
+    assert restarts == ["fine"] * 5 and "more than 16 MB" in flood and look == "fine"
+
+
+async def test_a_call_that_may_have_run_is_not_made_again(lab):
+    [told] = await (server := HttpServer()).told(lab, "cut_short")
+    assert "may or may not have run" in told and server.ran.count("cut_short") == 1
+
+
+async def test_large_results_data_and_refusals_over_http(lab):
+    large, summary, forbidden = await HttpServer().told(lab, "large", "summary", "forbidden")
+    assert large.startswith("finefine") and '"rows"' in summary and "HTTP 401" in forbidden
+
+
+async def test_a_server_that_never_acknowledges_the_end_holds_up_no_run(lab):
+    async def hang(_):
+        await asyncio.Event().wait()
+
+    assert await HttpServer().told(lab, "look", on_delete=hang) == ["fine"]

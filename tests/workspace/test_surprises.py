@@ -108,3 +108,30 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
         assert (await batch.wait()).tasks[0].landing == "applied"
         await batch.undo()
     assert list(lab.files()) == ["a"]
+
+
+@pytest.mark.parametrize(("line", "landing"), [(9, "applied"), (1, "conflict")])
+async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, line, landing):
+    lab.git("config", "merge.ours.driver", "true"), lab.commit({".gitattributes": "a merge=ours", "a": lines()})
+    edit, then = replace("a", f"<{line}>", "child"), [sh("echo more >> a"), "ok"]
+    result = await lab.isolated(edit, meanwhile=lambda: lab.write("a", lines(l1="user")), then=then)
+    assert (result.landing, lab.read("a")) == (landing, lines(**{f"l{line}": "child", "l1": "user"}))
+
+
+async def test_the_large_files_of_a_childs_commits_are_kept(lab):
+    lab.commit()
+    store = "mkdir -p .git/lfs/objects/ab/cd; echo large > .git/lfs/objects/ab/cd/abcd"
+    await lab.isolated(sh(f"{store}; echo pointer > big; git add big; git commit -qm big"))
+    assert lab.read(".git/lfs/objects/ab/cd/abcd") == "large\n"
+
+
+async def test_a_queued_task_outlives_the_pruning_of_its_batchs_snapshot(lab):
+    lab.commit(), lab.write("notes", "mine")
+    tasks = [lab.task("Nothing to do.", workspace="isolated"), lab.task({"text": "", "gate": "hold"}, "ok")]
+    tasks += [lab.task(sh("cp notes copy"), workspace="isolated")]
+    async with lab.open(max_concurrent=1) as engine:
+        batch = await engine.start(tasks)
+        await until(lambda: lab.model.stats["at:hold"] and batch.result().tasks[0].state.settled)
+        lab.git("gc", "-q", "--prune=now"), lab.model.open_gate("hold")
+        (await batch.wait()).check()
+    assert lab.read("copy") == "mine"

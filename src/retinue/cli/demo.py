@@ -3,12 +3,13 @@
 import click
 
 from retinue.cli.terminal import say
-from retinue.processes.runtime import run_async
 
 
 @click.command()
 def demo() -> None:
     """Watch agents work on a sample project. Needs no key and no network."""
+    from retinue.processes.runtime import run_async
+
     raise SystemExit(run_async(_play))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli.common import json_option, on_option, with_engine
+from retinue.cli.common import detach_option, json_option, on_option, slots_option, with_engine
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 @click.option("--continue", "blocked", metavar="RUN", help="Give a blocked flow's unit its one repair.")
 @click.option("--guidance", metavar="TEXT", help="What the implementer should do about it.")
 @click.option("--model-class", metavar="CLASS", help="Another class of model for the repair.")
-@click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
-@click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
+@detach_option
+@slots_option
 @on_option
 @json_option
 @with_engine

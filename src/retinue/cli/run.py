@@ -9,14 +9,22 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from retinue.cli import completing
-from retinue.cli.common import json_option, on_option, with_engine
+from retinue.cli.common import (
+    COUNT,
+    cost_option,
+    detach_option,
+    json_option,
+    on_option,
+    slots_option,
+    tokens_option,
+    with_engine,
+)
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
     from retinue.types import Task, Where
 
-COUNT = click.IntRange(min=1)
 FILE = click.Path(path_type=Path)
 
 
@@ -36,13 +44,13 @@ FILE = click.Path(path_type=Path)
 @click.option("--schema", type=FILE, help="A JSON Schema that each result must fit.")
 @click.option("--continue", "resume_from", metavar="RUN", help="Go on with an earlier agent's conversation.")
 @click.option("--fork", "fork_from", metavar="RUN", help="Start from a copy of an earlier agent's conversation.")
-@click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
+@detach_option
 @click.option("--team", is_flag=True, help="Let the agents start others, send mail, and keep goals and todos.")
-@click.option("--max-concurrent", type=COUNT, metavar="N", help="Agents at work at once.")
+@slots_option
 @click.option("--max-turns", type=COUNT, metavar="N", help="Turns for each task.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Working time for each task.")
-@click.option("--max-tokens", type=COUNT, metavar="N", help="Tokens for the whole run.")
-@click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@tokens_option
+@cost_option
 @on_option
 @json_option
 @with_engine

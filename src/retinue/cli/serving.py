@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from retinue.errors import RetinueError
-from retinue.processes.runtime import run_async
 
 _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True)
 
@@ -22,6 +21,7 @@ def mcp(tools: str | None, project: str | None, allow: tuple[str, ...], read_onl
     if project is None and Path.home().resolve().is_relative_to(Path.cwd()):
         raise RetinueError(f"started in {Path.cwd()}, which would open all your files to children; pass --project DIR")
     from retinue.hosts.mcp_server import serve
+    from retinue.processes.runtime import run_async
 
     run_async(lambda: serve(_names(tools), project or ".", allow, read_only))
 
@@ -31,6 +31,7 @@ def mcp(tools: str | None, project: str | None, allow: tuple[str, ...], read_onl
 def pi(tools: str | None) -> None:
     """Serve the Pi extension, over stdio."""
     from retinue.hosts.pi.bridge import serve
+    from retinue.processes.runtime import run_async
 
     run_async(lambda: serve(_names(tools)))
 

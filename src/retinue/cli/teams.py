@@ -41,11 +41,12 @@ async def mail(engine: Retinue, to: str | None, text: str | None, inbox: bool, a
 @with_engine
 async def goal(engine: Retinue, agent: str, op: str, objective: str | None) -> None:
     """Show or change the goal of AGENT. A change is also sent to it as mail."""
+    from retinue import wording
+
     team = engine.team.standing_in_for(agent)
-    found = team.goal(op, objective, of=agent)
-    say(said := engine.core.viewer().text(f"Goal ({found.state}): {found.objective}") if found else "There is no goal.")
-    if op != "show" and agent != team.name and (op in ("create", "resume") or not team.find(agent).state.settled):
-        say(f"Message {team.send(agent, said)}.")
+    say(engine.core.viewer().text(wording.goal(team.goal(op, objective, of=agent))))
+    if op != "show" and (fate := team.announce_goal(agent)):
+        say(f"Message {fate}.")
 
 
 @click.command(short_help="Keep and run a todo graph.")

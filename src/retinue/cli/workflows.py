@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from retinue.cli.common import json_option, on_option, with_engine
+from retinue.cli.common import (
+    cost_option,
+    detach_option,
+    json_option,
+    on_option,
+    slots_option,
+    tokens_option,
+    with_engine,
+)
 from retinue.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -20,10 +28,10 @@ if TYPE_CHECKING:
 @click.option("--resume", metavar="RUN", help="Go on with that run, and replay the calls that have not changed.")
 @click.option("--replay-failures", is_flag=True, help="Replay failed calls too.")
 @click.option("--types", is_flag=True, help="Print type declarations for editors.")
-@click.option("--detach", is_flag=True, help="Print the run's id at once, and go on in the background.")
-@click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="Agents at work at once.")
-@click.option("--max-tokens", type=int, metavar="N", help="Tokens for the whole run.")
-@click.option("--max-cost", type=float, metavar="USD", help="Cost of the whole run.")
+@detach_option
+@slots_option
+@tokens_option
+@cost_option
 @on_option
 @json_option
 @with_engine

@@ -19,28 +19,10 @@ from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
 
 DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
-_PROJECT_MAY_SET = {
-    "model",
-    "thinking",
-    "fallback_models",
-    "max_concurrent",
-    "surface",
-    "tools",
-    "limits",
-    "aliases",
-    "agents",
-}
-_PROJECT_MAY_SET |= {
-    "concurrency",
-    "retry",
-    "mcp_servers",
-    "hooks",
-    "verify",
-    "verify_seconds",
-    "repairs",
-    "workspace",
-    "sandbox",
-}
+_PROJECT_MAY_SET = """
+    model thinking fallback_models aliases agents max_concurrent concurrency limits retry surface tools
+    mcp_servers hooks verify verify_seconds repairs workspace sandbox
+"""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -176,7 +158,7 @@ def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tupl
 
 def project_settings(text: str) -> Json:
     settings = parse_toml(text)
-    if barred := sorted(settings.keys() & {*Config.__struct_fields__} - _PROJECT_MAY_SET):
+    if barred := sorted(settings.keys() & {*Config.__struct_fields__} - {*_PROJECT_MAY_SET.split()}):
         raise RetinueError(f"a project cannot set {', '.join(barred)}; move that to your own config.toml")
     if not convert(settings, Config).sandbox:  # a project can turn it on, but not off
         settings.pop("sandbox", None)

@@ -17,7 +17,7 @@ from retinue.errors import WorkspaceError
 from retinue.processes.confinement import Policy
 from retinue.steps import uninterrupted
 from retinue.tools.site import Site
-from retinue.types import Checked, Command, Outcome, Start, State, Work
+from retinue.types import Checked, CommandLine, Outcome, Start, State, Work
 from retinue.workspace.checkout import Checkout
 from retinue.workspace.work import Conflict, Isolation
 
@@ -193,7 +193,7 @@ class IsolatedPlace(Workplace):
 
     @asynccontextmanager
     async def _checked(
-        self, start: Start, what: str, commands: Sequence[Command], *, untouched: bool = False
+        self, start: Start, what: str, commands: Sequence[CommandLine], *, untouched: bool = False
     ) -> AsyncIterator[tuple[Checked, Site]]:
         """Run commands in a clean checkout of `start`. With `untouched`, also find what they changed."""
         if self.job.queue:

@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,9 +14,8 @@ from retinue.agent.protocol import EXTERNAL, External, Launch, prompts
 from retinue.config.places import Project
 from retinue.config.settings import DEFAULT_LIMITS, Pin
 from retinue.documents import convert
-from retinue.engine.exchange import read_transcript
+from retinue.engine.follow_ups import FollowUps
 from retinue.engine.granting import Grant, grant
-from retinue.engine.lending import PARENT
 from retinue.engine.model_choice import ModelChoice
 from retinue.engine.placement import Placed, Placement
 from retinue.engine.prompting import Prompting
@@ -26,10 +24,9 @@ from retinue.engine.roster import catalog_of, idle_pins
 from retinue.engine.specs import Draft, Job
 from retinue.engine.terms import Rights, Terms
 from retinue.errors import RetinueError
-from retinue.messages import Message
 from retinue.profiles.catalog import DEFAULT_PROFILE
 from retinue.profiles.profile import Profile
-from retinue.store.runs import Record, encoded
+from retinue.store.runs import encoded
 from retinue.texts import one_line, well_formed
 from retinue.tools import structured
 from retinue.tools.asking import asking_tool
@@ -80,6 +77,7 @@ class Preparation:
         self._queue = parent.queue if parent else queue_for(terms.on or self._config.on, self._config)
         self._models = ModelChoice(engine, terms, self._notes, is_remote=bool(self._queue))
         self._placement = Placement(engine, terms, self._notes, is_remote=bool(self._queue))
+        self._follow_ups = FollowUps(engine, terms.rights)
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @property
@@ -90,7 +88,7 @@ class Preparation:
         _check(task)
         terms, parent, config = self._terms, self._parent, self._config
         late = msgspec.to_builtins(task, enc_hook=os.fspath) if terms.late else None
-        task, earlier, history = self._continuing(task)
+        task, earlier, history = self._follow_ups.resolve(task)
         profile = self._once(self._profile, task.agent or DEFAULT_PROFILE)
         project = self._once(self._project, task.cwd)
         depth = parent.depth + 1 if parent else 1
@@ -222,50 +220,6 @@ class Preparation:
         if (key := (work, key or arguments)) not in self._done:
             self._done[key] = work(*arguments)
         return self._done[key]
-
-    def _continuing(self, task: Task) -> tuple[Task, Record | None, list[Message]]:
-        """The task, the run that it follows, and the messages that a new agent starts with.
-
-        A follow-up is done by the same kind of agent in the same place, unless it says otherwise.
-        """
-        engine = self._engine
-        if task.resume_from is not None and task.fork_from is not None:
-            raise RetinueError("a task can continue a conversation or fork one, but not both")
-        source = task.fork_from if task.resume_from is None else task.resume_from
-        if task.session_id and (latest := engine.store.runs.latest_in(engine.host.id, task.session_id)):
-            if source is not None:
-                raise RetinueError(f'the session "{task.session_id}" already has a conversation; name another')
-            source = latest
-        if source is None:
-            return task, None, []
-        if task.fork_from == PARENT:
-            if engine.loan.conversation is None:
-                raise RetinueError("this host cannot share its conversation; put what the agent needs in its prompt")
-            return task, None, list(engine.loan.conversation)
-        if source.lower().endswith(".jsonl"):
-            path = Path(os.path.realpath(engine.places.project.cwd / os.path.expanduser(source)))
-            self._terms.rights.folder_of(path)
-            return task, None, self._once(read_transcript, path)
-        record = engine.find_agent_run(source)
-        history = [] if task.fork_from is None else engine.store.transcripts.through(record.agent or "", record.id)
-        earlier = self._engine.job_of(record.id)
-        task = replace(task, cwd=task.cwd or earlier.cwd)
-        if task.agent in (None, earlier.profile):
-            task = replace(
-                task,
-                agent=earlier.profile,
-                workspace=task.workspace or (None if task.cwd != earlier.cwd else earlier.workspace),
-                model=task.model or earlier.launch.models[0],
-                thinking=task.thinking or (None if task.model else earlier.launch.thinking),
-                system_prompt=task.system_prompt or earlier.system_prompt,
-                tools=[
-                    *filter(self._terms.rights.allows, earlier.launch.tools),
-                    *(earlier.mcp.wanted if earlier.mcp else ()),
-                ]
-                if task.tools is None
-                else task.tools,
-            )
-        return task, record, history
 
     def _profile(self, name: str) -> Profile:
         profile = self._catalog.get(name)

@@ -15,7 +15,7 @@ from retinue.errors import WorkspaceError
 from retinue.texts import clip, well_formed
 from retinue.tools.bash import run_command
 from retinue.tools.site import Bench, Site
-from retinue.types import Checked, Command, Landing, Outcome, Start, State
+from retinue.types import Checked, CommandLine, Landing, Outcome, Start, State
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -104,7 +104,7 @@ class Workplace:
         feedback = prompts("verify_failed", command=command, output=clip(output, _FEEDBACK_CHARS))
         return Setback(f"{what} failed: `{command}`\n{output[-1500:]}", "rejected", feedback)
 
-    async def command(self, what: str, command: Command, site: Site) -> str | None:
+    async def command(self, what: str, command: CommandLine, site: Site) -> str | None:
         """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
         self.run.enter(State.WAITING, f"{what}: {command if isinstance(command, str) else shlex.join(command)}")
         async with self.engine.commands, aclosing(Bench(site, self.engine.secrets, self.engine.loan.tools)) as bench:
@@ -112,7 +112,7 @@ class Workplace:
         return result.text if result.error else None
 
 
-async def run_checks(commands: Sequence[Command], run: Callable[[Command], Awaitable[str | None]]) -> Checked:
+async def run_checks(commands: Sequence[CommandLine], run: Callable[[CommandLine], Awaitable[str | None]]) -> Checked:
     """`run` gives the output of a command that fails."""
     for number, command in enumerate(commands):
         if (output := await run(command)) is not None:

@@ -29,7 +29,7 @@ from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
 from retinue.steps import in_steps, uninterrupted
-from retinue.types import Cleanup, Hook, Notices, RunResult, Task, TaskResult, Totals, Where
+from retinue.types import Cleanup, Hook, Notices, RunResult, State, Task, TaskResult, Totals, Where
 
 if TYPE_CHECKING:
     from retinue.library.roles import Roles
@@ -211,6 +211,14 @@ class Retinue:
         async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
             engine.core.has_person = core.has_person
             yield engine
+
+    async def resume_interrupted(self, rights: Rights = Rights()) -> None:
+        """Go on with this host's runs that were interrupted, but not on request. Those that cannot go on are left."""
+        for run in reversed(self.runs(own=True)):
+            if run.state is State.INTERRUPTED and not (run.reason or "").endswith("on request"):
+                with suppress(RetinueError):
+                    (found := self.get(run.id)).check_rights(rights)
+                    await found.resume()
 
     def get(self, run_id: str) -> Batch:
         """Any stored run, by its id or the start of it."""

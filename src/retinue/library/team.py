@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from msgspec.structs import replace
 
+from retinue import wording
 from retinue.engine import control
 from retinue.engine.engine import Engine
 from retinue.engine.specs import Budget, Draft, Program
@@ -55,6 +56,14 @@ class Main(Member):
     def log(self) -> list[Mail]:
         """The team's latest mail, read or not."""
         return self._shown(self._store.mail.latest(self.host, _LOG_SIZE))
+
+    def announce_goal(self, name: str) -> str | None:
+        """Mail an agent its goal, if it is at work or the goal is active. Gives what becomes of the message."""
+        if name == self.name or not (goal := self.goal(of=name)):
+            return None
+        return (
+            self.send(name, wording.goal(goal)) if goal.state == "active" or not self.find(name).state.settled else None
+        )
 
     async def restart(self) -> None:
         """Start the jobs that a crash kept from starting, and wake whoever has mail."""

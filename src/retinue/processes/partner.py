@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from retinue.processes.shell import Shell
 from retinue.steps import uninterrupted
@@ -20,6 +20,13 @@ class Partner:
 
     def hear(self, data: bytes) -> None:
         self.stderr = (self.stderr + data)[-2000:]
+
+    async def hang_up(self, seconds: float) -> None:
+        """End its input, and give it time to finish of its own accord."""
+        if not self.writer.is_closing():
+            with suppress(OSError):
+                self.writer.write_eof()
+            await asyncio.wait([self.exit], timeout=seconds)
 
     async def last_words(self) -> str:
         """Why it has stopped talking, if it has ended."""

@@ -61,7 +61,10 @@ class Copy:
         """None if it lacks nothing."""
         files, git_dir = self.since, self.root / ".git"
         if not git_dir.exists():
-            self._git.raw("init", "-q", f"--object-format={'sha1' if len(files.head) == 40 else 'sha256'}")
+            hashing = "sha1" if len(files.head) == 40 else "sha256"
+            self._git.using(GIT_DEFAULT_REF_FORMAT="files").raw("init", "-q", f"--object-format={hashing}")
+            (git_dir / "info").mkdir(exist_ok=True)
+            (git_dir / "info/attributes").write_text("* -filter\n")  # what a filter needs stays with the owner
             if self._order.shallow:
                 (git_dir / "shallow").write_text(self._order.shallow)
         # A ref is made only once all that it needs is here.

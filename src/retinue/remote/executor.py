@@ -25,7 +25,7 @@ from retinue.remote.switchboard import Dismissed, Line, Switchboard
 from retinue.remote.temporal import Lost, cancel, connect, execute
 from retinue.steps import uninterrupted
 from retinue.tools.site import Site
-from retinue.types import Checked, Command, Outcome, Start, State
+from retinue.types import Checked, CommandLine, Outcome, Start, State
 
 _VERSION = version("retinue")
 # Workers lost in a row, with nothing recorded between.
@@ -58,7 +58,7 @@ class Remote:
             self._link, self._is_inherited = link, True
             await self._shift(shift, None)
 
-    async def check(self, start: Start, commands: Sequence[Command]) -> Checked:
+    async def check(self, start: Start, commands: Sequence[CommandLine]) -> Checked:
         files = await self._engine.blocking(Home.of(self._run).files_of, start.head, start.tree)
         plain = [command if isinstance(command, str) else list(command) for command in commands]
         order = replace(await self._order_for(files), commands=plain)

@@ -19,6 +19,7 @@ from retinue.workspace.work import Isolation
 MOST_BYTES = 32 * 2**20
 SMALL_BYTES = 2**20
 BASES = "refs/retinue/bases"
+_SMUDGED = "a worker cannot change files that need a Git filter, such as LFS"
 
 
 class Home:
@@ -105,8 +106,15 @@ class Home:
                 head = now.head if theirs.head == since.head else theirs.head
                 self._obstacles[shift] = [f"{each} on a worker" for each in delta.capture.obstacles]
                 obstacles = list(dict.fromkeys(each for left in self._obstacles.values() for each in left))
+                obstacles = [each for each in obstacles if not each.startswith(_SMUDGED)] + self._smudged(tree)
                 self._isolation.take(replace(delta.capture, tree=tree, head=head, obstacles=obstacles, strays=[]))
                 now = self._now()
         if now == theirs:
             return Catchup()
         return Catchup(now, packs.pack(git, [now.head, now.tree], [theirs.head, theirs.tree]), conflicts)
+
+    def _smudged(self, tree: str) -> list[str]:
+        """A worker sees such a file only as Git stores it, so its edit would replace the real content."""
+        assert self._isolation.work.start
+        paths = self._source.smudged(self._isolation.work.start.base, tree)
+        return [f"{_SMUDGED}: {', '.join(paths[:20])}"] if paths else []

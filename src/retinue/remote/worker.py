@@ -29,7 +29,7 @@ from retinue.steps import uninterrupted
 from retinue.texts import clip, well_formed
 from retinue.tools.bash import run_command
 from retinue.tools.site import Bench, Site
-from retinue.types import Checked, Command
+from retinue.types import Checked, CommandLine
 from retinue.workspace import disk, pool
 
 _VERSION = version("retinue")
@@ -115,12 +115,12 @@ class Shift:
             await blocking(copy.checkout.record_built, "" if failure else digest)
         return site, failure
 
-    async def _command(self, command: Command, site: Site) -> str | None:
+    async def _command(self, command: CommandLine, site: Site) -> str | None:
         async with aclosing(Bench(site, self.engine.secrets)) as bench:
             result = await run_command(bench, command, self.job.verify_seconds)
         return clip(self.engine.redactor.text(result.text), _OUTPUT_CHARS) if result.error else None
 
-    async def _check(self, copy: Copy, site: Site, commands: Sequence[Command]) -> Checked:
+    async def _check(self, copy: Copy, site: Site, commands: Sequence[CommandLine]) -> Checked:
         if (checked := await run_checks(commands, partial(self._command, site=site))) != Checked():
             return checked
         assert copy.checkout

@@ -14,7 +14,7 @@ from retinue.messages import ToolSpec
 from retinue.surfaces.rendering import MAX_BYTES
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import first_bytes, one_line, well_formed
-from retinue.types import Json, State, Usage
+from retinue.types import Json, Usage
 
 SURFACES = ("delegate", "subagent", "roles", "hub")
 _PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
@@ -44,11 +44,8 @@ class Desk:
     async def open(self) -> None:
         """The host has said who it is, so what it left unfinished can go on."""
         with suppress(RetinueError):  # its first call meets the same fault, and reports it
-            for run in reversed(self._engine.runs(own=True)) if self._engine.core.config.auto_resume else ():
-                if run.state is State.INTERRUPTED and not (run.reason or "").endswith("on request"):
-                    with suppress(RetinueError):
-                        (batch := self._engine.get(run.id)).check_rights(self.caller.rights)
-                        await batch.resume()
+            if self._engine.core.config.auto_resume:
+                await self._engine.resume_interrupted(self.caller.rights)
             for surface in self._surfaces:
                 await surface.open()
 

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 
 from retinue.messages import ToolResult
+from retinue.processes.git_variables import for_git
 from retinue.processes.pipes import run_program
 from retinue.tools.output import MAX_SAVED_BYTES, Output
 from retinue.tools.site import Bench
@@ -16,6 +17,7 @@ from retinue.tools.tool import ToolError
 # Each of these settings could otherwise name a program, or make Git write or fetch.
 _SETTINGS = """
     core.fsmonitor=false core.hooksPath=/dev/null core.splitIndex=false core.quotePath=false color.ui=never
+    color.diff=never color.status=never
     log.showSignature=false log.diffMerges=separate diff.submodule=short status.submoduleSummary=false
     gpg.program=/dev/null gpg.openpgp.program=/dev/null gpg.ssh.program=/dev/null gpg.x509.program=/dev/null
 """
@@ -49,10 +51,9 @@ _SHORT_OPTIONS = {"blame": r"-([bceflnpstw]*|[MC]\d*|L.*)", "status": r"-([bsz]*
 async def git(bench: Bench, args: list[str] | str) -> ToolResult:
     words = _words(args)
     _check(bench, words)
-    env = {name: value for name, value in bench.secrets.clean_env.items() if not name.startswith("GIT_")}
-    env |= {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+    env = for_git(bench.secrets.clean_env) | {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
     index = os.path.join(bench.site.cwd, await _ask(bench, env, "rev-parse", "--git-path", "index"))
-    env |= _without_filters(await _ask(bench, env, "config", "--list", "--name-only", "-z"))
+    env |= _without_filters(await _ask(bench, env, "config", "--list", "--name-only", "-z"), env)
     output, size = Output(bench), 0
 
     def take(data: bytes) -> bool:
@@ -103,10 +104,11 @@ async def _ask(bench: Bench, env: dict[str, str], *words: str) -> str:
     return os.fsdecode(bytes(answer)).removesuffix("\n")
 
 
-def _without_filters(setting_names: str) -> dict[str, str]:
+def _without_filters(setting_names: str, given: dict[str, str]) -> dict[str, str]:
     """Variables that switch off every clean and smudge filter, which `status`, `diff` and `blame` would run."""
     names = [name for name in setting_names.split("\0") if name.startswith("filter.")]
-    env = {"GIT_CONFIG_COUNT": str(len(names))}
-    for number, name in enumerate(names):
+    first = int(given.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(names))}
+    for number, name in enumerate(names, first):
         env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": ""}
     return env

@@ -1,14 +1,13 @@
 """One connection to an MCP server. Every wait is bounded, and every failure names the server."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from string import Template
 from typing import Any
 
 import anyio
-from mcp import Client, types
+from mcp import Client, MCPError, SessionNotFoundError, types
 from mcp.shared.message import SessionMessage
 
 from retinue.errors import RetinueError, innermost
@@ -24,7 +23,8 @@ from retinue.types import Json
 MOST_TOOLS = 500
 _MOST_STARTS = 3
 _MOST_STRAY_LINES = 1000
-_SESSION_LOST = re.compile("Session (not found|terminated)")
+# For a program to end once its input has, and for a whole connection to close.
+_EXIT_SECONDS, _CLOSE_SECONDS = 1, 3
 _TOO_LONG = f"it sent a message of more than {MAX_LINE_BYTES // 2**20} MB"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -53,27 +53,20 @@ class Connection:
             async with asyncio.timeout(self._server.timeout_seconds):
                 result = await client.call_tool(tool, arguments)
         except Exception as error:
-            if self._server.url and _SESSION_LOST.search(str(error)) and self._starts < _MOST_STARTS:
-                if life is self._life:  # the server has restarted, and did not run the call
+            if isinstance(innermost(error), SessionNotFoundError) and self._starts < _MOST_STARTS:
+                if life is self._life:  # the server has forgotten the session, and did not run the call
                     await self.close()
                 return await self.call(tool, arguments)
             explained = await self._explained(error, f"{tool} may or may not have run")
             if self._server.url and self._trouble and life is self._life:  # the SDK may give the session up
                 await self.close()
             raise RetinueError(explained) from None
-        texts = [
-            part.text if part.type == "text" else _described(part) for part in result.content if not _is_image(part)
-        ]
-        images = tuple(
-            Image(part.mime_type, part.data) for part in result.content if part.type == "image" and _is_image(part)
-        )
-        text = "\n".join(texts) or ("" if result.structured_content is None else to_json(result.structured_content))
-        return ToolResult(text, error=bool(result.is_error), images=images[:10])
+        self._starts = 1
+        return _result_of(result)
 
     async def close(self) -> None:
         if self._life:
-            self._life.cancel()
-            await uninterrupted(asyncio.gather(self._life, return_exceptions=True))
+            await uninterrupted(_end(self._life))
 
     async def _connected(self) -> tuple[Client, list[types.Tool]]:
         """One that has died since it started is started again."""
@@ -89,22 +82,28 @@ class Connection:
 
     async def _live(self) -> None:
         """The SDK's client must be opened and closed in one task."""
-        with suppress(Exception):
-            async with AsyncExitStack() as stack:
-                try:
-                    async with asyncio.timeout(self._server.timeout_seconds):
-                        self._ready.set_result(await self._start(stack))
-                except Exception as error:
-                    return self._ready.set_result(await self._explained(error, "it could not be started"))
-                await (asyncio.wait([self._partner.exit]) if self._partner else asyncio.Future())
+        # Some older servers stop answering after a request that they do not know, so the old handshake comes first.
+        for mode in "legacy", "auto":
+            with suppress(Exception):
+                async with AsyncExitStack() as stack:
+                    try:
+                        async with asyncio.timeout(self._server.timeout_seconds):
+                            self._ready.set_result(await self._start(stack, mode))
+                    except Exception as error:
+                        if mode == "legacy" and _refuses_handshake(innermost(error)):
+                            continue
+                        return self._ready.set_result(await self._explained(error, "it could not be started"))
+                    await (asyncio.wait([self._partner.exit]) if self._partner else asyncio.Future())
+            break
         if not self._ready.done():
             self._ready.set_result(f'the MCP server "{self.name}" failed: it could not be reached')
 
-    async def _start(self, stack: AsyncExitStack) -> tuple[Client, list[types.Tool]]:
+    async def _start(self, stack: AsyncExitStack, mode: str) -> tuple[Client, list[types.Tool]]:
         server, transport = self._server, None
         if server.command:
             shell = self._new_shell(self._expanded(server.env))
             self._partner = await stack.enter_async_context(talk_to(shell, [server.command, *server.args]))
+            stack.push_async_callback(self._partner.hang_up, _EXIT_SECONDS)
             transport = self._over_lines(self._partner)
         else:
             import httpx2
@@ -115,9 +114,8 @@ class Connection:
                     headers=self._expanded(server.headers), timeout=None, event_hooks={"response": [self._bound]}
                 )
             )
-            transport = streamable_http_client(server.url or "", http_client=http)
-        # Some older servers stop answering after a request that they do not know, so this opens as they expect.
-        client = await stack.enter_async_context(Client(transport, mode="legacy", cache=None))
+            transport = streamable_http_client(server.url or "", http_client=http, max_sse_event_size=MAX_LINE_BYTES)
+        client = await stack.enter_async_context(Client(transport, mode=mode, cache=None))
         tools, cursor = list[types.Tool](), None
         while len(tools) < MOST_TOOLS:
             page = await client.list_tools(cursor=cursor)
@@ -127,6 +125,10 @@ class Connection:
         raise RetinueError(f"it has more than {MOST_TOOLS} tools")
 
     async def _bound(self, response: Any) -> None:
+        if response.request.method != "POST":  # the SDK bounds each event of the stream that stays open
+            return
+        if response.status_code in (401, 403):
+            self._trouble = f"it answered HTTP {response.status_code}; check its `headers`"
         unbounded = response.aiter_bytes
 
         async def bounded(*args: Any, **options: Any) -> AsyncIterator[bytes]:
@@ -195,10 +197,32 @@ class Connection:
             await asyncio.gather(*pumps, return_exceptions=True)
 
 
+async def _end(life: "asyncio.Task[None]") -> None:
+    """The SDK would wait for ever for a server to acknowledge the end of its session."""
+    while life.cancel():
+        await asyncio.wait([life], timeout=_CLOSE_SECONDS)
+
+
+def _refuses_handshake(error: BaseException) -> bool:
+    """As a server does that speaks only the protocol of 2026 or later."""
+    return isinstance(error, MCPError) and error.code in (types.METHOD_NOT_FOUND, types.UNSUPPORTED_PROTOCOL_VERSION)
+
+
+def _result_of(result: types.CallToolResult) -> ToolResult:
+    text = "\n".join(_described(part) for part in result.content if not _is_image(part))
+    data = "" if result.structured_content is None else to_json(result.structured_content)
+    if len(text) < len(data) / 2:  # the text should be the same data, but may be only a summary of it
+        text = f"{text}\n{data}".lstrip()
+    images = [Image(part.mime_type, part.data) for part in result.content if part.type == "image" and _is_image(part)]
+    return ToolResult(text, error=bool(result.is_error), images=tuple(images[:10]))
+
+
 def _is_image(part: Any) -> bool:
     return part.type == "image" and part.mime_type in _IMAGE_TYPES
 
 
 def _described(part: Any) -> str:
+    if part.type == "text":
+        return str(part.text)
     resource = getattr(part, "resource", part)
     return getattr(resource, "text", None) or f"[{part.type}: {getattr(resource, 'uri', 'not shown')}]"

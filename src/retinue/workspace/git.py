@@ -9,14 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.errors import WorkspaceError
+from retinue.processes.git_variables import for_git
 
 _SETTINGS = """
     core.hooksPath=/dev/null core.fsmonitor=false core.splitIndex=false core.untrackedCache=false core.safecrlf=false
     core.ignoreStat=false core.preloadIndex=false index.sparse=false commit.gpgSign=false gc.auto=0
     maintenance.auto=false submodule.recurse=false merge.directoryRenames=false i18n.commitEncoding=utf-8
 """
-# These say where Git and the user's settings are. Any other could point it at the wrong repository.
-_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_SSH_COMMAND")
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -31,8 +30,8 @@ class Git(Struct, frozen=True):
 
     @classmethod
     def at(cls, cwd: Path, env: Mapping[str, str]) -> "Git":
-        kept = {name: value for name, value in env.items() if not name.startswith("GIT_") or name in _INHERITED}
-        return cls(cwd, kept | _IDENTITY | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"})
+        fixed = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        return cls(cwd, for_git(env) | _IDENTITY | fixed)
 
     def using(self, *settings: str, cwd: Path | None = None, **variables: str | Path) -> "Git":
         env = self.env | {name: str(value) for name, value in variables.items()}

@@ -22,6 +22,7 @@ def size(git: Git, wanted: Sequence[str], haves: Sequence[str]) -> int:
 
 def pack(git: Git, wanted: Sequence[str], haves: Sequence[str]) -> bytes:
     """All that `wanted` needs and `haves` lack. This is a bundle's content, which needs no refs to name it."""
+    git = git.using(GIT_NO_REPLACE_OBJECTS="1")  # the other end lacks this one's grafts
     objects = git.raw("rev-list", "--objects", "--stdin", stdin=_range(wanted, haves))
     return objects and git.raw("pack-objects", "-q", "--stdout", "--delta-base-offset", stdin=objects)
 

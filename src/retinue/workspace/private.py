@@ -80,7 +80,18 @@ def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list
         "unpack-objects", "-q", stdin=both.raw("pack-objects", "-q", "--stdout", stdin=new)
     ).returncode:
         raise WorkspaceError("its commits could not be copied")
+    _collect_large_files(source, git_dir)
     return head, strays
+
+
+def _collect_large_files(source: Repository, git_dir: Path) -> None:
+    """With LFS, a commit holds only pointers to these."""
+    for file in git_dir.glob("lfs/objects/*/*/*"):
+        target = source.common_dir / file.relative_to(git_dir)
+        if file.is_file() and file.resolve() == file and not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, draft := target.with_suffix(f".{os.urandom(4).hex()}"))
+            draft.rename(target)
 
 
 def move_head(source: Repository, git_dir: Path, head: str) -> None:

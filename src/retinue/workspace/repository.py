@@ -1,6 +1,7 @@
 """The user's repository: snapshots of its working tree, merges of trees, and refs. Its index is never written."""
 
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -17,7 +18,10 @@ from retinue.workspace.git import Git, nul_separated
 
 ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
 _SNAPSHOT_TRIES = 5
+_SMUDGING = ("smudge", "process")
 _UNCOMMITTED = "Uncommitted work"
+# Its labels look like the ids that Git itself puts on markers.
+_TEXT_MERGE = f"git merge-file -L {'0' * 40} -L base -L {'1' * 40} %A %O %B"
 
 
 class Change(Struct, frozen=True):
@@ -164,7 +168,8 @@ class Repository:
         # Git 2.38 takes no merge base, so the history is made to have just that one.
         origin = self.commit(base, None, "base")
         sides = self.commit(ours, origin, "ours"), self.commit(theirs, origin, "theirs")
-        fields = self.git.fields("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
+        git = self.git.using(*(f"{name}={_TEXT_MERGE}" for name, value in self.settings if _keeps_ours(name, value)))
+        fields = git.fields("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
         if not fields:
             raise WorkspaceError("git merge-tree gave no result; Git 2.38 or newer is needed")
         return fields[0], [path for path in dict.fromkeys(fields[1:]) if path]
@@ -189,10 +194,25 @@ class Repository:
         entries = (entry.partition("\n") for entry in self.git.fields("config", "--list", "-z"))
         return [(name, value if has_value else "true") for name, has_value, value in entries]
 
+    def smudged(self, old: str, new: str) -> list[str]:
+        """The changed paths whose content is not what Git stores, as with LFS."""
+        settings = (name.split(".") for name, value in self.settings if value not in ("", "cat"))
+        filters = {".".join(parts[1:-1]) for parts in settings if parts[0] == "filter" and parts[-1] in _SMUDGING}
+        if not filters:
+            return []
+        paths = [change.path for change in self.changes(old, new) if change.new_mode != ABSENT]
+        found = self.git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(paths))[2::3]
+        return [path for path, name in zip(paths, found, strict=True) if name in filters]
+
     def operation_under_way(self) -> str | None:
         signs = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
         signs |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
         return next((name for sign, name in signs.items() if (self.git_dir / sign).exists()), None)
+
+
+def _keeps_ours(name: str, value: str) -> bool:
+    """A merge driver that does nothing is meant for branches. Here it would drop an agent's edit unseen."""
+    return bool(re.fullmatch(r"merge\..+\.driver", name) and re.fullmatch(r"\s*(\S*\btrue|:|exit 0)\s*", value))
 
 
 def _made(folder: Path) -> Path:

@@ -73,7 +73,12 @@ class Isolation:
             if conflicts:
                 raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
             head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
-        self.start_from(Start(origin if absorb else head, head, head))
+        try:
+            self.start_from(Start(origin if absorb else head, head, head))
+        except WorkspaceError:
+            if after is not None:
+                raise
+            return self.begin([], absorb=absorb)  # between tasks, the batch's snapshot has no ref to save it from `gc`
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
 
     def begin_at_head(self) -> bool:

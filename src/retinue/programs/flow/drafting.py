@@ -36,14 +36,11 @@ async def draft_flow(engine: Engine, units: Sequence[Unit], rights: Rights, igno
         with blamed_on(unit.id):
             check_name(unit.name)
             task = Task(unit.task, description=unit.name, model_class=unit.model_class, verify="")
-            drafts.append(
-                draft := preparation.draft(
-                    replace(task, agent="implementer", workspace="isolated"), names.after(unit.id)
-                )
-            )
-            if not rights.any_command:
-                proposed = tuple(shlex.join(command.argv) for command in unit.validation)
-                drafts[-1] = replace(draft, spec=replace(draft.job, proposed=proposed))
+            # A person's validation replaces the configured `verify`, and a model's adds to it.
+            work = replace(task, agent="implementer", workspace="isolated", verify="" if rights.any_command else None)
+            proposed = () if rights.any_command else tuple(shlex.join(command.argv) for command in unit.validation)
+            draft = preparation.draft(work, names.after(unit.id))
+            drafts.append(replace(draft, spec=replace(draft.job, proposed=proposed)))
             if "bash" not in draft.job.launch.tools:
                 raise RetinueError(
                     "the implementer has no shell, so it could not commit, and nothing could be validated"

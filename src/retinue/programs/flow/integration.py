@@ -108,6 +108,7 @@ class UnitPlace(IsolatedPlace):
     async def _check(self, base: str, tip: str) -> Setback | None:
         """This uses a clean checkout of `tip`, so what passes is exactly what is merged."""
         commands = [command.argv for command in self._unit.validation]
+        commands += [["bash", "-c", self.job.verify]] if self.job.verify else []
         async with self._checked(Start(base, tip, tip), "validation", commands, untouched=True) as (checked, site):
             if checked.setup:
                 raise WorkspaceError(self._setup_failed(checked.setup).reason)

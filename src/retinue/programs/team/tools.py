@@ -164,8 +164,7 @@ class TeamTools:
         return self._results(self._fresh(jobs))
 
     async def _goal(self, asked: GoalCall) -> str:
-        goal = self._me.goal(asked.op, asked.objective)
-        return f"Goal ({goal.state}): {goal.objective}" if goal else "There is no goal."
+        return wording.goal(self._me.goal(asked.op, asked.objective))
 
     async def _todo(self, asked: TodoCall) -> str:
         me, graph = self._me, self._me.todos
