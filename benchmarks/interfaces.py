@@ -28,6 +28,25 @@ def _ways(place: Lab, feature: str, size: int) -> tuple[list[str], str, dict]:
     if feature == "workflow":
         (path := place.home / "w.js").write_text(script := SCRIPT % (size, json.dumps(prompts[0])))
         return ["workflow", str(path)], f"engine.workflow({str(path)!r})", call("workflow", script=script)
+    if feature == "team":
+        leaves = [{"task": place.model.script(read, read, call("yield", text="ok"))}] * (size - 1)
+        lead = place.model.script(call("task", agent="explore", tasks=leaves), "waiting", call("yield", text="ok"))
+        tools = {"calls": call("task", name="lead", task=lead)["calls"] + call("hub", op="wait", ids=["lead"])["calls"]}
+        return ["run", "--team", lead], f"engine.start(retinue.Task({lead!r}), team=True)", tools
+    if feature == "flow":
+        edits = (call("bash", command=f"echo >> edited/{n}.py; git commit -qam edit") for n in range(size))
+        units = [
+            {
+                "id": f"u{n}",
+                "name": "Edit",
+                "task": place.model.script(edit, read, "ok"),
+                "validation": [{"command": "true"}],
+            }
+            for n, edit in enumerate(edits)
+        ]
+        (path := place.home / "flow.json").write_text(json.dumps({"units": units}))
+        start = f"engine.flow([retinue.Unit(**unit) for unit in {units}])"
+        return ["flow", str(path)], start, call("delegate_flow", units=units)
     if feature == "isolated edits":
         stamp = place.model.stats["requests"]
         steps = ([call("write", path=f"edited/{n}.py", content=f"# {stamp}"), read, "ok"] for n in range(size))
@@ -40,26 +59,27 @@ def _ways(place: Lab, feature: str, size: int) -> tuple[list[str], str, dict]:
 
 def _measure(place: Lab, interface: str, feature: str, size: int) -> Cost:
     command, library, tool = _ways(place, feature, size)
+    turns = [{"calls": [each]} for each in tool["calls"]]
     argv = {
         "CLI": [RETINUE, *command],
         "library": [sys.executable, "-c", LIBRARY % library],
-        "MCP": [sys.executable, "-IS", str(HERE / "with_mcp.py"), RETINUE, json.dumps(tool["calls"][0])],
-        "Pi": ["pi", "-p", "-e", str(HERE.parent), f"Go. {place.model.script(tool)}"],
+        "MCP": [sys.executable, "-IS", str(HERE / "with_mcp.py"), RETINUE, json.dumps(tool["calls"])],
+        "Pi": ["pi", "-p", "-e", str(HERE.parent), f"Go. {place.model.script(*turns)}"],
     }[interface]
     before, cost = place.model.stats["requests"], place.measure(argv)
-    if place.model.stats["requests"] - before != 3 * size + 2 * (interface == "Pi"):
+    if place.model.stats["requests"] - before != 3 * size + (len(turns) + 1) * (interface == "Pi"):
         raise RuntimeError(f"{interface} did not do the work: {place.model.requests[-1]['messages'][-1]}")
     return cost
 
 
 def interfaces() -> None:
-    with lab(config='tools = ["delegate", "subagent"]') as place:
+    with lab(config='tools = ["delegate", "subagent", "roles", "hub"]') as place:
         fill(place, 2000), set_up_pi(place)
-        _measure(place, "Pi", "isolated edits", 8)  # warms Pi's cache, and the checkouts
-        for feature in "readers", "isolated edits", "workflow":
+        _measure(place, "Pi", "flow", 8)  # warms Pi's cache, and the checkouts
+        for feature in "flow", "readers", "isolated edits", "workflow", "team":
             entrants = {
                 f"{interface}, {size} agents": partial(_measure, place, interface, feature, size)
                 for interface in ("CLI", "library", "MCP", "Pi")
-                for size in (8, 80)
+                for size in ((1, 8) if feature == "flow" else (8, 80))  # a flow has at most eight units
             }
             compare(f"{feature}, of three turns each", 1, entrants)

@@ -82,9 +82,9 @@ def flow() -> None:
 RING = 64
 
 
-def ring(messages: int, starters: int) -> Cost:
+def ring(messages: int, starters: int, slots: int = RING) -> Cost:
     """One message goes round and round; or each agent sends one a turn; or, with no starter, none is sent."""
-    with lab(config=f"max_concurrent = {RING}\nlimits.max_turns = 1000") as place:
+    with lab(config=f"max_concurrent = {slots}\nlimits.max_turns = 1000") as place:
         wait, send = call("hub", op="wait"), call("hub", op="send", to="$1", message="Pass it on")
         idle, tasks = call("goal", op="show"), []
         for number in range(RING):
@@ -98,11 +98,14 @@ def ring(messages: int, starters: int) -> Cost:
 
 def team() -> None:
     print(f"\nA ring of {RING} agents")
-    # With one message under way, turns are taken one at a time, and that cost is counted against the message too.
-    for messages, starters in (2_560, RING), (10_048, RING), (2_560, 1):
-        silent, talking = ring(messages, 0), ring(messages, starters)
+    # With one message going round, turns are taken one at a time, so its silent twin is given one slot. The last
+    # row counts against the message what turns lose by no longer sharing their commits.
+    for messages, starters, slots in (2_560, RING, RING), (10_048, RING, RING), (2_560, 1, 1), (2_560, 1, RING):
+        silent, talking = ring(messages, 0, slots), ring(messages, starters)
         turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
-        print(f"  {messages:6,} messages, {starters:2} at once: a turn {turn:.2f} ms of CPU,", end=" ")
+        print(
+            f"  {messages:6,} messages, {starters:2} at once: a turn {turn:.2f} ms of CPU, {slots:2} at once;", end=" "
+        )
         print(f"a message {message:.2f} ms ({message / turn:.2f})", flush=True)
     with lab(config="max_concurrent = 32") as place:
         prompt = place.model.script(call("yield", text="leaf"))

@@ -3,12 +3,12 @@
 import asyncio
 import sys
 
-import retinue
+from retinue import Task, open
 
 
 async def main(agents: int, prompt: str) -> None:
-    async with retinue.open(max_concurrent=agents) as engine:
-        (await engine.run([retinue.Task(prompt, agent="explore")] * agents)).check()
+    async with open(max_concurrent=agents) as engine:
+        (await engine.run([Task(prompt, agent="explore")] * agents)).check()
 
 
 asyncio.run(main(int(sys.argv[1]), sys.argv[2]))

@@ -1,16 +1,16 @@
-"""The least host that can make one tool call. Usage: with_mcp.py RETINUE CALL"""
+"""The least host that can make tool calls. Usage: with_mcp.py RETINUE CALLS"""
 
 import json
 import subprocess
 import sys
 
-call = json.loads(sys.argv[2])
+calls = [{"name": call["name"], "arguments": call["args"]} for call in json.loads(sys.argv[2])]
 hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 with subprocess.Popen([sys.argv[1], "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
     for message in (
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": call["name"], "arguments": call["args"]}},
+        *({"id": number, "method": "tools/call", "params": call} for number, call in enumerate(calls, 2)),
     ):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
         if "id" in message:

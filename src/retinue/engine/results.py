@@ -26,7 +26,7 @@ def current_children(store: Store, parent: Record) -> list[Record]:
     return [child for child in store.runs.children(parent.id) if not child.superseded]
 
 
-def task_result(store: Store, record: Record, redactor: Redactor | None) -> TaskResult:
+def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_mail: bool = True) -> TaskResult:
     best = chosen(store, record)
     report = store.runs.report(best.id)
     work, notes = report.work or Work(), [*report.notes]
@@ -36,10 +36,10 @@ def task_result(store: Store, record: Record, redactor: Redactor | None) -> Task
         notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
     if work.ignored:
         notes.append(f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}")
-    agents = [best] if best is record else store.runs.children(record.id)
+    agents = [] if not has_mail else [best] if best is record else store.runs.children(record.id)
     questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
     question = next(filter(None, questions), None)
-    if record.state.settled and (unread := store.mail.unread_steers(best.id)):
+    if has_mail and record.state.settled and (unread := store.mail.unread_steers(best.id)):
         later = "; resuming delivers them" if record.state in RESUMABLE else ""
         notes.append(f"steers that were not applied, because it stopped first: {unread}{later}")
     output, data = redactor.data((report.output, report.data)) if redactor else (report.output, report.data)
@@ -89,12 +89,13 @@ def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_
     if redactor and script:
         data, script = redactor.data(data), Script(*redactor.data(astuple(script)))
     spec = msgspec.json.decode(store.runs.spec(record.root), type=Program) if with_tasks else Program()
+    has_mail = with_tasks and bool(store.mail.of_tree(record.root, 1))  # most have none, and need no more queries
     return RunResult(
         id=record.id,
         state=record.state,
         reason=_reason(record),
         usage=record.usage,
-        tasks=[task_result(store, task, redactor) for task in tasks],
+        tasks=[task_result(store, task, redactor, has_mail=has_mail) for task in tasks],
         title=record.title,
         cwd=record.cwd,
         created=record.created,

@@ -39,5 +39,14 @@ def _collect(most_blocks: float) -> None:
     blocks = sys.getallocatedblocks()
     if is_due := len(asyncio.all_tasks()) < _FEW_TASKS or blocks > most_blocks:
         gc.collect()
+        _return_free_memory()
     limit = math.inf if is_due else min(most_blocks, 2 * blocks)
     asyncio.get_running_loop().call_later(_COLLECTING_SECONDS, _collect, limit)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what each thread has freed, so a long-lived server would grow without this."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -26,6 +26,7 @@ class ScriptedModel:
     def __init__(self) -> None:
         self.server = Server()
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply ends 40 ms late
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
