@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import statistics
 import subprocess
 
 from harness import RETINUE, Cost, compare, lab
@@ -101,8 +102,9 @@ def team() -> None:
     # With one message going round, turns are taken one at a time, so its silent twin is given one slot. The last
     # row counts against the message what turns lose by no longer sharing their commits.
     for messages, starters, slots in (2_560, RING, RING), (10_048, RING, RING), (2_560, 1, 1), (2_560, 1, RING):
-        silent, talking = ring(messages, 0, slots), ring(messages, starters)
-        turn, message = 1000 * silent.cpu / messages, 1000 * (talking.cpu - silent.cpu) / messages
+        rounds = [(ring(messages, 0, slots).cpu, ring(messages, starters).cpu) for _ in range(3)]
+        silent, talking = map(statistics.median, zip(*rounds, strict=True))
+        turn, message = 1000 * silent / messages, 1000 * (talking - silent) / messages
         print(
             f"  {messages:6,} messages, {starters:2} at once: a turn {turn:.2f} ms of CPU, {slots:2} at once;", end=" "
         )

@@ -40,7 +40,7 @@ def _store(engine: "Engine", tree: Tree, budget: Budget) -> Tree:
     store, records = engine.store, [record for record, _ in tree]
     check_priced(engine, budget, [draft.spec for _, draft in tree if isinstance(draft.spec, Job)])
     with store.transaction:
-        check_free(engine, records, records[0].holder)
+        check_free(engine, [r for r in records if r.claim or r.session or r.agent != r.id], records[0].holder)
         store.runs.add(records, [draft.spec for _, draft in tree])
         if owners := [(record, draft.job) for record, draft in tree if record.agent and draft.job.todo]:
             TodoGraph(engine, records[0].host).assign(owners)

@@ -94,12 +94,11 @@ class Runs:
 
     def set_state(self, run_id: str, state: State, reason: str | None) -> None:
         now = time.time()
-        started, finished = now if state is State.RUNNING else None, now if state.settled else None
-        self._db.query(
-            "UPDATE runs SET state = ?1, reason = ?2, started = coalesce(started, ?3), finished = ?4,"
-            " unread = (parent IS NULL OR member IS NOT NULL) AND ?4 IS NOT NULL WHERE id = ?5",
-            *(state, reason, started, finished, run_id),
-        )
+        # To set these at all rewrites four indexes, and an agent that waits for mail changes state in every turn.
+        ending = ", finished = ?3, unread = parent IS NULL OR member IS NOT NULL" * state.settled
+        beginning = ", started = coalesce(started, ?3)" * (state is State.RUNNING)
+        sql = f"UPDATE runs SET state = ?1, reason = ?2{beginning}{ending} WHERE id = ?4"
+        self._db.query(sql, state, reason, now, run_id)
         self._db.query(
             "INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason.partition(" ")[0]
         )
