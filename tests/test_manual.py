@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import ast
+import asyncio
 import inspect
 import os
 import re
@@ -41,13 +42,14 @@ def project(lab):
 
 
 @pytest.mark.parametrize("source", examples("python"))
-async def test_python(project, monkeypatch, source):
+def test_python(project, monkeypatch, capsys, source):
     project.model.on("Map the auth flow", *[call("structured_output", files=["a"])] * ("schema=" in source), "Mapped.")
     monkeypatch.chdir(project.project), monkeypatch.setattr(os, "environ", project.env)
     code = compile(source, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     names = {"retinue": retinue, "Task": retinue.Task, "__name__": "builtins"}
     if inspect.isawaitable(ran := eval(code, names)):
-        await ran
+        asyncio.run(ran)
+    assert "def main" not in source or capsys.readouterr().out == "Mapped.\n"
     if "result" in names:
         assert names["result"].state == "completed"
 

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 MARK = "[redacted]"
@@ -29,6 +31,8 @@ _SHAPES = {
 }
 _URL_PASSWORD = r"(://[^\s/:@]{1,200}:)[^\s/@$<{*]{3,200}(?=@)"
 _LONGEST_SECRET = 4096
+_ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"']+)"""
+_EXAMPLE = r"(?i)example|sample|template|dist|default"
 
 
 class Redactor:
@@ -38,7 +42,7 @@ class Redactor:
 
     @cached_property
     def _values(self) -> list[str]:
-        return sorted({*self._keys, *_guessed(self._env)}, key=len, reverse=True)
+        return sorted({*self._keys, *guessed_secrets(self._env)}, key=len, reverse=True)
 
     def found_in(self, json_text: str) -> list[str]:
         """The secrets of this process's environment that a stored message holds."""
@@ -54,7 +58,7 @@ class Redactor:
 
     def learn_from(self, env: Mapping[str, str]) -> None:
         """Add the secrets among a task's own variables."""
-        if env and (new := _guessed(env) - {*self._values}):
+        if env and (new := guessed_secrets(env) - {*self._values}):
             self.learn(new)
             vars(self).pop("_encoded", None)
 
@@ -75,9 +79,19 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
 
-def _guessed(env: Mapping[str, str]) -> set[str]:
+def guessed_secrets(env: Mapping[str, str]) -> set[str]:
     named = (value for name, value in env.items() if len(value) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
-    return {value for value in named if value[0] not in "/~"}
+    return {value for value in named if value[0] not in "/~$"}
+
+
+def dotenv_secrets(folders: Iterable[Path]) -> set[str]:
+    """From the `.env` files in these folders, other than examples."""
+    found: set[str] = set()
+    for path in (path for folder in folders for path in folder.glob(".env*") if not re.search(_EXAMPLE, path.name)):
+        with suppress(OSError):
+            text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+            found |= guessed_secrets(dict(re.findall(_ASSIGNMENT, text)))
+    return found
 
 
 def unfinished(text: str) -> int:

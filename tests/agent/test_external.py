@@ -29,7 +29,7 @@ async def test_hooks_see_what_it_asks_for(lab):
 )
 async def test_an_agent_that_misbehaves_fails_by_name(lab, mood, said):
     external(lab, mood)
-    result = await lab.run(agent="other", limits=Limits(stall_seconds=2))
+    result = await lab.run(agent="other", limits=Limits(stall_seconds=2 if mood == "hangs" else None))
     assert result.state == "failed" and result.reason.startswith("acp/other") and said in result.reason
 
 

@@ -51,7 +51,10 @@ async def main():
             batch = await engine.start([retinue.Task(**task) for task in work["tasks"]], team=work.get("team", False))
         steps = kill_at(int(sys.argv[1]))
         await (look_after(batch) if work.get("steered") else batch.wait())
-        print(next(steps))
+        # The count varies as agents interleave, so a late step may never come.
+        if (taken := next(steps)) > 0.8 * int(sys.argv[1]) > 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        print(taken)
 
 
 if __name__ == "__main__":

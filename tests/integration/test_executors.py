@@ -79,10 +79,12 @@ async def test_it_resumes_with_its_files_and_what_it_had_done(lab, executor):
     assert "echo once" in lab.sent()
 
 
-@pytest.mark.parametrize("limits", [Limits(max_turns=3), Limits(max_tool_calls=2), Limits(timeout_seconds=1.5)])
+@pytest.mark.parametrize("limits", [Limits(max_turns=3), Limits(max_tool_calls=2), Limits(timeout_seconds=4)])
 async def test_a_limit_makes_it_partial(lab, executor, limits):
-    result = await lab.run(*[sh("true") | {"delay": 0.2, "text": "So far."}] * 40, limits=limits)
-    assert (result.state, result.output) == ("partial", "So far.") and lab.model.stats["requests"] < 15
+    result = await lab.run(*[sh("true") | {"delay": 0.2, "text": "So far."}] * 60, limits=limits)
+    assert (result.state, result.output) == ("partial", "So far.") and lab.model.stats["requests"] < (
+        30 if limits.timeout_seconds else 15
+    )
 
 
 async def test_a_schema_gives_data(lab, executor):

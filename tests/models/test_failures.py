@@ -1,11 +1,15 @@
 """Providers that fail, stall and throttle."""
 
+import asyncio
+import json
 from itertools import pairwise
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from lab import APIS, KEY
 
-from retinue import Limits
+from retinue import Limits, Task
 from retinue.testing import call
 
 
@@ -86,3 +90,35 @@ async def test_a_fallback_keeps_to_its_own_cap(lab):
         async with lab.open(providers=providers, concurrency=caps, fallback_models=["spare/m"]) as engine:
             result = await engine.run([lab.task({"fail": {"status": 402}}, agent="explore")] * 6)
         assert result.state == "completed" and spare.stats["peak_in_flight"] == 1
+
+
+async def test_ollama_is_asked_for_its_window_and_a_cut_request_is_never_answered(lab):
+    async def chat(request):
+        messages = (await request.json())["messages"]
+        tokens = min(sum(len(message["content"]) for message in messages) // 4, 4096)
+        chunk = {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}], "usage": {"prompt_tokens": tokens}}
+        return web.Response(text=f"data: {json.dumps(chunk)}\n\n", content_type="text/event-stream")
+
+    async def loaded(_):
+        return web.json_response({"models": [{"name": "m:latest", "context_length": 4096}]})
+
+    (app := web.Application()).add_routes([web.post("/v1/chat/completions", chat), web.get("/api/ps", loaded)])
+    earlier = await lab.run("word " * 9000)
+    async with TestServer(app) as server:
+        lab.env["OLLAMA_HOST"] = str(server.make_url(""))
+        assert (await lab.run(model="ollama/m", resume_from=earlier.run)).output == "ok"
+        assert lab.sql("SELECT count(*) FROM messages WHERE json_extract(body, '$.role') = 'summary'") == [(1,)]
+        async with lab.open(model="ollama/m") as engine:
+            assert "window of 4,096 tokens" in (await engine.run(Task("word " * 9000))).reason
+
+
+async def test_a_refusal_that_comes_before_a_large_request_is_sent_is_heard(lab):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 401 -\r\nContent-Length: 2\r\nConnection: close\r\n\r\nno")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with lab.open(providers={"lab": {"base_url": url}}) as engine:
+            assert "HTTP 401" in (await engine.run(Task("word " * 700_000))).reason

@@ -167,7 +167,7 @@ async def test_a_killed_flow_resumes_without_redoing_or_merging_twice(lab, point
     assert lab.git("branch", "--format=%(refname:short)") == "main" and not lab.held()
 
 
-async def test_a_models_validation_does_not_replace_the_users_verify(lab):
+async def test_validation_does_not_replace_the_users_verify(lab):
     lab.configure('verify = "test -f wanted"')
     async with lab.desk("roles") as ask:
         assert "test -f wanted" in await ask("delegate_flow", units=[unit(lab, "a")], error=True)

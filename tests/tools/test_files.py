@@ -4,11 +4,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lab import KEY, calls
+from lab import KEY, calls, sh
 
 from retinue.testing import call
 from retinue.tools.edit import Edit, apply_edits
@@ -158,3 +159,21 @@ async def test_ls(lab):
     lab.write("B/x", ""), lab.write("a", ""), lab.write(os.fsdecode(b"odd\xff"), "")
     assert await lab.tool("ls") == ".git/\na\nB/\nodd?"
     assert await lab.tool("ls", limit=1) == ".git/\n\n[3 more. Raise limit, or narrow the request.]"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs other users")
+def test_a_teammates_file_keeps_its_group(lab):
+    with tempfile.TemporaryDirectory() as folder:
+        lab.project = Path(folder)
+        os.chown(folder, 2002, 2002), os.chown(path := lab.write("a", "old"), 2001, 3000), path.chmod(0o660)
+        write_in_a_process(lab, "a", "os.setgroups([3000]), os.setgid(2002), os.setuid(2002)", f"{folder}/own")
+        assert (path.stat().st_gid, path.stat().st_size) == (3000, 9000)
+
+
+async def test_secrets_of_the_environment_and_of_dotenv_work_but_reach_no_model(lab):
+    lab.env["FORGE_TOKEN"] = "from-the-shell-123"
+    lab.write(".env", '\ufeffexport DB_PASSWORD="from-the-file-123" # real\r\nCOLOUR=a-long-shade-of-teal\r\n')
+    lab.write(".env.example", "DB_PASSWORD=put-yours-in-here\n")
+    await lab.run(call("read", path=".env"), sh("echo $FORGE_TOKEN ${#FORGE_TOKEN}; cat .env*"))
+    assert "from-the" not in lab.sent() and " 18" in lab.told()[1] and "put-yours-in-here" in lab.told()[1]
+    assert "a-long-shade-of-teal" in lab.told()[0]

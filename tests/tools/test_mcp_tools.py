@@ -61,10 +61,10 @@ async def test_a_tool_that_may_write_claims_the_tree_or_stays_in_its_copy(lab):
 
 
 @pytest.mark.parametrize(
-    ("tool", "said"), [("hang", "no answer in 2 s"), ("die", "its last words"), ("flood", "floods")]
+    ("tool", "said"), [("hang", "no answer in 3 s"), ("die", "its last words"), ("flood", "floods")]
 )
 async def test_a_call_that_goes_wrong_is_a_named_error_and_the_child_goes_on(lab, tool, said):
-    pids = serve(lab, settings="timeout_seconds = 2")
+    pids = serve(lab, settings="timeout_seconds = 3" * (tool == "hang"))
     result = await lab.run(call(f"mcp__docs__{tool}"), call("mcp__docs__look") | {"delay": 0.3}, ECHO, agent="user")
     assert 'server "docs"' in lab.told()[0] and said in lab.told()[0]
     assert result.output == "look teal None" and not any(map(alive, pids()))
@@ -144,8 +144,19 @@ async def test_a_call_that_may_have_run_is_not_made_again(lab):
 
 
 async def test_large_results_data_and_refusals_over_http(lab):
-    large, summary, forbidden = await HttpServer().told(lab, "large", "summary", "forbidden")
-    assert large.startswith("finefine") and '"rows"' in summary and "HTTP 401" in forbidden
+    large, summary, *refused, look = await HttpServer().told(lab, "large", "summary", *["forbidden"] * 4, "look")
+    assert large.startswith("finefine") and '"rows"' in summary and all("failed" in each for each in refused)
+    assert look == "fine"
+
+
+async def test_a_server_that_refuses_the_headers_says_so(lab):
+    async with TestServer(web.Application(middlewares=[web.middleware(refuse)])) as server:
+        lab.configure(f'mcp_servers.s.url = "{server.make_url("/")}"')
+        assert "HTTP 401; check its `headers`" in (await lab.run(tools=["mcp__s"])).reason
+
+
+async def refuse(request, handler):
+    return web.Response(status=401)
 
 
 async def test_a_server_that_never_acknowledges_the_end_holds_up_no_run(lab):

@@ -110,9 +110,10 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
     assert list(lab.files()) == ["a"]
 
 
+@pytest.mark.parametrize("driver", ["true", "cp %B %A"])
 @pytest.mark.parametrize(("line", "landing"), [(9, "applied"), (1, "conflict")])
-async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, line, landing):
-    lab.git("config", "merge.ours.driver", "true"), lab.commit({".gitattributes": "a merge=ours", "a": lines()})
+async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, driver, line, landing):
+    lab.git("config", "merge.ours.driver", driver), lab.commit({".gitattributes": "a merge=ours", "a": lines()})
     edit, then = replace("a", f"<{line}>", "child"), [sh("echo more >> a"), "ok"]
     result = await lab.isolated(edit, meanwhile=lambda: lab.write("a", lines(l1="user")), then=then)
     assert (result.landing, lab.read("a")) == (landing, lines(**{f"l{line}": "child", "l1": "user"}))

@@ -73,7 +73,7 @@ class Loop:
         launch, history, emit = self._launch, self._history, self._link.emit
         stall, overflowed = launch.limits.stall_seconds, False
         while True:
-            window = self._overflowed_at or self._model.context_window
+            window = min(filter(None, (self._overflowed_at, self._model.context_window)), default=None)
             if window and (overflowed or compaction.is_full(history, window)):
                 await self._record(await compaction.summarize(history, window, self._model, stall, emit, goal))
             emit("request", "thinking")

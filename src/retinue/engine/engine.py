@@ -29,7 +29,7 @@ from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.prices import Prices
 from retinue.models.providers import key_names
-from retinue.redaction import Redactor
+from retinue.redaction import Redactor, dotenv_secrets, guessed_secrets
 from retinue.steps import Preloader, uninterrupted
 from retinue.store.runs import Record
 from retinue.store.store import Store
@@ -104,10 +104,11 @@ class Engine:
 
     @cached_property
     def secrets(self) -> Secrets:
+        others = guessed_secrets(self.env) | dotenv_secrets(self.places.project.folders)
         try:
-            return Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env])
+            return Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env], others)
         except RetinueError:  # recovery and clean-up must work with a broken configuration
-            return Secrets(self.env, key_names({}))
+            return Secrets(self.env, key_names({}), others)
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -165,7 +166,7 @@ class Engine:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.env, self.secrets.keys)
+        return Redactor(self.env, self.secrets.known)
 
     def viewer(self) -> Redactor:
         """For what is read from the store, which another process may have written."""

@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from retinue.errors import unknown
 from retinue.messages import Reply, ToolResult
+from retinue.models import ollama
 from retinue.models.calls import portable
 from retinue.models.pacing import Pacer
 from retinue.models.prices import Prices
@@ -60,6 +61,7 @@ class Models:
         self._retry = retry
         self._env = env
         self._pacers: defaultdict[str, Pacer] = defaultdict(Pacer)
+        self._loaded_windows: dict[str, int | None] = {}
 
     def endpoint(self, name: str) -> Endpoint:
         if self._lent and name in self._lent.known:
@@ -88,7 +90,7 @@ class Models:
     def window(self, endpoint: Endpoint) -> int | None:
         if endpoint.lent or endpoint.provider.context_window:
             return endpoint.provider.context_window
-        return self._prices.last_window(endpoint.name)
+        return self._loaded_windows.get(endpoint.name) or self._prices.last_window(endpoint.name)
 
     async def close(self) -> None:
         if "_http" in vars(self):
@@ -107,7 +109,7 @@ class Models:
         while True:
             async with self._gate(endpoint.name), pacer.turn():
                 try:
-                    reply = await self._attempt(endpoint, request, emit)
+                    reply = await self._attempt(endpoint, request, emit, failures > 0)
                     pacer.succeeded()
                     break
                 except ModelError as error:
@@ -122,19 +124,22 @@ class Models:
             await asyncio.sleep(pause)
         return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint, reply.usage))
 
-    def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit) -> Awaitable[Reply]:
+    async def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit, is_retry: bool) -> Reply:
         if endpoint.lent and self._lent:
-            return self._lent.attempt(endpoint.name, request, emit)
-        return self._post(endpoint, request, emit)
-
-    async def _post(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
+            return await self._lent.attempt(endpoint.name, request, emit)
         from retinue.models.stream import Body
 
-        provider = endpoint.provider
+        provider, was_blind = endpoint.provider, self.window(endpoint) is None
         wire: Wire = import_module(f"retinue.models.{provider.api}")
-        body = Body(msgspec.json.encode(wire.body(provider, endpoint.model, request)))
+        body = Body(msgspec.json.encode(wire.body(provider, endpoint.model, request)), whole=is_retry)
         url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
-        return await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
+        reply = await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
+        if provider.dialect == "ollama":
+            if endpoint.name not in self._loaded_windows:
+                self._loaded_windows[endpoint.name] = await ollama.loaded_window(self._http, endpoint)
+            if window := self._loaded_windows[endpoint.name]:
+                ollama.check_whole(request, reply, window, was_blind=was_blind)
+        return reply
 
     def _pause_after(self, error: ModelError, failures: int, problem: str) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""

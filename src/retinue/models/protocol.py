@@ -23,7 +23,7 @@ class Provider(Struct, frozen=True, forbid_unknown_fields=True):
     # When listed, any other id is refused before a request is made.
     models: tuple[str, ...] = ()
     # Whose extensions to the format the server speaks.
-    dialect: Literal["plain", "openai", "openrouter", "deepseek", "gemini"] = "plain"
+    dialect: Literal["plain", "openai", "openrouter", "deepseek", "gemini", "ollama"] = "plain"
 
 
 class Request(Struct, frozen=True):

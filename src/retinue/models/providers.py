@@ -15,7 +15,7 @@ BUILT_IN = {
     ),
     "openrouter": Provider("chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", dialect="openrouter"),
     "deepseek": Provider("chat", "https://api.deepseek.com", "DEEPSEEK_API_KEY", dialect="deepseek"),
-    "ollama": Provider("chat", "http://127.0.0.1:11434/v1"),
+    "ollama": Provider("chat", "http://127.0.0.1:11434/v1", dialect="ollama"),
 }
 _OTHER_KEY_NAME = {"GEMINI_API_KEY": "GOOGLE_API_KEY"}
 # Keys that Retinue never sends, but that children must not see either.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 
 import aiohttp
 
@@ -25,12 +26,13 @@ _PIECE_BYTES = 2**14
 class Body:
     """As large as the agent's history. Sent in pieces, it is freed at once, and TLS grows no buffer to its size."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, *, whole: bool) -> None:
+        """A server that refuses early and hangs up can be heard only by a client that is no longer writing."""
         self.size = len(data)
-        self.pieces = self._cut(data)
+        self.data = aiohttp.BytesPayload(data) if whole else self._pieces(data)
 
     @staticmethod
-    async def _cut(data: bytes) -> AsyncIterator[bytes]:
+    async def _pieces(data: bytes) -> AsyncIterator[bytes]:
         for start in range(0, len(data), _PIECE_BYTES):
             yield data[start : start + _PIECE_BYTES]
 
@@ -49,6 +51,16 @@ class Http:
 
     async def close(self) -> None:
         await self._session.close()
+
+    async def get(self, url: str) -> bytes:
+        """The start of a small document, or nothing if it cannot be had."""
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with (
+                asyncio.timeout(10),
+                self._session.get(url, proxy=self._proxy(url), allow_redirects=False) as got,
+            ):
+                return await _start_of(got)
+        return b""
 
     async def stream(
         self, url: str, headers: dict[str, str], body: Body, assembler: Assembler, stall: float | None, emit: Emit
@@ -81,7 +93,7 @@ class Http:
             asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
             # A redirect would carry the key to a host that the user did not name.
             self._session.post(
-                url, data=body.pieces, headers=headers, proxy=self._proxy(url), allow_redirects=False
+                url, data=body.data, headers=headers, proxy=self._proxy(url), allow_redirects=False
             ) as response,
         ):
             if response.status != 200:

@@ -139,7 +139,8 @@ def _replace_from(folder: Path, real: Path, data: bytes) -> None:
     try:
         draft.write_bytes(data)
         with suppress(PermissionError):
-            os.chown(draft, before.st_uid, before.st_gid)
+            os.chown(draft, -1, before.st_gid)  # a member of the group may do this much
+            os.chown(draft, before.st_uid, -1)
         shutil.copystat(real, draft)
         os.utime(draft)
         draft.replace(real)

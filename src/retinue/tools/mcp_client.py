@@ -38,6 +38,7 @@ class Connection:
         self._env = env
         self._new_shell = new_shell
         self._starts = 0
+        self._has_started = False
         self._life: asyncio.Task[None] | None = None
         self._ready: asyncio.Future[tuple[Client, list[types.Tool]] | str]
         self._partner: Partner | None = None
@@ -70,14 +71,13 @@ class Connection:
 
     async def _connected(self) -> tuple[Client, list[types.Tool]]:
         """One that has died since it started is started again."""
-        if self._life is None or (
-            self._life.done() and not isinstance(self._ready.result(), str) and self._starts < _MOST_STARTS
-        ):
+        if self._life is None or (self._life.done() and self._has_started and self._starts < _MOST_STARTS):
             self._starts, self._ready = self._starts + 1, asyncio.get_running_loop().create_future()
             self._trouble = ""
             self._life = asyncio.create_task(self._live())
         if isinstance(ready := await asyncio.shield(self._ready), str):
             raise RetinueError(ready)
+        self._has_started = True
         return ready
 
     async def _live(self) -> None:
@@ -127,7 +127,7 @@ class Connection:
     async def _bound(self, response: Any) -> None:
         if response.request.method != "POST":  # the SDK bounds each event of the stream that stays open
             return
-        if response.status_code in (401, 403):
+        if response.status_code in (401, 403) and not self._ready.done():  # later, it may concern just one tool
             self._trouble = f"it answered HTTP {response.status_code}; check its `headers`"
         unbounded = response.aiter_bytes
 

@@ -53,18 +53,18 @@ class Site(Struct, frozen=True):
 
 
 class Secrets:
-    """Provider keys, which reach neither a child's shell nor its model."""
+    """Provider keys reach neither a child's shell nor its model. `others` may reach its shell, which may need them."""
 
-    def __init__(self, env: Mapping[str, str], names: Iterable[str]) -> None:
+    def __init__(self, env: Mapping[str, str], names: Iterable[str], others: Iterable[str] = ()) -> None:
         hidden = {*names}
-        values = {env.get(name, "").strip() for name in hidden} - _PLACEHOLDERS
-        self._values = sorted((os.fsencode(value) for value in values if len(value) >= len(MASK)), reverse=True)
-        self.keys = [os.fsdecode(value) for value in self._values]
+        keys = {key for name in hidden if len(key := env.get(name, "").strip()) >= len(MASK)} - _PLACEHOLDERS
+        self.known = sorted({*keys, *others}, key=len, reverse=True)
+        self._values = list(map(os.fsencode, self.known))
         hidden.update(_GIT_LOCATIONS)
         self.clean_env = {
             name: value
             for name, value in env.items()
-            if name not in hidden and (name in ("PATH", "HOME") or not self.within(os.fsencode(value)))
+            if name not in hidden and (name in ("PATH", "HOME") or not any(key in value for key in keys))
         } | _UNATTENDED
 
     def within(self, data: bytes) -> bool:

@@ -1,7 +1,6 @@
 """The user's repository: snapshots of its working tree, merges of trees, and refs. Its index is never written."""
 
 import os
-import re
 import shutil
 import tempfile
 import threading
@@ -20,8 +19,8 @@ ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
 _SNAPSHOT_TRIES = 5
 _SMUDGING = ("smudge", "process")
 _UNCOMMITTED = "Uncommitted work"
-# Its labels look like the ids that Git itself puts on markers.
-_TEXT_MERGE = f"git merge-file -L {'0' * 40} -L base -L {'1' * 40} %A %O %B"
+# In place of the user's merge drivers, many of which just keep one side. Its labels look like Git's own.
+_TEXT_MERGE = f"git merge-file -L {'0' * 40} -L base -L {'1' * 40} %A %O %B || exit 1"
 
 
 class Change(Struct, frozen=True):
@@ -168,7 +167,8 @@ class Repository:
         # Git 2.38 takes no merge base, so the history is made to have just that one.
         origin = self.commit(base, None, "base")
         sides = self.commit(ours, origin, "ours"), self.commit(theirs, origin, "theirs")
-        git = self.git.using(*(f"{name}={_TEXT_MERGE}" for name, value in self.settings if _keeps_ours(name, value)))
+        drivers = (name for name, _ in self.settings if name.startswith("merge.") and name.endswith(".driver"))
+        git = self.git.using(*(f"{name}={_TEXT_MERGE}" for name in drivers))
         fields = git.fields("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
         if not fields:
             raise WorkspaceError("git merge-tree gave no result; Git 2.38 or newer is needed")
@@ -208,11 +208,6 @@ class Repository:
         signs = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
         signs |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
         return next((name for sign, name in signs.items() if (self.git_dir / sign).exists()), None)
-
-
-def _keeps_ours(name: str, value: str) -> bool:
-    """A merge driver that does nothing is meant for branches. Here it would drop an agent's edit unseen."""
-    return bool(re.fullmatch(r"merge\..+\.driver", name) and re.fullmatch(r"\s*(\S*\btrue|:|exit 0)\s*", value))
 
 
 def _made(folder: Path) -> Path:

@@ -36,8 +36,7 @@ async def draft_flow(engine: Engine, units: Sequence[Unit], rights: Rights, igno
         with blamed_on(unit.id):
             check_name(unit.name)
             task = Task(unit.task, description=unit.name, model_class=unit.model_class, verify="")
-            # A person's validation replaces the configured `verify`, and a model's adds to it.
-            work = replace(task, agent="implementer", workspace="isolated", verify="" if rights.any_command else None)
+            work = replace(task, agent="implementer", workspace="isolated", verify=None)
             proposed = () if rights.any_command else tuple(shlex.join(command.argv) for command in unit.validation)
             draft = preparation.draft(work, names.after(unit.id))
             drafts.append(replace(draft, spec=replace(draft.job, proposed=proposed)))
