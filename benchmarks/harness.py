@@ -98,7 +98,7 @@ def compare(title: str, rounds: int, entrants: dict[str, Callable[[], Cost]]) ->
     print(f"\n{title} (median of {rounds})")
     for name, cost in medians.items():
         print(
-            f"  {name:34} {cost.cpu:6.2f} s CPU ({cost.cpu / base.cpu:.2f})"
+            f"  {name:34} {cost.cpu:7.3f} s CPU ({cost.cpu / base.cpu:.2f})"
             f" {cost.peak_mb:5.0f} MB ({cost.peak_mb / base.peak_mb:.2f}) {cost.wall:6.2f} s wall",
             flush=True,
         )

@@ -143,9 +143,11 @@ def _is_on(switch: object) -> bool:
 
 
 def _names(value: Any) -> list[str]:
+    if not value:
+        return []
     if isinstance(value, str):
         return re.findall(r"[^\s,;，(]+(?:\([^)]*\))?", value)
-    return [name for item in convert(value or [], list[str]) for name in _names(item)]
+    return [name for item in convert(value, list[str]) for name in _names(item)]
 
 
 @cache

@@ -135,4 +135,4 @@ class Mailboxes:
 
     def _select(self, where: str, *values: object) -> list[Letter]:
         rows = self._db.query(f"SELECT {_COLUMNS} FROM mail WHERE {where} ORDER BY seq", *values)
-        return msgspec.convert(rows, list[Letter])
+        return rows and msgspec.convert(rows, list[Letter])

@@ -69,11 +69,7 @@ def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list
     child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_WORK_TREE=git_dir.parent, GIT_ALLOW_PROTOCOL="")
     head = child.line("rev-parse", "--verify", "HEAD^{commit}")
     apart = child.line("for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname)").splitlines()
-    known = source.git.line("cat-file", "--batch-check=%(objecttype) %(rest)", stdin=os.fsencode("\n".join(apart)))
-    strays = [
-        ref.partition(" ")[2] for ref, kind in zip(apart, known.splitlines(), strict=True) if kind.endswith(" missing")
-    ]
-
+    strays = _unknown_to(source, apart) if apart else []
     both = source.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{git_dir}/objects"')
     new = both.raw("rev-list", "--objects", "--no-object-names", head, "--not", "--all")
     if source.git.attempt(
@@ -82,6 +78,13 @@ def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list
         raise WorkspaceError("its commits could not be copied")
     _collect_large_files(source, git_dir)
     return head, strays
+
+
+def _unknown_to(source: Repository, refs: list[str]) -> list[str]:
+    """Of lines that hold an id and a ref's name, the names whose commits the user's repository lacks."""
+    known = source.git.line("cat-file", "--batch-check=%(objecttype) %(rest)", stdin=os.fsencode("\n".join(refs)))
+    found = zip(refs, known.splitlines(), strict=True)
+    return [ref.partition(" ")[2] for ref, kind in found if kind.endswith(" missing")]
 
 
 def _collect_large_files(source: Repository, git_dir: Path) -> None:

@@ -84,9 +84,16 @@ class TeamTools:
             return [job for job in self._fresh(watched) if job.state.settled]
 
         patience = None if watched else WAIT_SECONDS
-        if not await self._until(lambda: me.letters(asked.sender) or ended(), asked, patience, _FOR_MAIL):
+        letters: list[Letter] = []
+
+        def has_news() -> bool:
+            letters[:] = me.letters(asked.sender)
+            return bool(letters or ended())
+
+        if not await self._until(has_news, asked, patience, _FOR_MAIL):
             return self._explain_timeout(asked)
-        return "\n\n".join(filter(None, [self.mail(me.letters(asked.sender)), self._results(ended())]))
+        jobs = ended()
+        return "\n\n".join(filter(None, [self.mail(letters), self._results(jobs) if jobs else ""]))
 
     async def _wait_for_jobs(self, asked: HubCall, jobs: list[Record]) -> str:
         me = self._me
