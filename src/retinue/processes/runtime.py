@@ -10,6 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 _COLLECTING_SECONDS = 60
 _FEW_TASKS = 300
+_M_ARENA_MAX = -8
 _NEVER = 2**31 - 1
 
 
@@ -24,6 +25,8 @@ def run_async(work: Callable[[], Awaitable[T]]) -> T:
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
+    # With a heap for each thread, what one has freed is of no use to the next, and a long-lived server grows.
+    _tell_glibc("mallopt", _M_ARENA_MAX, 1)
     gc.set_threshold(20_000, _NEVER, _NEVER)
 
     async def main() -> T:
@@ -39,14 +42,13 @@ def _collect(most_blocks: float) -> None:
     blocks = sys.getallocatedblocks()
     if is_due := len(asyncio.all_tasks()) < _FEW_TASKS or blocks > most_blocks:
         gc.collect()
-        _return_free_memory()
+        _tell_glibc("malloc_trim", 0)
     limit = math.inf if is_due else min(most_blocks, 2 * blocks)
     asyncio.get_running_loop().call_later(_COLLECTING_SECONDS, _collect, limit)
 
 
-def _return_free_memory() -> None:
-    """glibc keeps what each thread has freed, so a long-lived server would grow without this."""
+def _tell_glibc(function: str, *arguments: int) -> None:
     import ctypes
 
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    if call := getattr(ctypes.CDLL(None), function, None):
+        call(*arguments)
