@@ -31,18 +31,13 @@ _SHAPES = {
 }
 _URL_PASSWORD = r"(://[^\s/:@]{1,200}:)[^\s/@$<{*]{3,200}(?=@)"
 _LONGEST_SECRET = 4096
-_ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"']+)"""
+_ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?(?!\$\{)([^\s"']+)"""
 _EXAMPLE = r"(?i)example|sample|template|dist|default"
 
 
 class Redactor:
-    def __init__(self, env: Mapping[str, str], keys: Iterable[str]) -> None:
-        self._env = env
-        self._keys = keys
-
-    @cached_property
-    def _values(self) -> list[str]:
-        return sorted({*self._keys, *guessed_secrets(self._env)}, key=len, reverse=True)
+    def __init__(self, known: Iterable[str]) -> None:
+        self._values = sorted(known, key=len, reverse=True)
 
     def found_in(self, json_text: str) -> list[str]:
         """The secrets of this process's environment that a stored message holds."""
@@ -81,7 +76,7 @@ class Redactor:
 
 def guessed_secrets(env: Mapping[str, str]) -> set[str]:
     named = (value for name, value in env.items() if len(value) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
-    return {value for value in named if value[0] not in "/~$"}
+    return {value for value in named if value[0] not in "/~"}
 
 
 def dotenv_secrets(folders: Iterable[Path]) -> set[str]:

@@ -39,7 +39,7 @@ async def wait_and_show(batch: Batch, as_json: bool, timeout: float | None = Non
         progress.cancel()
         with suppress(asyncio.CancelledError, StoreError):
             await progress
-    await asyncio.sleep(0)
+    await asyncio.sleep(0)  # and so was reading its result
     status = show_result(result, as_json, start.notes)
     return 128 + caught.result() if caught.done() and status else status
 

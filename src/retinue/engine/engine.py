@@ -166,7 +166,7 @@ class Engine:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.env, self.secrets.known)
+        return Redactor(self.secrets.known)
 
     def viewer(self) -> Redactor:
         """For what is read from the store, which another process may have written."""

@@ -58,7 +58,7 @@ class Secrets:
     def __init__(self, env: Mapping[str, str], names: Iterable[str], others: Iterable[str] = ()) -> None:
         hidden = {*names}
         keys = {key for name in hidden if len(key := env.get(name, "").strip()) >= len(MASK)} - _PLACEHOLDERS
-        self.known = sorted({*keys, *others}, key=len, reverse=True)
+        self.known = sorted({*keys, *others} - _PLACEHOLDERS, key=len, reverse=True)
         self._values = list(map(os.fsencode, self.known))
         hidden.update(_GIT_LOCATIONS)
         self.clean_env = {

@@ -110,8 +110,7 @@ def _check_filters(source: Repository, changes: list[Change]) -> None:
     """A clean filter may leave something out, such as a notebook's output. Replacing that file would lose it."""
     if not (changes and any(name.startswith("filter.") for name, _ in source.settings)):
         return
-    git = source.git
-    filters = git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(c.path for c in changes))[2::3]
+    git, filters = source.git, source.filters_of(change.path for change in changes)
     for change, name in zip(changes, filters, strict=True):
         if name not in ("unspecified", "unset"):
             content = (source.root / change.path).read_bytes().replace(b"\r\n", b"\n")

@@ -201,8 +201,10 @@ class Repository:
         if not filters:
             return []
         paths = [change.path for change in self.changes(old, new) if change.new_mode != ABSENT]
-        found = self.git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(paths))[2::3]
-        return [path for path, name in zip(paths, found, strict=True) if name in filters]
+        return [path for path, name in zip(paths, self.filters_of(paths), strict=True) if name in filters]
+
+    def filters_of(self, paths: Iterable[str]) -> list[str]:
+        return self.git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(paths))[2::3]
 
     def operation_under_way(self) -> str | None:
         signs = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
