@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from retinue.agent.history import CHARS_PER_TOKEN, History, estimate
+from retinue.agent.history import History, estimate
 from retinue.agent.protocol import prompts
 from retinue.messages import Reply, Summary, ToolResult, UserMessage, Visible
-from retinue.models.protocol import Emit, Fault, Model, ModelError, Request
+from retinue.models.protocol import CHARS_PER_TOKEN, Emit, Fault, Model, ModelError, Request
 from retinue.texts import clip, fair_share
 from retinue.types import Usage
 

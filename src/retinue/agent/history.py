@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
 from retinue.messages import Message, Reply, Summary, ToolResult, UserMessage, Visible
+from retinue.models.protocol import CHARS_PER_TOKEN
 
-# On the low side, so that estimates err towards compacting early.
-CHARS_PER_TOKEN = 3
 _IMAGE_TOKENS = 1500
 
 

@@ -15,10 +15,10 @@ import msgspec
 from retinue.agent import compaction
 from retinue.agent.clock import Clock
 from retinue.agent.course import Course
-from retinue.agent.history import CHARS_PER_TOKEN, History, closings
+from retinue.agent.history import History, closings
 from retinue.agent.protocol import Launch, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult
-from retinue.models.protocol import Fault, Model, ModelError, Request
+from retinue.models.protocol import CHARS_PER_TOKEN, Fault, Model, ModelError, Request
 from retinue.tools.toolbox import Toolbox
 from retinue.types import Outcome, State
 

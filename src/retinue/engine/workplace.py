@@ -106,10 +106,14 @@ class Workplace:
 
     async def command(self, what: str, command: CommandLine, site: Site) -> str | None:
         """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
-        self.run.enter(State.WAITING, f"{what}: {command if isinstance(command, str) else shlex.join(command)}")
+        self.run.enter(State.WAITING, f"{what}: {as_typed(command)}")
         async with self.engine.commands, aclosing(Bench(site, self.engine.secrets, self.engine.loan.tools)) as bench:
             result = await run_command(bench, command, self.job.verify_seconds)
         return result.text if result.error else None
+
+
+def as_typed(command: CommandLine) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
 
 
 async def run_checks(commands: Sequence[CommandLine], run: Callable[[CommandLine], Awaitable[str | None]]) -> Checked:

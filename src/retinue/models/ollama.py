@@ -6,13 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from retinue.messages import Reply
-from retinue.models.protocol import Fault, ModelError, Request
+from retinue.models.protocol import CHARS_PER_TOKEN, Fault, ModelError, Request
 from retinue.models.providers import Endpoint
 
 if TYPE_CHECKING:
     from retinue.models.stream import Http
-
-_BYTES_PER_TOKEN = 3
 
 
 class _Model(Struct):
@@ -37,6 +35,6 @@ async def loaded_window(http: "Http", endpoint: Endpoint) -> int | None:
 def check_whole(request: Request, reply: Reply, window: int, *, was_blind: bool) -> None:
     """Raises if the model may not have seen all of the request. Whole messages that were dropped leave no sign."""
     size = len(msgspec.json.encode([request.system, request.tools, request.messages])) if was_blind else 0
-    if reply.usage.input >= window or (len(request.messages) > 1 and size > window * _BYTES_PER_TOKEN):
+    if reply.usage.input >= window or (len(request.messages) > 1 and size > window * CHARS_PER_TOKEN):
         problem = f"the request does not fit in Ollama's window of {window:,} tokens"
         raise ModelError(Fault.OVERFLOW, f"{problem}; raise OLLAMA_CONTEXT_LENGTH for its server")

@@ -10,6 +10,8 @@ from retinue.messages import Reply, ToolSpec, Visible
 from retinue.types import Count, EventKind, Json, Thinking
 
 Emit = Callable[[EventKind, str], None]
+# On the low side, so that estimates err towards compacting early.
+CHARS_PER_TOKEN = 3
 # Marks the end of a prefix for Claude to cache, whoever serves it.
 CACHED = {"cache_control": {"type": "ephemeral"}}
 

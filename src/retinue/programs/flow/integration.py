@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shlex
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,14 +11,14 @@ from retinue.engine.admission import admit_children
 from retinue.engine.isolated_place import IsolatedPlace
 from retinue.engine.run import Run
 from retinue.engine.specs import Draft
-from retinue.engine.workplace import Setback
+from retinue.engine.workplace import Setback, as_typed
 from retinue.errors import WorkspaceError
 from retinue.programs.batch import start_late
 from retinue.programs.flow.units import Order
 from retinue.programs.task import Context
 from retinue.steps import uninterrupted
 from retinue.texts import clip
-from retinue.types import Outcome, Start, State
+from retinue.types import CommandLine, Outcome, Start, State
 from retinue.workspace.mainline import Mainline, MainlineMoved
 
 _MOST_REBASES = 5
@@ -107,13 +106,13 @@ class UnitPlace(IsolatedPlace):
 
     async def _check(self, base: str, tip: str) -> Setback | None:
         """This uses a clean checkout of `tip`, so what passes is exactly what is merged."""
-        commands = [command.argv for command in self._unit.validation]
-        commands += [["bash", "-c", self.job.verify]] if self.job.verify else []
+        commands: list[CommandLine] = [command.argv for command in self._unit.validation]
+        commands += [self.job.verify] if self.job.verify else []
         async with self._checked(Start(base, tip, tip), "validation", commands, untouched=True) as (checked, site):
             if checked.setup:
                 raise WorkspaceError(self._setup_failed(checked.setup).reason)
             if checked.failed is not None:
-                command, output = shlex.join(commands[checked.failed]), checked.output[-_EVIDENCE_CHARS:]
+                command, output = as_typed(commands[checked.failed]), checked.output[-_EVIDENCE_CHARS:]
                 return Setback(f"validation failed: `{command}`\n{output}", "rejected")
             if changed := ", ".join(checked.modified[:20]):
                 return Setback(f"validation changed {changed}, so it did not check what was committed", "rejected")
