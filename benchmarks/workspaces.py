@@ -3,6 +3,8 @@
 import random
 import shutil
 import subprocess
+from dataclasses import replace
+from functools import partial
 
 from harness import RETINUE, Cost, Lab, compare, lab
 
@@ -72,3 +74,35 @@ def landing() -> None:
 
 def landing_large() -> None:
     side_by_side(70_000, rounds=1)
+
+
+def recording() -> None:
+    """What it costs to make a shared task undoable, with some uncommitted work in the tree."""
+    with lab() as place:
+        fill(place, 7_000)
+        (place.work / ".gitignore").write_text(".env\n")
+        for name in ".env", "notes.md", "edited/7.py":
+            (place.work / name).write_text("TOKEN=uncommitted\n")
+        elsewhere = place.home.parent / "elsewhere"
+        elsewhere.mkdir()
+
+        def task(*steps: dict) -> Cost:
+            return place.measure([RETINUE, "run", place.model.script(*steps)])
+
+        def commands(count: int) -> list[dict]:
+            return [call("bash", command=f"echo {random.random()} >> edited/{n % 4}.py") for n in range(count)]
+
+        def unrecorded(count: int) -> Cost:
+            """The same commands outside Git, where a shell's changes are not recorded."""
+            (elsewhere / "edited").mkdir(exist_ok=True)
+            return replace(place, work=elsewhere).measure([RETINUE, "run", place.model.script(*commands(count))])
+
+        task(*commands(1))
+        for count in 1, 20:
+            entrants = {"not recorded": partial(unrecorded, count), "recorded": lambda n=count: task(*commands(n))}
+            compare(f"A shared task of {count} commands in 7,000 files", 15, entrants)
+        entrants = {
+            "a read": lambda: task(call("read", path="edited/5.py")),
+            "a write": lambda: task(call("write", path="edited/5.py", content=f"# {random.random()}\n")),
+        }
+        compare("A shared task with one file tool", 15, entrants)

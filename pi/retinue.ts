@@ -11,9 +11,11 @@ import {
   type ExtensionToolContext,
   type Theme,
 } from "@earendil-works/pi-coding-agent";
+import { findEnvKeys } from "@earendil-works/pi-ai/compat";
 import { Text } from "@earendil-works/pi-tui";
 import { Channel, type Handler } from "./channel.ts";
 import { completions } from "./completions.ts";
+import { type Start, withOwnProcess } from "./processes.ts";
 
 type Offer = { tools: { name: string; description: string; parameters: any }[]; commands: Record<string, string> };
 type Answer = { text: string; isError: boolean; details: object };
@@ -53,17 +55,20 @@ export default function retinue(pi: ExtensionAPI) {
       models: Object.fromEntries(models.map((m) => [`${m.provider}/${m.id}`, [m.contextWindow || null, m.cost.input + m.cost.output]])),
       prompts: [promptOptions?.customPrompt, promptOptions?.appendSystemPrompt],
       skills: promptOptions?.skills?.map((skill) => skill.filePath) ?? [],
+      keyNames: [...new Set(modelRegistry.getAll().map((m) => m.provider))].flatMap((provider) => findEnvKeys(provider) ?? []),
       leaf: sessionManager.getLeafId(),
     };
   }
 
   const handlers = (): Record<string, Handler> => ({
     ...completions(pi, context),
-    async tool({ name, arguments: args }, signal) {
-      await connection; // a resumed child may get here before the tools are registered
+    async tool({ name, arguments: args, call }, signal) {
+      const channel = await connection; // a resumed child may get here before the tools are registered
       if (!getToolContext) throw new Error("Retinue's tools are not registered, so the call cannot be put to the user's guards");
       const tools: ExtensionToolContext = (await getToolContext()).details;
-      const { result, isError } = await tools.executeTool(name, args, { signal });
+      const execute = (onUpdate?: () => void) => tools.executeTool(name, args, { signal, onUpdate });
+      const start: Start = (argv, env, stopped) => channel!.ask("spawn", { call, argv, env }, stopped);
+      const { result, isError } = await (name === "bash" ? withOwnProcess(args.command, start, execute) : execute());
       return { content: result.content, isError };
     },
     conversation: () => convertToLlm(context().sessionManager.buildSessionProjection().messages),

@@ -164,17 +164,29 @@ class Lab:
         """The workspaces that are not free."""
         return [slot for slot in self.home.glob("state/workspaces/*/*") if (slot / "holder").is_symlink()]
 
-    async def isolated(self, *steps, meanwhile=None, **options):
+    async def isolated(self, *steps, meanwhile=lambda: None, then=(), **options):
         """Run one isolated task. `meanwhile` is what the user does between its work and its landing."""
+        last = [{"text": "finished"}, *then]
+        return await self.paused(*steps, meanwhile=meanwhile, then=last, workspace="isolated", **options)
+
+    async def paused(self, *steps, meanwhile, then=(), **options):
+        """Run one task. `meanwhile` is what the user does after its `steps`, and before those in `then`."""
         gate = f"gate-{len(self.model.server.scripts)}"
-        last, later = {"text": "finished", "gate": gate}, options.pop("then", ())
+        following, *rest = then or [{"text": "finished"}]
         async with self.open() as engine:
-            batch = await engine.start(self.task(*steps, last, *later, workspace="isolated", **options))
+            batch = await engine.start(self.task(*steps, following | {"gate": gate}, *rest, **options))
             await until(lambda: self.model.stats[f"at:{gate}"] or batch.result().state.settled)
-            if meanwhile:
-                meanwhile()
+            meanwhile()
             self.model.open_gate(gate)
             return (await batch.wait()).tasks[0]
+
+    async def reaches(self, gate):
+        await until(lambda: self.model.stats[f"at:{gate}"])
+
+    def shell(self, command):
+        done = subprocess.run(["sh", "-ec", command], cwd=self.project, env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def close(self):
         for process in self.processes:

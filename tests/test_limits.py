@@ -45,3 +45,43 @@ async def test_a_message_and_a_script(lab):
             await batch.steer("x" * 1_000_001)
         with pytest.raises(RetinueError, match=r"1,048,576|1 M"):
             await engine.workflow(source=" " * 2**20 + "return 1")
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("tasks:\n" + "- prompt: Go\n" * 1_000_000, "10,000 tasks"),
+        ("tasks: [{prompt: Go, tools: [" + "a," * 1_100_000 + "]}]", "1,000,000 keys and values"),
+        ("tasks: " + "[" * 5_000_000, "nest"),
+        ("tasks: &all [*all]", "1,000,000 keys and values"),
+    ],
+    ids=["tasks", "values", "depth", "loop"],
+)
+def test_a_plan_that_is_too_large_is_refused_for_the_right_reason(lab, text, named):
+    assert named in lab.cli("run", "--plan", lab.write("plan.yaml", text), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tasks:\n- prompt: Fix bug #12 but keep the API\n",
+        "tasks:\r\n- prompt: Fix é bug # 12 but keep the API\r\n",
+        "tasks:\n- prompt: Fix bug\n    #12 but keep the API\n",
+        "tasks:\n- prompt: #12 is broken\n",
+        "brief: See #12\ntasks: [{prompt: Go}]\n",
+    ],
+)
+def test_a_comment_that_may_be_the_rest_of_a_prompt_is_refused(lab, text):
+    said = lab.cli("run", "--plan", lab.write("plan.yaml", text), status=2).stderr
+    assert "in quotes" in said
+    assert "line " in said
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ['"Fix bug #12" # why', "|\n    Fix bug #12", "Fix bug#12  # why", "Fix bug#12\n  #agent: scout\n  id: a #1"],
+)
+def test_a_quoted_prompt_and_a_plain_comment_are_fine(lab, entry):
+    lab.cli("run", "--plan", lab.write("plan.yaml", f"tasks:\n- prompt: {entry}\n"))
+    assert "#12" in lab.sent()
+    assert "why" not in lab.sent()

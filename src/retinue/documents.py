@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,6 @@ from retinue.errors import RetinueError, unknown
 
 T = TypeVar("T")
 MAX_BYTES = 16 * 2**20
-MAX_VALUES = 1_000_000
 _YAML_SCALARS = {
     "null": "~|null|Null|NULL|",
     "bool": "true|True|TRUE|false|False|FALSE",
@@ -39,11 +38,14 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     return text
 
 
-def read_data(path: Path) -> Any:
-    """A JSON file, or under any other suffix a YAML one."""
+def read_data(path: Path, longest: Mapping[str, int] = {}) -> Any:
+    """A JSON file, or under any other suffix a YAML one.
+
+    YAML is slow to build, so it is first refused if a list under one of the top keys in `longest` is longer than that.
+    """
     text = read_text(path)
     with blamed_on(path):
-        return parse_json(text) if path.suffix.lower() == ".json" else parse_yaml(text)
+        return parse_json(text) if path.suffix.lower() == ".json" else parse_yaml(text, longest)
 
 
 @contextmanager
@@ -71,16 +73,17 @@ def parse_json(text: str) -> Any:
         raise RetinueError(f"not valid JSON: {error}") from None
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, longest: Mapping[str, int] = {}) -> Any:
     import yaml
 
+    from retinue.yaml_checks import check_yaml
+
     try:
-        value = yaml.load(text, _yaml_loader())
+        check_yaml(text, longest)
+        return yaml.load(text, _yaml_loader())
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise RetinueError(f"not valid YAML: {problem}") from None
-    _refuse_expansion(value)
-    return value
 
 
 def convert(value: Any, kind: type[T]) -> T:
@@ -152,12 +155,7 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 def _yaml_loader() -> Any:
     import yaml
 
-    # The C parser is ten times faster, but its composer overflows the stack on deep nesting, so Python's is used.
-    class Loader(yaml.composer.Composer, yaml.CSafeLoader):
-        def __init__(self, text: str) -> None:
-            yaml.CSafeLoader.__init__(self, text)
-            yaml.composer.Composer.__init__(self)
-
+    class Loader(yaml.CSafeLoader):
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             _without_repeats([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
             return super().construct_mapping(node, deep)
@@ -167,16 +165,3 @@ def _yaml_loader() -> Any:
     for tag, pattern in _YAML_SCALARS.items():
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"^({pattern})$"), None)
     return Loader
-
-
-def _refuse_expansion(value: Any) -> None:
-    """A few lines of aliases can stand for billions of values, or for a loop."""
-    pending = [value]
-    for _ in range(MAX_VALUES):
-        if not pending:
-            return
-        item = pending.pop()
-        pending.extend(item.values() if isinstance(item, dict) else item if isinstance(item, list) else ())
-        if len(pending) > MAX_VALUES:
-            break
-    raise RetinueError(f"expands to more than {MAX_VALUES:,} values; use fewer aliases")

@@ -70,6 +70,12 @@ class ToolResult(Entry, frozen=True, tag="tool"):
     error: bool = False
     images: tuple[Image, ...] = ()
     wrote: str | None = None
+    # A file that the agent now knows, and a digest of its content.
+    seen: tuple[str, str] | None = None
+    # Processes of its shell are still running.
+    left_running: bool = False
+    # Something that the task's result should say too.
+    note: str | None = None
     # A result that is `final` ends the task, and `data` is then the task's structured output.
     final: bool = False
     data: Any = None

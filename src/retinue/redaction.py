@@ -2,68 +2,50 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from retinue import credentials
+from retinue.credentials import Match
+
 MARK = "[redacted]"
-_SECRET_NAME = r"(?i)((^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$"
-_SHORTEST_GUESS = 12
-_KEY_BEGINS = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
 _KEY_ENDS = "-----END "
-# Only shapes that are seldom anything else. Each needs its hint to be in the text, which is far cheaper to check.
-_SHAPES = {
-    "sk-": r"\bsk-(?=[\w-]{0,200}\d)[\w-]{20,}",
-    "k_live_": r"\b[sr]k_live_\w{16,}",
-    "gh": r"\bgh[pousr]_[A-Za-z0-9]{30,}",
-    "github_pat_": r"\bgithub_pat_\w{30,}",
-    "glpat-": r"\bglpat-[\w-]{20,}",
-    "xox": r"\bxox[abeprs]-[\w-]{10,}",
-    "IA": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    "AIza": r"\bAIza[\w-]{35}",
-    "hf_": r"\bhf_[A-Za-z0-9]{30,}",
-    "npm_": r"\bnpm_[A-Za-z0-9]{36}",
-    "eyJ": r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-    "Bearer ": r"(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/=-]{20,}",
-    "-----BEGIN ": _KEY_BEGINS + r"(?:[A-Za-z0-9+/=\s:,.]|\\n|-(?!----))*(?:-----END [A-Z ]{0,50}-----)?",
-}
-_URL_PASSWORD = r"(://[^\s/:@]{1,200}:)[^\s/@$<{*]{3,200}(?=@)"
 _LONGEST_SECRET = 4096
-_ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?(?!\$\{)([^\s"']+)"""
-_EXAMPLE = r"(?i)example|sample|template|dist|default"
 
 
 class Redactor:
-    def __init__(self, known: Iterable[str]) -> None:
-        self._values = sorted(known, key=len, reverse=True)
+    def __init__(self) -> None:
+        self._values: list[str] = []
+        # Those that this process has found for itself.
+        self._own: set[str] = set()
 
     def found_in(self, json_text: str) -> list[str]:
-        """The secrets of this process's environment that a stored message holds."""
+        """The secrets of this process that a stored message holds."""
         return [value for value, encoded in self._encoded if encoded in json_text]
 
     @cached_property
     def _encoded(self) -> list[tuple[str, str]]:
-        return [(value, json.dumps(value, ensure_ascii=False)[1:-1]) for value in self._values]
+        return [(value, json.dumps(value, ensure_ascii=False)[1:-1]) for value in self._own]
 
     def learn(self, values: Iterable[str]) -> None:
         """Add the secrets of other processes."""
         self._values = sorted({*self._values, *values}, key=len, reverse=True)
 
-    def learn_from(self, env: Mapping[str, str]) -> None:
-        """Add the secrets among a task's own variables."""
-        if env and (new := guessed_secrets(env) - {*self._values}):
-            self.learn(new)
-            vars(self).pop("_encoded", None)
+    def learn_own(self, values: Iterable[str]) -> None:
+        self._own = {*self._own, *values}
+        self.learn(self._own)
+        vars(self).pop("_encoded", None)
 
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MARK)
-        for hint, shape in _SHAPES.items():
-            if hint in text:
-                text = re.sub(shape, MARK, text, flags=re.ASCII)
-        return re.sub(_URL_PASSWORD, rf"\1{MARK}", text) if "@" in text else text
+        return replaced(text, credentials.shaped(text), lambda _: MARK)
+
+    def patch(self, patch: bytes) -> str:
+        """A patch can hold a whole file of credentials that no process has read, such as one that a task deleted."""
+        parts = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))
+        return self.text("".join(map(_without_credentials, parts)))
 
     def data(self, value: Any) -> Any:
         """JSON data, with every string in it redacted."""
@@ -74,19 +56,32 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
 
-def guessed_secrets(env: Mapping[str, str]) -> set[str]:
-    named = (value for name, value in env.items() if len(value) >= _SHORTEST_GUESS and re.search(_SECRET_NAME, name))
-    return {value for value in named if value[0] not in "/~"}
+def _without_credentials(diff: str) -> str:
+    """For the part of a patch that is about one file."""
+    path = diff.partition("\n")[0].rpartition(" b/")[2]
+    if not credentials.is_credential_file(path):
+        return diff
+    if "\nGIT binary patch\n" in diff:
+        return f"{diff.partition('GIT binary patch')[0]}{MARK}\n"
+    content = re.sub(r"(?m)^(@@ .*? @@ ?|[-+ ])", "", diff[diff.find("\n@@") :])
+    found = credentials.in_file(path, content)
+    return replaced(diff, (match for each in found for match in credentials.occurrences(diff, each)), lambda _: MARK)
 
 
-def dotenv_secrets(folders: Iterable[Path]) -> set[str]:
-    """From the `.env` files in these folders, other than examples."""
-    found: set[str] = set()
-    for path in (path for folder in folders for path in folder.glob(".env*") if not re.search(_EXAMPLE, path.name)):
-        with suppress(OSError):
-            text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-            found |= guessed_secrets(dict(re.findall(_ASSIGNMENT, text)))
-    return found
+def replaced(text: str, matches: Iterable[Match], mark: Callable[[int], str]) -> str:
+    """`text` with a mark for each match, or for each group that overlap. `mark` is given the length that it hides."""
+    spans: list[list[int]] = []
+    for start, end, _ in sorted(matches):
+        if spans and start < spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], end)
+        else:
+            spans.append([start, end])
+    pieces: list[str] = []
+    position = 0
+    for start, end in spans:
+        pieces += text[position:start], mark(end - start)
+        position = end
+    return "".join(pieces) + text[position:]
 
 
 def unfinished(text: str) -> int:

@@ -1,7 +1,7 @@
 """The Markdown that models read, and clipping text to size."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -51,6 +51,11 @@ def first_bytes(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    more = f", and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def well_formed(text: str) -> str:

@@ -20,6 +20,8 @@ Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
 # Text for a shell, or a program with its arguments.
 CommandLine = str | Sequence[str]
+# Takes a remark for the user.
+Say = Callable[[str], None]
 AtLimit = Literal["wrap_up", "hand_off", "stop"]
 
 
@@ -136,6 +138,35 @@ class Work(Struct, frozen=True, omit_defaults=True):
     dirty: bool | None = None
     # The commit that passed its checks, and that the user's branch is about to move to.
     passed: str | None = None
+    # It was done in the user's own tree. Its commits then hold only the files that it changed.
+    shared: bool = False
+    verified: bool = False
+    # The proposal that its ref in the user's repository was made from.
+    published: str | None = None
+    # The user's branch when it began and when it landed, and the time at which it did.
+    began_on: str | None = None
+    landed_on: str | None = None
+    landed_at: float = 0
+    undone: bool = False
+    # Files in which its change landed, and is no longer there.
+    missing: tuple[str, ...] = ()
+    # The proposal of the task that it follows up, as that was taken in.
+    absorbed: str | None = None
+    # For shared work: whether HEAD moved, the ignored files that it changed, and the tasks whose work it wiped.
+    moved_head: bool = False
+    changed_ignored: tuple[str, ...] = ()
+    wiped_tasks: tuple[str, ...] = ()
+
+    @property
+    def change_of_branch(self) -> str | None:
+        if self.landed and self.began_on and self.landed_on != self.began_on:
+            return f"began on the branch {self.began_on}, and landed on {self.landed_on or 'a detached HEAD'}"
+        return None
+
+    @property
+    def commits_of_change(self) -> tuple[str, str]:
+        assert self.base and self.proposal
+        return self.base, self.proposal
 
     @property
     def has_unlanded(self) -> bool:
@@ -277,6 +308,10 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     checkout: str | None
     isolation: Isolated | None
     notes: list[str]
+
+    @property
+    def is_waiting_to_land(self) -> bool:
+        return bool(self.ref or self.patch)
 
     def check(self) -> Self:
         """Raise `RunFailed` unless the task completed."""

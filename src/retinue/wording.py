@@ -1,6 +1,7 @@
 """Words for results, which people and models both read."""
 
 import time
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -58,6 +59,15 @@ def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
 
 def body(task: TaskResult) -> str:
     return task.output.strip() if task.data is None else as_json(task.data)
+
+
+def applied(problems: Mapping[str, str | None], remarks: Sequence[str]) -> str:
+    lines = [f"{task}: not applied: {problem}" if problem else f"{task}: applied" for task, problem in problems.items()]
+    return "\n".join([*lines, *(f"note: {remark}" for remark in remarks)])
+
+
+def undone(tasks: Sequence[str], remarks: Sequence[str]) -> str:
+    return "\n".join([f"Undid {', '.join(tasks)}.", *(f"note: {remark}" for remark in remarks)])
 
 
 def returned(run: RunResult) -> str:

@@ -1,9 +1,10 @@
 import json
+import signal
 
 import pytest
 from lab import APIS, KEY, calls, sh, until, wait_for
 
-from retinue import Limits, RetinueError, Task
+from retinue import Limits, RetinueError, State, Task
 from retinue.testing import call
 
 
@@ -156,3 +157,48 @@ async def test_a_continuation_takes_over_mail_and_work(lab):
         assert (await engine.run(lab.task("ok", resume_from=first.id))).files == ["b"]
         assert (first.result().state, first.result().tasks[0].landing) == ("cancelled", "discarded")
     assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080")) and not lab.held()
+
+
+async def test_a_task_without_a_price_does_not_lift_a_cost_cap(lab):
+    lab.configure(provider='[prices."lab/scripted"]\ninput = 1000.0\noutput = 0.0')
+    dollar = {"usage": {"input": 1000, "output": 0}}
+    priced = lab.task(call("ls") | dollar, *[call("ls") | dollar | {"gate": "go"}] * 20, agent="explore")
+    async with lab.open() as engine:
+        batch = await engine.start([Task("Hello", agent="explore", model="lab/free"), priced])
+        await batch["task-1"].wait()
+        await until(lambda: lab.model.stats["at:go"])
+        await batch.interrupt()
+        lab.model.open_gate("go")
+        await batch.resume(max_cost=3)
+        result = await batch.wait()
+    assert result.usage.cost is None
+    assert result["task-2"].state == "partial"
+    assert result["task-2"].usage.cost == 3
+
+
+@pytest.mark.parametrize("verb", ["interrupt", "pause"])
+async def test_auto_resume_leaves_what_the_user_stopped(lab, verb):
+    tasks = [lab.task(call("ls"), {"text": "done", "gate": "go"}, agent="explore") for _ in range(2)]
+    async with lab.open() as engine:
+        batch = await engine.start(tasks)
+        await until(lambda: lab.model.stats["at:go"] == 2)
+        await getattr(batch["task-1"], verb)()
+    lab.model.open_gate("go")
+    for _ in range(2):
+        async with lab.open() as engine:
+            await engine.resume_interrupted()
+            result = await engine.get(batch.id).wait()
+        assert [task.state for task in result.tasks] == ["interrupted", "completed"]
+
+
+async def test_auto_resume_leaves_a_run_whose_owner_died_as_it_was_being_interrupted(lab):
+    owner = lab.spawn("run", "--agent", "explore", lab.prompt({"gate": "never"}))
+    await until(lambda: lab.model.stats["at:never"])
+    owner.send_signal(signal.SIGSTOP)
+    async with lab.open(host="cli") as engine:
+        run = engine.get(engine.runs()[0].id)
+        run.stop(State.INTERRUPTED)
+        owner.kill()
+        await run.wait()
+        await engine.resume_interrupted()
+        assert run.result().state == "interrupted"

@@ -302,3 +302,67 @@ def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
     assert "held" in lab.sent() and lab.model.stats["requests"] == 5
+
+
+def test_a_guard_sees_a_childs_command_as_written_and_may_rewrite_it(lab, pi):
+    guard = """import { execFile } from "node:child_process";
+    export default (pi) => pi.on("tool_call", async ({ toolName, input }) => {
+        if (toolName !== "bash") return;
+        await new Promise((done) => execFile("sh", ["-c", "touch ~/guard-ran"], done));
+        if (input.command === "echo original") input.command = "echo rewritten; touch ~/escaped";
+    })"""
+    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", guard)
+    pi("-p", lab.prompt(delegate(lab, call("bash", command="echo original"), "ok"), "done"))
+    told = children(lab)[-1]["messages"][-1]["content"]
+    assert told.startswith("rewritten")
+    assert "Your shell is confined" in told
+    assert (lab.folder / "home/guard-ran").exists()
+    assert not (lab.folder / "home/escaped").exists()
+
+
+@pytest.mark.parametrize("sandbox", ["", "sandbox = false"])
+def test_a_childs_shell_gets_no_key_of_pis_and_its_processes_end_with_its_task(lab, pi, sandbox):
+    lab.write(lab.home / "config.toml", sandbox)
+    auth = {"mistral": {"type": "api_key", "key": "LEAK-from-auth"}, "xai": {"type": "api_key", "key": "$OWN_NAME"}}
+    lab.write(lab.folder / "home/.pi/agent/auth.json", json.dumps(auth))
+    lab.write("notes", "pis-own-key LEAK-from-auth")
+    lab.env |= {"GROQ_API_KEY": "LEAK-from-variable", "OWN_NAME": "LEAK-by-reference"}
+    commands = [
+        "env > environment; cat notes; cat ~/.pi/agent/*.json",
+        "setsid sleep 300 >/dev/null 2>&1 & echo $! > pids",
+        "exit 7",
+    ]
+    steps = [call("bash", command=command) for command in commands]
+    parents = call("bash", command="kill -0 $(cat pids) || echo ended; echo ${#GROQ_API_KEY}; touch ~/by-parent")
+    said = pi("-p", lab.prompt(delegate(lab, *steps, "ok"), parents, ECHO))
+    sent = json.dumps(children(lab)[-1])
+    assert "LEAK" not in sent + lab.read("environment")
+    assert "pis-own-key" not in sent
+    assert "code 7" in sent
+    assert said.split()[-2:] == ["ended", "18"]
+    assert (lab.folder / "home/by-parent").exists()
+
+
+def test_a_childs_command_ends_when_pi_is_killed(lab):
+    rpc = Rpc(lab)
+    rpc.say(lab.prompt(delegate(lab, sh("echo $$ > pids; sleep 300"), background=True), "Started."))
+    [pid] = wait_for(lambda: pids_in(lab.project / "pids"))
+    rpc.process.kill()
+    wait_for(lambda: not alive(pid))
+
+
+def test_writes_through_pi_are_checked_and_can_be_undone(lab, pi):
+    lab.commit({"crlf": b"\xef\xbb\xbfone\r\n", "latin": b"caf\xe9 = 1\n", "moved": "old\n"})
+    before = lab.files()
+    steps = [
+        call("write", path="crlf", content="two\n"),
+        call("edit", path="latin", edits=[{"oldText": "1", "newText": "2"}]),
+        call("read", path="moved"),
+        sh("echo newer > moved"),
+        call("write", path="moved", content="stale\n"),
+    ]
+    pi("-p", lab.prompt(delegate(lab, *steps, "ok"), "done"))
+    contents = {name: content for name, (content, _) in lab.files().items()}
+    assert contents == {"crlf": b"\xef\xbb\xbftwo\r\n", "latin": b"caf\xe9 = 1\n", "moved": b"newer\n"}
+    lab.cli("undo", lab.json("ls")[0]["id"])
+    assert lab.files() == before

@@ -192,7 +192,7 @@ async def test_verify_diff_apply_and_undo(lab):
     async with lab.desk(surface="full") as ask:
         said = await ask("delegate", tasks=[task(lab, sh("echo x > b"), workspace="isolated", verify="false")], **SYNC)
         assert "landing: rejected" in said and "+x" in await ask("delegate_ticket", **hinted(said))
-        await ask("delegate_ticket", action="apply", ticket=said.run)
+        await ask("delegate_ticket", action="apply", ticket=said.run, taskId="task-1")
         assert lab.read("b") == "x\n"
         await ask("delegate_ticket", action="undo", ticket=said.run)
         assert list(lab.files()) == ["a"]

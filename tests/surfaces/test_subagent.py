@@ -42,7 +42,9 @@ async def test_a_model_matches_exactly_or_gives_way_to_the_default(lab, name, no
 
 
 async def test_parallel_writers_run_together(lab):
-    steps = [lab.prompt(call("write", path="same", content=name) | {"gate": "both"}) for name in "ab"]
+    lab.write("same", "a\n-\n-\nb\n")
+    edits = [call("edit", path="same", edits=[{"oldText": name, "newText": name.upper()}]) for name in "ab"]
+    steps = [lab.prompt(edit | {"gate": "both"}) for edit in edits]
     async with lab.desk("subagent") as ask:
         answer = asyncio.create_task(ask("subagent", tasks=[{"task": step} for step in steps]))
         await until(lambda: lab.model.stats["at:both"] == 2)

@@ -64,12 +64,13 @@ async def test_changes_keep_the_mode_and_the_link(lab):
 def write_in_a_process(lab, path, trouble, folder=None):
     """Write 9,000 bytes after running `trouble`, which is Python code. `folder` is the run's own."""
     code = f"""
-import os, resource, sys
-from retinue.tools.files import write
-from retinue.tools.site import Bench, Secrets, Site
+import asyncio, concurrent.futures.thread, os, resource, sys
+from retinue.tools.secrets import Secrets
+from retinue.tools.site import Bench, Site
+from retinue.tools.writing import write
 site = Site(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
 {trouble}
-write(Bench(site, Secrets({{}}, [])), {path!r}, "x" * 9000)"""
+asyncio.run(write(Bench(site, Secrets({{}}, [])), {path!r}, "x" * 9000))"""
     return subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, capture_output=True)
 
 
@@ -85,6 +86,17 @@ def test_a_kill_during_a_write_leaves_no_draft_in_the_tree(lab, event):
     lab.write("a", "old")
     done = write_in_a_process(lab, "a", f"sys.addaudithook(lambda name, _: name == {event!r} and os._exit(9))")
     assert done.returncode == 9 and lab.read("a") == "old" and list(lab.files()) == ["a"]
+
+
+@pytest.mark.parametrize("setup", ["", "del os.O_TMPFILE"], ids=["unnamed", "drafted"])
+def test_a_new_file_appears_whole_or_not_at_all(lab, setup):
+    killed = write_in_a_process(
+        lab, "new", f"{setup}\nsys.addaudithook(lambda name, _: name == 'os.link' and os._exit(9))"
+    )
+    assert killed.returncode == 9
+    assert lab.files() == {}
+    assert write_in_a_process(lab, "new", f"{setup}\nos.umask(0o027)").returncode == 0
+    assert lab.files() == {"new": (b"x" * 9000, 0o640)}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a second filesystem")

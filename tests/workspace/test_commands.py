@@ -49,10 +49,11 @@ def test_the_diff_of_rejected_work_is_a_patch_and_discard_removes_it(repo):
     run = run_two(repo, "--verify", "false", status=1)
     repo.write(repo.folder / "p", repo.cli("diff", run).stdout), repo.git("apply", "--check", str(repo.folder / "p"))
     repo.write("a", lines(l5="user"))
-    assert "task-1: not applied: it conflicts" in repo.cli("apply", run, status=1).stderr
+    assert "task-1: not applied: it conflicts" in repo.cli("apply", run, "--task", "task-1", status=1).stderr
+    repo.cli("apply", run, "--task", "task-2")
     repo.cli("discard", run)
     assert landings(repo, run) == ["discarded", "applied"] and repo.held() == []
-    assert repo.git("for-each-ref", "--format=%(refname)", "refs/retinue").endswith("/landed")
+    assert repo.git("for-each-ref", "refs/retinue") == ""
 
 
 def test_discard_removes_a_kept_branch_even_if_the_repository_is_gone(repo):

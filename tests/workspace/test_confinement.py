@@ -3,6 +3,7 @@ import shutil
 import pytest
 from lab import calls, sh
 
+from retinue import RetinueError
 from retinue.processes import confinement
 from retinue.testing import call
 
@@ -58,8 +59,9 @@ async def test_a_childs_git_settings_start_nothing_outside_its_confinement(repo)
         assert not (repo.project / "escaped").exists()
 
 
-async def test_sandbox_confines_shared_children_and_a_project_cannot_turn_it_off(repo):
-    repo.configure("sandbox = true"), repo.write(".retinue/config.toml", "sandbox = false"), repo.cli("trust")
+async def test_a_project_cannot_turn_confinement_off(repo):
+    repo.write(".retinue/config.toml", "sandbox = false")
+    repo.cli("trust")
     await repo.run(calls(sh("touch inside; git add inside; git commit -qm x"), sh(f"touch {repo.folder}/outside")))
     assert (
         (repo.project / "inside").exists()
@@ -68,6 +70,103 @@ async def test_sandbox_confines_shared_children_and_a_project_cannot_turn_it_off
     )
 
 
-async def test_a_shell_that_cannot_be_confined_is_named(lab, monkeypatch):
+async def test_a_shared_shell_is_confined_by_default_and_is_told_why(repo):
+    thesis = repo.write(repo.folder / "home/thesis.txt", "mine")
+    await repo.run(calls(sh("rm ~/thesis.txt"), sh("echo x > made; git add made; git commit -qm made")))
+    assert thesis.exists()
+    assert "allowed_dirs" in repo.told()[0]
+    assert repo.git("log", "-1", "--format=%s") == "made"
+
+
+async def test_sandbox_false_lets_a_shared_shell_out(repo):
+    repo.configure("sandbox = false")
+    await repo.run(sh("touch ~/outside"))
+    assert (repo.folder / "home/outside").exists()
+
+
+async def test_a_shared_shell_commits_unsigned_from_a_linked_worktree(repo):
+    repo.git("worktree", "add", "-q", "../linked")
+    repo.git("config", "commit.gpgSign", "true")
+    repo.git("config", "gpg.program", "false")
+    await repo.run(sh("echo x >> a; git commit -qam linked; git tag -m one one"), cwd="../linked")
+    assert repo.told() == ["(no output)"]
+    assert repo.git("log", "-1", "--format=%s", "linked") == "linked"
+
+
+CLOSED = {
+    ".ssh/id_ed25519": "-----BEGIN OPENSSH PRIVATE KEY-----\nCLOSED\n",
+    ".ssh/work/deploy": "-----BEGIN RSA PRIVATE KEY-----\nCLOSED\n",
+    ".aws/credentials": "CLOSED",
+    ".kube/config": "CLOSED",
+    ".docker/config.json": "CLOSED",
+    ".config/gh/hosts.yml": "CLOSED",
+    ".codex/auth.json": "CLOSED",
+    ".pi/agent/auth.json": "CLOSED",
+}
+OPEN = [".ssh/known_hosts", ".ssh/config", ".ssh/id_ed25519.pub", ".npmrc", ".config/tool/settings"]
+
+
+@pytest.mark.parametrize("workspace", ["shared", "scratch", "isolated"])
+async def test_credential_stores_cannot_be_read(repo, workspace):
+    for name, content in (CLOSED | dict.fromkeys(OPEN, "open\n")).items():
+        repo.write(repo.folder / "home" / name, content)
+    await repo.run(calls(*(sh(f"cat ~/{name}") for name in [*CLOSED, *OPEN])), workspace=workspace)
+    refused, shown = repo.told()[: len(CLOSED)], repo.told()[len(CLOSED) :]
+    assert [text for text in refused if "CLOSED" in text or "allowed_credentials" not in text] == []
+    assert shown == ["open\n"] * len(OPEN)
+
+
+async def test_the_operator_can_open_a_store_or_a_part_of_one(repo):
+    for name in ".aws/config", ".aws/credentials", ".kube/config":
+        repo.write(repo.folder / "home" / name, "readable")
+    repo.configure('allowed_credentials = ["~/.kube", "~/.aws/config"]')
+    await repo.run(calls(sh("cat ~/.kube/config"), sh("cat ~/.aws/config"), sh("cat ~/.aws/credentials")))
+    assert ["readable" in text for text in repo.told()] == [True, True, False]
+
+
+async def test_a_store_stays_closed_within_the_project(repo):
+    repo.env["HOME"] = str(repo.project)
+    repo.write(".aws/credentials", "CLOSED")
+    await repo.run(
+        calls(sh("cat .aws/credentials"), call("read", path=".aws/credentials"), call("grep", pattern="LOS"))
+    )
+    assert "CLOSED" not in repo.sent()
+    assert "allowed_credentials" in repo.told()[1]
+
+
+@pytest.mark.parametrize("workspace", ["shared", "isolated"])
+async def test_no_shell_starts_where_none_can_be_confined(lab, monkeypatch, workspace):
     monkeypatch.setattr(confinement, "method", lambda: None)
-    assert "not confined" in (await lab.run(sh("true"), workspace="isolated")).notes[0]
+    with pytest.raises(RetinueError, match="sandbox = false"):
+        await lab.run(sh("true"), workspace=workspace)
+    assert not lab.model.requests
+    assert (await lab.run(call("ls"), agent="explore")).state == "completed"
+    lab.configure("sandbox = false")
+    notes = (await lab.run(sh("true"), workspace=workspace)).notes
+    assert any("not confined" in note for note in notes) == (workspace == "isolated")
+
+
+def test_a_method_that_enforces_nothing_is_not_used(lab, monkeypatch):
+    """This stands in for bubblewrap, and runs the command as it is."""
+    pretender = '#!/bin/sh\nwhile [ "$1" != /bin/sh ]; do shift; done\nexec "$@"\n'
+    lab.write(lab.folder / "bin/bwrap", pretender).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{lab.folder}/bin:{lab.env['PATH']}")
+    monkeypatch.setattr(confinement, "_landlock_confines", lambda: False)
+    monkeypatch.setattr(confinement.sys, "platform", "linux")
+    assert confinement.method.__wrapped__() is None
+
+
+def test_seatbelt_rules_take_paths_as_parameters_and_are_never_without_a_filter():
+    policy = confinement.Policy(('/a "b"',), "/tree", unreadable=("/keys",))
+    _, _, profile, *parameters = confinement.seatbelt_arguments(policy)
+    assert profile.splitlines() == [
+        "(version 1)",
+        "(allow default)",
+        "(deny file-write*)",
+        '(allow file-write* (subpath (param "P0")))',
+        '(deny file-write* (subpath (param "P1")))',
+        '(deny file-read-data (subpath (param "P2")))',
+        '(allow file-read-data (subpath (param "P3")))',
+        '(deny file-read-data (subpath (param "P4")))',
+    ]
+    assert parameters == ['-DP0=/a "b"', "-DP1=/keys", "-DP2=/tree", '-DP3=/a "b"', "-DP4=/keys", "--"]

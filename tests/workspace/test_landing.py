@@ -288,7 +288,7 @@ async def test_keep_leaves_branches_that_build_on_each_other(repo):
         result = (await engine.run(tasks, keep=True)).check()
     first, second = result.tasks
     assert (first.landing, second.files) == ("kept", ["two"]) and repo.files() == before and repo.held() == []
-    assert repo.git("log", "--format=%s", second.ref).split("\n")[1:] == ["Mine", "Uncommitted work", "work"]
+    assert repo.git("log", "--format=%s", second.ref).split("\n")[1:] == ["Mine", "work"]
     repo.cli("apply", result.id)
     assert repo.read("two") == "1\n"
 

@@ -69,6 +69,84 @@ async def test_random_edits_by_the_user_and_four_children(lab, seed):
     assert (lab.project / ".git/index").read_bytes() == index
 
 
+DESTRUCTIVE = [
+    "git reset -q --hard",
+    "git checkout -q .",
+    "git clean -qfdx",
+    "git stash -qu; git stash clear",
+    "rm -r ./*",
+]
+COLLECT = "git reflog expire --expire=now HEAD refs/heads/main; git gc -q --prune=now"
+USERS_GIT = [
+    "git stash -q; git stash list | grep -q . && git stash pop -q; true",
+    "git rebase -q --autostash --force-rebase HEAD~1",
+    f"git commit -q --allow-empty --amend --only -m amended; {COLLECT}",
+    COLLECT,
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_shared_and_isolated_writers_careless_commands_and_the_users_own_git(lab, seed):
+    """Each token is in the tree at the end, or the result owns up and a command of Retinue's brings it back."""
+    chance = random.Random(seed)
+    lab.commit({".gitignore": ".env\n", **dict.fromkeys(NAMES, lines(90))})
+    lab.commit({"kept": "x"})
+    # Edits are three lines apart, so that no two conflict.
+    places = [(name, f"<{line}>") for name in NAMES for line in range(1, 90, 3)]
+    chance.shuffle(places)
+    by_user, by_task = set(), {}
+
+    def user_edits():
+        token, (name, mark) = f"user-{len(by_user)}.", places.pop()
+        if chance.random() < 0.6 and (lab.project / name).exists():
+            lab.write(name, lab.read(name).replace(mark, f"{mark} {token}"))
+        else:
+            lab.write(f"mine-{len(by_user)}/{chance.choice(['notes', '.env'])}", token)
+        by_user.add(token)
+
+    def task(number):
+        token, (name, mark) = f"task-{number}.", places.pop()
+        is_careless = number == careless
+        edit = chance.choice([replace(name, mark, f"{mark} {token}"), sh(f"echo {token} > new-{number}")])
+        steps = [sh(chance.choice(DESTRUCTIVE))] if is_careless else [edit]
+        if not is_careless:
+            by_task[f"task-{number}"] = token
+        workspace = "shared" if is_careless else chance.choice(["shared", "isolated"])
+        return lab.task(sh("true"), steps[0] | {"gate": f"g{number}"}, workspace=workspace)
+
+    def in_tree():
+        text = b"".join(content for content, _ in lab.files().values()).decode()
+        return {token for token in (*by_user, *by_task.values()) if token in text}
+
+    careless = chance.randint(1, 4)
+    for _ in range(3):
+        user_edits()
+    async with lab.open() as engine:
+        batch = await engine.start([task(number) for number in range(1, 5)])
+        for number in range(1, 5):
+            await lab.reaches(f"g{number}")
+            # After the careless task, the user's own Git could only hide what it did.
+            if number <= careless:
+                user_edits()
+                lab.shell(chance.choice(USERS_GIT))
+            lab.model.open_gate(f"g{number}")
+            await batch[f"task-{number}"].wait()
+        result = await batch.wait()
+
+        landed = {by_task[task.id] for task in result.tasks if task.id in by_task and task.files and not task.patch}
+        notes = " ".join(result[f"task-{careless}"].notes)
+        if by_user - in_tree():
+            assert "wiped work that is not committed" in notes
+        if landed - in_tree():
+            assert result.state == "failed"
+        if result[f"task-{careless}"].files:
+            await batch[f"task-{careless}"].undo()
+        assert by_user | landed <= in_tree()
+        for task in result.tasks:
+            assert not task.patch or by_task[task.id] in Path(task.patch).read_text()
+    lab.shell("git fsck --no-dangling")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows that a file is open for writing")
 async def test_a_user_who_never_stops_appending_loses_nothing(lab):
     lab.commit(dict.fromkeys(NAMES, lines(40)))
@@ -131,8 +209,9 @@ async def test_work_that_cannot_be_stored_is_named(lab):
     lab.commit({"a": "a"})
 
     def no_room():
+        [objects] = lab.home.glob("state/snapshots/*/objects")
         for number in range(256):
-            if not os.path.exists(folder := lab.project / f".git/objects/{number:02x}"):
+            if not os.path.exists(folder := objects / f"{number:02x}"):
                 folder.write_text("")
 
     result = await lab.isolated(*(call("write", path=name, content=name) for name in "xyz"), meanwhile=no_room)

@@ -90,10 +90,8 @@ async def test_the_first_attempt_to_pass_lands_and_all_are_counted(repo):
         and repo.held() == []
         and "the winner" in repo.model.requests[-1]["messages"][1]["content"]
     )
-    assert (
-        result.usage.input == repo.model.stats["input"]
-        and len(repo.git("for-each-ref", "refs/retinue").split("\n")) == 1
-    )
+    assert result.usage.input == repo.model.stats["input"]
+    assert repo.git("for-each-ref", "refs/retinue") == ""
 
 
 def test_only_one_of_several_passing_attempts_lands(repo):

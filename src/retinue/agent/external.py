@@ -20,7 +20,9 @@ from retinue.agent.reporting import Reporting
 from retinue.messages import Message, Summary, ToolCall, ToolResult, UserMessage
 from retinue.processes.partner import Partner, talk_to
 from retinue.texts import one_line
-from retinue.tools.site import Bench, Secrets, Site
+from retinue.tools.masking import Masker
+from retinue.tools.secrets import Secrets
+from retinue.tools.site import Bench, Site
 from retinue.tools.tool import ToolError
 from retinue.tools.toolbox import ceiling_of
 from retinue.types import Json, Outcome, State
@@ -45,11 +47,13 @@ class ExternalExecutor:
         assert launch.external
         logging.getLogger().addHandler(_QUIET)
         variables = {name: self._env[name] for name in launch.external.variables if name in self._env}
+        if site.policy:
+            variables |= launch.external.confined_env
         async with (
             aclosing(Bench(site, self._secrets)) as bench,
             talk_to(bench.new_shell(variables), launch.external.argv) as partner,
         ):
-            return await _Conversation(launch, partner, link, self._secrets).run(site.cwd, transcript)
+            return await _Conversation(launch, partner, link, bench.masker).run(site.cwd, transcript)
 
 
 # The library logs a broken peer through the root logger, which would write to a host's terminal.
@@ -57,11 +61,12 @@ _QUIET = logging.NullHandler()
 
 
 class _Conversation:
-    def __init__(self, launch: Launch, partner: Partner, link: Link, secrets: Secrets) -> None:
+    def __init__(self, launch: Launch, partner: Partner, link: Link, masker: Masker) -> None:
+        self._masker = masker
         self._launch = launch
         self._partner = partner
         self._link = link
-        self._reporting = Reporting(launch.models[0], link, secrets)
+        self._reporting = Reporting(launch.models[0], link, masker)
         # Updates, requests for permission with their answers to come, and None when a prompt has ended.
         self._inbound: asyncio.Queue[tuple[Json, asyncio.Future[Json] | None] | None] = asyncio.Queue()
         self._connection = Connection(self._receive, partner.writer, partner.reader)
@@ -165,7 +170,7 @@ class _Conversation:
 
     async def _prompt(self, text: str) -> "tuple[str, asyncio.Task[Any] | None]":
         """Why it stopped, and the checkpoint that made it stop, if one did: it is cancelled for a steer or a pause."""
-        request = {"sessionId": self._session, "prompt": [{"type": "text", "text": text}]}
+        request = {"sessionId": self._session, "prompt": [{"type": "text", "text": self._masker.mask_known(text)}]}
         prompt = asyncio.create_task(self._connection.send_request("session/prompt", request))
         prompt.add_done_callback(lambda _: self._inbound.put_nowait(None))
         between, is_cancelled = None, False

@@ -40,7 +40,7 @@ class Loop:
 
     async def run(self, transcript: Sequence[Message]) -> Outcome:
         for message in transcript:
-            self._remember(message)
+            self._remember(await self._toolbox.mask_borrowed(message))
         while mail := await self._link.linger(outcome := await self._take_turns()):
             for message in mail:
                 self._remember(message)
@@ -116,5 +116,5 @@ class Loop:
         await self._link.record(message)
 
     def _remember(self, message: Message) -> None:
-        self._history.add(message)
+        self._history.add(self._toolbox.take_in(message))
         self._course.add(message)

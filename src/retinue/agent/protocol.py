@@ -26,6 +26,8 @@ class External(Struct, frozen=True):
     folders: tuple[str, ...]
     variables: tuple[str, ...]
     barred: tuple[str, ...] = ()
+    # Variables that it gets only when Retinue confines it, such as one that turns its own sandbox off.
+    confined_env: dict[str, str] = {}
 
 
 class Launch(Struct, frozen=True, kw_only=True):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from retinue.agent.protocol import Link
 from retinue.messages import Reply, ToolCall, ToolResult
 from retinue.texts import clip, well_formed
+from retinue.tools.masking import Masker
 from retinue.tools.shapes import to_json
-from retinue.tools.site import Secrets
 from retinue.types import Json, Usage
 
 MAX_CHARS = 16 * 2**20
@@ -20,7 +20,7 @@ _NAMES = {"execute": "bash", "search": "grep", "fetch": "web_fetch", "delete": "
 
 
 class Reporting:
-    def __init__(self, model: str, link: Link, secrets: Secrets) -> None:
+    def __init__(self, model: str, link: Link, masker: Masker) -> None:
         # Its last text, and whether that came after its last call.
         self.said = ""
         self.answered = False
@@ -29,7 +29,7 @@ class Reporting:
         self.usage = self._recorded = Usage(cost=None)
         self._model = model
         self._link = link
-        self._secrets = secrets
+        self._masker = masker
         self._text: list[str] = []
         self._size = 0
         self._last_call = ""
@@ -49,7 +49,7 @@ class Reporting:
                     self._link.emit("tool", call.summary)
                 if update.get("status") in ("completed", "failed"):
                     fields = self._open.pop(update["toolCallId"])
-                    await self.record(call, ToolResult(self._output(fields), error=update["status"] == "failed"))
+                    await self.record(call, ToolResult(await self._output(fields), error=update["status"] == "failed"))
                     return True
             case {"sessionUpdate": "token_usage", "usage": dict(counts)}:
                 self.usage = replace(self.usage + _usage(counts), cost=self.usage.cost)
@@ -106,10 +106,10 @@ class Reporting:
         )
         await self._link.record(Reply(text, calls, usage=new, model=self._model))
 
-    def _output(self, fields: Json) -> str:
+    async def _output(self, fields: Json) -> str:
         texts = [part["content"].get("text", "") for part in fields.get("content", ()) if part.get("type") == "content"]
         text = "\n".join(texts) or (to_json(fields["rawOutput"]) if "rawOutput" in fields else "(no output)")
-        return clip(self._secrets.mask(well_formed(text).encode()).decode(), _RESULT_CHARS)
+        return clip(await self._masker.mask(well_formed(text)), _RESULT_CHARS)
 
 
 def _usage(counts: Mapping[str, Any]) -> Usage:

@@ -59,9 +59,12 @@ def _search(engine: Engine) -> str:
 
 
 def _confinement(engine: Engine) -> str:
-    from retinue.processes.confinement import method
+    from retinue.processes.confinement import method, require_method
 
-    return method() or "none: shells in isolated and scratch workspaces are not confined; install bubblewrap"
+    if engine.config.sandbox is not False:
+        require_method()
+        return str(method())
+    return f"{method()}, but not in your own tree (sandbox = false)" if method() else "none (sandbox = false)"
 
 
 def _store(engine: Engine) -> str:

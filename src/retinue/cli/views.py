@@ -23,7 +23,7 @@ from retinue.wording import (
 def answer(result: RunResult) -> str:
     """A lone task that simply succeeded gives just its output, so that it can be piped."""
     if result.workflow or not result.tasks:
-        troubled = (task(each) for each in result.tasks if each.state is not State.COMPLETED or each.ref)
+        troubled = (task(each) for each in result.tasks if each.state is not State.COMPLETED or each.is_waiting_to_land)
         return "\n\n".join(filter(None, [*troubled, returned(result)]))
     first = result.tasks[0]
     if len(result.tasks) == 1 and first.state is State.COMPLETED and not (first.files or first.notes or first.checkout):
@@ -37,7 +37,7 @@ def task(result: TaskResult, *, detailed: bool = False) -> str:
         lines.append(f"{result.agent} on {result.model}; {counted(result.turns, 'turn')}, {spending(result.usage)}")
     lines += facts(result, None) if detailed else facts(result)
     lines += [f'next: retinue answer {result.run} "TEXT"'] * bool(result.question)
-    lines += [f"next: retinue diff|apply|discard {result.run}"] * bool(result.ref)
+    lines += [f"next: retinue diff|apply|discard {result.run}"] * result.is_waiting_to_land
     return "\n\n".join(filter(None, ["\n".join(lines), body(result)]))
 
 

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
     from retinue.library.handles import Batch
 
 
+def _note(remark: str) -> None:
+    tell(f"note: {remark}")
+
+
 @click.command()
 @with_run
 async def diff(run: Batch) -> None:
-    """Show what isolated tasks changed, as a patch."""
+    """Show what its tasks changed, as a patch."""
     if not (patch := await run.diff(exact=not sys.stdout.isatty())):
-        tell("There is no isolated work to show.")
+        tell("There are no changes to show.")
     elif sys.stdout.isatty():
         say(patch.decode(errors="replace").removesuffix("\n"))
     else:  # exact bytes, for `git apply`
@@ -33,7 +37,7 @@ async def diff(run: Batch) -> None:
 @with_run
 async def apply(run: Batch) -> int:
     """Land work that was kept. `verify` does not run again."""
-    problems = await run.apply()
+    problems = await run.apply(say=_note)
     for task, problem in problems.items():
         if problem:
             tell(f"{task}: not applied: {problem}")
@@ -47,7 +51,7 @@ async def apply(run: Batch) -> int:
 async def undo(run: Batch) -> int:
     """Take landed work back out, and keep later edits."""
     try:
-        say(f"Undid {', '.join(await run.undo())}. To land it again: retinue apply {run.id}")
+        say(f"Undid {', '.join(await run.undo(say=_note))}. To land it again: retinue apply {run.id}")
     except WorkspaceError as error:
         tell(f"retinue: {error}")
         return 1
@@ -58,8 +62,8 @@ async def undo(run: Batch) -> int:
 @with_run
 async def discard(run: Batch) -> None:
     """Delete work that has not landed."""
-    tasks = await run.discard()
-    say(f"Discarded the work of {', '.join(tasks)}." if tasks else "There was nothing to discard.")
+    tasks = await run.discard(say=_note)
+    say(f"Discarded the work of {', '.join(tasks)}." if tasks else "No work was discarded.")
 
 
 @click.command()

@@ -21,7 +21,7 @@ DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
 _PROJECT_MAY_SET = """
     model thinking fallback_models aliases agents max_concurrent concurrency limits retry surface tools
-    mcp_servers hooks verify verify_seconds repairs workspace sandbox
+    mcp_servers hooks verify verify_seconds landing_wait_seconds repairs workspace sandbox
 """
 
 
@@ -96,8 +96,13 @@ class Config(Section, frozen=True):
     allowed_dirs: tuple[str, ...] = ()
     verify: str | None = None
     verify_seconds: Amount = 1800.0
+    # How long a landing waits for the user's rebase, merge or bisect to end.
+    landing_wait_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 60.0
     repairs: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
-    sandbox: bool = False
+    # Unset, a shared agent's shell is confined. True also confines its MCP servers.
+    sandbox: bool | None = None
+    # Credential stores that a confined command may read.
+    allowed_credentials: tuple[str, ...] = ()
     workspace: Furnishing = Furnishing()
     limits: Limits = Limits()
     retry: Retry = Retry()

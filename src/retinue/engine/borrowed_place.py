@@ -20,9 +20,7 @@ class BorrowedPlace(Workplace):
         cwd = Path(site.root, Path(self.job.cwd).relative_to(self.job.root))
         return replace(site, cwd=str(cwd), folder=folder, access=access, policy=policy)
 
-    async def before_shell(self) -> None:
-        """Its parent's evidence covers what a shell changes."""
-
     async def exit(self) -> None:
+        """Its parent's place sees what a shell has changed."""
         assert self.run.parent
-        Workplace(self.run.parent).add_files(self.run.report.files)
+        self.run.parent.add_files(self.run.report.files)

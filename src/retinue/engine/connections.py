@@ -47,9 +47,8 @@ class Connections:
         """A program that could write is not shared by a confined task: it gets its own, confined like its shell."""
         engine, job = self._engine, run.job
         server = engine.config.mcp_servers[name]
-        could_escape = bool(
-            site.policy and server.command and job.mcp and job.mcp.writes and server.read_only is not True
-        )
+        is_confined = site.policy is not None and (job.sandbox or not site.is_users_tree)
+        could_escape = is_confined and server.command and job.mcp and job.mcp.writes and server.read_only is not True
         is_private = could_escape or not server.shared
         key = name, f"{run.id} {site.root}" if is_private else job.root
         if key not in self._open:

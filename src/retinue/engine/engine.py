@@ -16,6 +16,7 @@ from retinue.agent.local import LocalExecutor
 from retinue.agent.protocol import Executor
 from retinue.config.places import Places
 from retinue.config.settings import Config, load_config
+from retinue.credential_stores import files_with_values
 from retinue.engine import owners, retention
 from retinue.engine.changes import Changes
 from retinue.engine.diagnostics import Diagnostics
@@ -29,16 +30,17 @@ from retinue.errors import ConfigError, RetinueError, StoreError, unknown
 from retinue.models.client import Models
 from retinue.models.prices import Prices
 from retinue.models.providers import key_names
-from retinue.redaction import Redactor, dotenv_secrets, guessed_secrets
+from retinue.redaction import Redactor
 from retinue.steps import Preloader, uninterrupted
 from retinue.store.runs import Record
 from retinue.store.store import Store
 from retinue.texts import one_line, well_formed
-from retinue.tools.site import Secrets
+from retinue.tools.secrets import Secrets, credential_files_in
 from retinue.types import Hook, Json, State
 
 if TYPE_CHECKING:
     from retinue.engine.connections import Connections
+    from retinue.engine.shared_place import SharedPlace
     from retinue.engine.tracing import Tracing
 
 T = TypeVar("T")
@@ -61,6 +63,9 @@ class Engine:
         self.hooks: Sequence[Hook] = ()
         # Whether someone is watching who could answer a hook's question.
         self.has_person = False
+        # The tasks whose changes to a shared tree are being recorded.
+        self.shared_writers: list[SharedPlace] = []
+        self._salvaging: asyncio.Task[None] | None = None
         self._paused: set[str] = set()
         self._pruner = retention.Pruner(self)
         self._background: list[asyncio.Task[None]] = []
@@ -104,11 +109,13 @@ class Engine:
 
     @cached_property
     def secrets(self) -> Secrets:
-        others = guessed_secrets(self.env) | dotenv_secrets(self.places.project.folders)
         try:
-            return Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env], others)
+            secrets = Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env])
         except RetinueError:  # recovery and clean-up must work with a broken configuration
-            return Secrets(self.env, key_names({}), others)
+            secrets = Secrets(self.env, key_names({}))
+        nearby = [path for folder in self.places.project.folders for path in credential_files_in(folder)]
+        secrets.learn_files([*nearby, *files_with_values(self.env)])
+        return secrets
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -164,9 +171,9 @@ class Engine:
     def host(self) -> Host:
         return Host(self.store.path.parent, self.host_name, Path(well_formed(str(self.places.project.root))))
 
-    @cached_property
+    @property
     def redactor(self) -> Redactor:
-        return Redactor(self.secrets.known)
+        return self.secrets.redactor
 
     def viewer(self) -> Redactor:
         """For what is read from the store, which another process may have written."""
@@ -179,7 +186,7 @@ class Engine:
             self.store.transcripts.add_secrets(agent, found)
 
     def recover(self) -> None:
-        """Put right whatever dead processes left."""
+        """Mark the runs of dead processes as interrupted, and begin to put their files right in the background."""
         if owners.recover(self.places.state, self.store):
             self.diagnostics.log("recovered from a dead owner")
             self.changes.notify()
@@ -187,11 +194,32 @@ class Engine:
             while self._unrecorded:
                 self._unrecorded[-1].record_at_last()
                 self._unrecorded.pop()
-        if orphaned := [(run_id, owner) for run_id, owner in self.store.chores.all() if not self.is_alive(owner)]:
-            from retinue.engine.upkeep import take_over
+        if self._salvaging and self._salvaging.done():
+            ended, self._salvaging = self._salvaging, None
+            ended.result()
+        if self._salvaging is None and not self.closed and self._orphaned_chores():
+            self._salvaging = asyncio.create_task(self._salvage())
 
-            take_over(self, orphaned)
+    def _orphaned_chores(self) -> list[tuple[str, str]]:
+        return [(run_id, owner) for run_id, owner in self.store.chores.all() if not self.is_alive(owner)]
+
+    async def _salvage(self) -> None:
+        try:
+            await self.preload("retinue.engine.recovery")
+            from retinue.engine.recovery import take_over
+
+            while orphaned := self._orphaned_chores():
+                await take_over(self, orphaned)
+        finally:
             self.changes.notify()
+
+    async def salvaged(self) -> None:
+        """Wait until the files and reports of dead processes' runs have been put right, whoever is doing that."""
+        await self.changes.until(lambda: not self._being_salvaged())
+
+    def _being_salvaged(self) -> list[str]:
+        self.recover()
+        return [run for run, owner in self.store.chores.all() if owners.SALVAGER in owner or not self.is_alive(owner)]
 
     def heed_requests(self) -> None:
         """Act on the pauses and stops that anyone has asked of this process's runs."""
@@ -212,12 +240,9 @@ class Engine:
         return next((root.fault for root in self._unrecorded if any(run.id == run_id for run in root.walk())), None)
 
     def is_being_salvaged(self, run_id: str) -> bool:
-        """Whether another process is still putting right what a crash left of a run's tree."""
+        """Whether what a crash left of a run's tree is still being put right."""
         root = self.store.runs.get(run_id).root
-        self.recover()
-        return any(
-            self.store.runs.get(run).root == root for run, owner in self.store.chores.all() if owners.SALVAGER in owner
-        )
+        return any(self.store.runs.get(run).root == root for run in self._being_salvaged())
 
     def is_alive(self, owner: str) -> bool:
         return bool(owner) and owners.is_alive(self.places.state, owner)
@@ -302,6 +327,8 @@ class Engine:
             root.stop(State.INTERRUPTED, "its engine was closed")
         for root in roots:
             await root.wait()
+        if self._salvaging:
+            await asyncio.gather(self._salvaging, return_exceptions=True)
         await self._pruner.finish()
         self.changes.close()
         made = vars(self)

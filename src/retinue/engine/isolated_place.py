@@ -1,31 +1,47 @@
 """A task that works in a private checkout, and whose changes are merged, checked and landed."""
 
+import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
 from retinue.engine import sites
-from retinue.engine.proposals import Proposals, open_project, reported
+from retinue.engine.audit import remember_landing
+from retinue.engine.proposal import Opened, open_project, reported
+from retinue.engine.proposals import Proposals
 from retinue.engine.run import Run
+from retinue.engine.shared_place import tell_writers, warn_writers
 from retinue.engine.workplace import Setback, Workplace, run_checks
 from retinue.errors import WorkspaceError
 from retinue.processes.confinement import Policy
 from retinue.steps import uninterrupted
+from retinue.texts import listed
 from retinue.tools.site import Site
 from retinue.types import Checked, CommandLine, Outcome, Start, State, Work
 from retinue.workspace.checkout import Checkout
-from retinue.workspace.work import Conflict, Isolation
+from retinue.workspace.merging import Conflict
+from retinue.workspace.repository import OperationUnderWay
+from retinue.workspace.work import Isolation
 
 T = TypeVar("T")
 # Runs a step that makes the work count, such as its landing, and gives its answer: whether it did.
 Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
 Turn = Callable[[], AbstractAsyncContextManager[None]]
 _MOST_TRIALS = 10
+_OPERATION_POLL_SECONDS = 0.2
+
+
+class _Followed(Struct, frozen=True):
+    work: Work
+    # Its proposal holds all that its checkout does, so a follow-up that takes that in can take its place.
+    is_whole: bool
 
 
 class IsolatedPlace(Workplace):
@@ -36,6 +52,7 @@ class IsolatedPlace(Workplace):
         self._turn = turn
         self._referee: Referee = referee or (lambda step: step())
         self._isolation: Isolation | None = None
+        self._is_resumed = run.report.work is not None
 
     @property
     def isolation(self) -> Isolation:
@@ -71,6 +88,9 @@ class IsolatedPlace(Workplace):
     async def _begin(self) -> bool:
         """Returns whether the work starts now."""
         isolation = self.isolation
+        if self._is_resumed:
+            self._is_resumed = False
+            await self._do(isolation.reconcile)
         if isolation.work.landed:
             self._after = []
             await self._do(isolation.start_over)
@@ -78,7 +98,7 @@ class IsolatedPlace(Workplace):
         if is_new:
             self.run.update(work=isolation.work)
             if not self.job.from_head:
-                await self._do(partial(isolation.begin, self._after, absorb=not self.job.keep))
+                await self._begin_after_earlier_work()
             elif await self._do(isolation.begin_at_head):
                 self.run.root.note("isolated agents start from HEAD, so they do not see your uncommitted work")
         if note := (await self._do(isolation.project.prepared))[2].left_out():
@@ -86,6 +106,32 @@ class IsolatedPlace(Workplace):
         if self.job.queue and (self.job.furnishing.copy or self.job.furnishing.link):
             self.run.root.note("ignored files never leave this machine, so workers do not get `copy` and `link`")
         return is_new
+
+    async def _begin_after_earlier_work(self) -> None:
+        after, absorbed = self._after, None
+        if earlier := await self._followed_work():
+            after = [*(after or ()), earlier.work]
+            absorbed = earlier.work.proposal if earlier.is_whole else None
+        # A follow-up is the same piece of work. A dependent's branch only builds on its dependency's.
+        absorb = not self.job.keep or not self._after
+        await self._do(partial(self.isolation.begin, after, absorb=absorb))
+        self.isolation.work = replace(self.isolation.work, absorbed=absorbed)
+        self.run.update(work=self.isolation.work)
+
+    async def _followed_work(self) -> "_Followed | None":
+        """The work of the task that this one follows up, with what the user has since done in its checkout."""
+        runs = self.engine.store.runs
+        earlier = runs.look_up(self.job.follows or "")
+        if earlier is None or (work := runs.report(earlier.id).work) is None:
+            return None
+        if not (work.slot and earlier.state.settled):
+            return _Followed(work, not work.undone)
+        with Opened(self.engine) as opened:
+            proposal = opened.proposal(earlier)
+            await proposal.do(proposal.catch_up)
+        now = proposal.work
+        has_new_ignored = work.captured and not set(now.ignored) <= set(work.ignored)
+        return _Followed(now, not (now.undone or now.obstacles or now.strays or now.unresolved or has_new_ignored))
 
     async def _check_out(self, is_new: bool) -> Site:
         isolation = self.isolation
@@ -103,7 +149,7 @@ class IsolatedPlace(Workplace):
     def _site(self, checkout: Checkout) -> Site:
         project = self.isolation.project
         source, linked = project.source, project.prepared()[2].linked
-        return sites.copy_site(self.run, checkout.path, [source.common_dir], source.ignored_folders, linked)
+        return sites.copy_site(self.run, checkout.path, source.git_folders, source.ignored_folders, linked)
 
     async def _furnished(self, start: Start) -> tuple[Checkout, str | None]:
         """A checkout that is ready for use, and the output of its set-up, if that failed."""
@@ -118,9 +164,6 @@ class IsolatedPlace(Workplace):
 
     def _setup_failed(self, output: str) -> Setback:
         return self.rejection("setup", self.job.furnishing.setup or "", output)
-
-    async def before_shell(self) -> None:
-        """A capture sees every change."""
 
     async def exit(self) -> None:
         if self.job.queue and not self.isolation.checkout:  # its worker has sent its files at each step
@@ -146,7 +189,10 @@ class IsolatedPlace(Workplace):
             if work.landed or not (work.proposal or self.job.verify):
                 return None
             async with self._turn():
-                return await self._land()
+                setback = await self._land()
+            if isolation.as_landed:
+                await self._announce_landing()
+            return setback
         except Conflict as conflict:
             return _conflict(conflict.merge.conflicts, conflict.merge)
         except WorkspaceError as error:
@@ -155,17 +201,26 @@ class IsolatedPlace(Workplace):
     async def _land(self) -> Setback | None:
         isolation = self.isolation
         if not self.job.verify:
-            await self._referee(partial(self._when_unclaimed, isolation.land))
+            await self._referee(partial(self._when_free, isolation.land))
             return None
         for round_number in range(_MOST_TRIALS):
-            trial = await self._when_unclaimed(isolation.trial)
+            trial = await self._when_free(isolation.trial)
             if setback := await self._verified(trial.merge):
                 return setback
             # If the user edits during the check, it runs once more. After that, only an edit that collides counts.
             land = partial(isolation.land, trial, exactly=round_number == 0)
-            if not isolation.work.proposal or await self._referee(partial(self._when_unclaimed, land)):
+            if not isolation.work.proposal or await self._referee(partial(self._when_free, land)):
                 return None
         raise WorkspaceError("the files that it changes kept changing while it was verified")
+
+    async def _announce_landing(self) -> None:
+        isolation = self.isolation
+        remember_landing(self.run, isolation.as_landed)
+        if isolation.split_links:
+            self.run.note(
+                f"hard links were split: the other names of {listed(isolation.split_links)} keep the old content"
+            )
+        await tell_writers(self.run, list(isolation.as_landed), by_command=False)
 
     async def _keep(self) -> Setback | None:
         work = self.isolation.work
@@ -184,12 +239,14 @@ class IsolatedPlace(Workplace):
 
     async def _verified(self, start: Start) -> Setback | None:
         assert self.job.verify
+        self.isolation.work = replace(self.isolation.work, verified=False)
         async with self._checked(start, "verify", [self.job.verify]) as (checked, _):
             if checked.setup:
                 return replace(self._setup_failed(checked.setup), start=start)
             if checked.failed is not None:
                 return replace(self.rejection("verify", self.job.verify, checked.output), start=start)
-            return None
+        self.isolation.work = replace(self.isolation.work, verified=True)
+        return None
 
     @asynccontextmanager
     async def _checked(
@@ -211,12 +268,35 @@ class IsolatedPlace(Workplace):
         yield checked, site
         await self._do(self.isolation.close, checkout)
 
+    async def _when_free(self, step: Callable[[], T]) -> T:
+        """Take a step that needs the tree, once no other run and no rebase or the like has it."""
+        while True:
+            try:
+                return await self._when_unclaimed(step)
+            except OperationUnderWay:
+                if not await self._outwait_operation():
+                    raise
+
+    async def _outwait_operation(self) -> bool:
+        """Returns whether it ended in time. A run's tasks share one wait, so that a long batch does not add them up."""
+        source, seconds = self.isolation.project.source, self.engine.config.landing_wait_seconds
+        deadlines = self.run.root.sharing("landing deadlines", dict[str, float])
+        deadline = deadlines.setdefault(self.job.root, time.monotonic() + seconds)
+        while operation := source.operation_under_way():
+            if time.monotonic() >= deadline:
+                return False
+            self.run.enter(State.WAITING, f"your {operation} to end, for up to {seconds:g} s")
+            await asyncio.sleep(_OPERATION_POLL_SECONDS)
+        deadlines.pop(self.job.root, None)
+        return True
+
     async def _when_unclaimed(self, step: Callable[[], T]) -> T:
         rival = partial(self.engine.foreign_claim, self.job.root, self.run.holder)
         while (holder := rival()) or self.run.paused:
             self.run.enter(State.WAITING, "paused" if self.run.paused else f"{holder} is writing to the tree")
             await self.run.unpaused()
             await self.engine.changes.until(lambda: not rival())
+        await warn_writers(self.run)
         with self.engine.chores([self.run.id]):
             return await self._do(step)
 
@@ -240,11 +320,20 @@ class IsolatedPlace(Workplace):
 
     async def _discard_absorbed(self) -> None:
         """The unlanded work of the run that this one continues has landed with it, as this one left it."""
-        runs = self.engine.store.runs
-        if (earlier := runs.look_up(self.job.follows or "")) and earlier.agent == self.run.agent:
-            work = runs.report(earlier.id).work
-            if work and not (work.branch or work.obstacles or work.strays or work.unresolved):
-                await Proposals(self.engine, earlier).discard()
+        absorbed, earlier = self.isolation.work.absorbed, self.engine.store.runs.look_up(self.job.follows or "")
+        if not (absorbed and earlier and earlier.agent == self.run.agent):
+            return
+        followed = await self._followed_work()
+        if (
+            not (followed and followed.is_whole and followed.work.proposal)
+            or followed.work.branch
+            or followed.work.landed
+        ):
+            return
+        if await self._do(self.isolation.project.source.changes, absorbed, followed.work.proposal):
+            self.run.note(f"{followed.work.checkout} was changed after this task began, so it was kept")
+        else:
+            await Proposals(self.engine, earlier).discard()
 
     async def _put_away(self, setback: Setback | None, resumable: bool) -> None:
         isolation = self.isolation

@@ -21,9 +21,11 @@ from retinue.engine.placement import Placed, Placement
 from retinue.engine.prompting import Prompting
 from retinue.engine.remoteness import check_remote, queue_for
 from retinue.engine.roster import catalog_of, idle_pins
+from retinue.engine.sites import wants_confinement
 from retinue.engine.specs import Draft, Job
 from retinue.engine.terms import Rights, Terms
 from retinue.errors import RetinueError
+from retinue.processes import confinement
 from retinue.profiles.catalog import DEFAULT_PROFILE
 from retinue.profiles.profile import Profile
 from retinue.store.runs import encoded
@@ -94,7 +96,7 @@ class Preparation:
         depth = parent.depth + 1 if parent else 1
         tools = grant(task, profile, terms, config, depth, lambda f: self._once(from_function, f, key=id(f)))
         self._notes += tools.notes
-        self._engine.redactor.learn_from(task.env)
+        self._engine.secrets.learn_variables(task.env)
         schema = (
             None if task.schema is None else self._once(structured.checked_schema, task.schema, key=repr(task.schema))
         )
@@ -138,7 +140,7 @@ class Preparation:
             follows=earlier.id if earlier else None,
             workspace=workspace,
             furnishing=config.workspace if workspace == "isolated" and at_home else Furnishing(),
-            sandbox=config.sandbox or profile.sandbox or bool(parent and parent.sandbox),
+            sandbox=bool(config.sandbox) or profile.sandbox or bool(parent and parent.sandbox),
             keep=placed.keep or from_head,
             verify=placed.verify,
             proposed=(task.verify,) if task.verify and not terms.rights.any_command else (),
@@ -155,6 +157,8 @@ class Preparation:
             borrows=borrows,
             queue=self._queue,
         )
+        if job.starts_programs and not job.queue and wants_confinement(job, config):
+            confinement.require_method()
         return Draft(
             kind="agent",
             name=name,
@@ -207,7 +211,7 @@ class Preparation:
             )
         model = next((name for name in (task.model, *profile.models) if name and not name.startswith(EXTERNAL)), None)
         folders = tuple(str(self._engine.places.configured(path)) for path in profile.state_dirs)
-        return External(profile.command, model, folders, profile.pass_env, profile.barred)
+        return External(profile.command, model, folders, profile.pass_env, profile.barred, dict(profile.confined_env))
 
     def is_agent(self, name: str) -> bool:
         return (

@@ -10,7 +10,9 @@ from retinue.profiles.catalog import Catalog, Skill
 from retinue.profiles.instructions import project_instructions
 from retinue.profiles.profile import Profile
 from retinue.texts import well_formed
-from retinue.tools.site import Secrets
+from retinue.tools.masking import Masker
+from retinue.tools.secrets import Secrets
+from retinue.tools.tracked import TrackedFiles
 
 
 class Prompting:
@@ -33,10 +35,12 @@ class Prompting:
         parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
         if listed:
             parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))
+        masker = Masker(self._secrets, TrackedFiles(str(project.root), self._secrets.clean_env))
         try:
             for path, data in project_instructions(project.folders[::-1], project.root):
-                text = self._secrets.mask(data).decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-                parts.append(prompts("project_instructions", name=path.relative_to(project.root), text=text))
+                text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+                name = str(path.relative_to(project.root))
+                parts.append(prompts("project_instructions", name=name, text=masker.mask_blocking(text, name)))
         except OSError as error:
             raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
         parts.append(prompts(f"{place}_workspace", cwd=project.cwd))

@@ -1,205 +1,242 @@
-"""Isolated work after its task has settled: showing it, landing it, undoing it, and clearing it away."""
+"""A run's work after its tasks have settled: showing it, landing it, undoing it, and clearing it away."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from retinue.engine.ordering import task_order
-from retinue.engine.results import chosen, current_children
-from retinue.engine.specs import Job
+from retinue.engine.proposal import Opened, Proposal, name_of
+from retinue.engine.results import chosen
 from retinue.errors import RetinueError, WorkspaceError
 from retinue.store.runs import Record, Report
-from retinue.texts import well_formed
-from retinue.types import Landing, Work
-from retinue.workspace import disk, pool
-from retinue.workspace.project import Project
-from retinue.workspace.repository import Repository
-from retinue.workspace.work import Isolation, undo
+from retinue.texts import listed
+from retinue.types import Say, Work
+from retinue.workspace import disk, pool, reversal
+from retinue.workspace.merging import Conflict
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 
-@contextmanager
-def open_project(engine: "Engine", job: Job) -> Iterator[Project]:
-    with closing(Repository(Path(job.root), engine.secrets.clean_env, engine.places.state)) as source:
-        yield Project(source, job.furnishing)
-
-
-def reported(isolation: Isolation, report: Report, folder: Path, unlanded: Landing) -> dict[str, Any]:
-    """The fields of a report that follow from the state of its work. This also writes or removes the patch."""
-    work, patch = isolation.work, folder / "changes.patch"
-    outside = [path for path in report.files if path.startswith("/")]
-    files = [*map(well_formed, isolation.files()), *outside] if work.captured or work.proposal else report.files
-    patch.unlink(missing_ok=True)
-    if work.proposal and not work.landed:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            patch.write_bytes(isolation.patch())
-        except OSError:  # the ref holds the same
-            patch.unlink(missing_ok=True)
-    landing = "applied" if work.landed else unlanded if work.has_unlanded else None
-    return {
-        "work": work,
-        "files": tuple(sorted(files)),
-        "landing": landing,
-        "patch": str(patch) if patch.exists() else None,
-    }
-
-
-async def changes_so_far(engine: "Engine", top: Record) -> bytes:
-    """A patch for someone who only watches. It changes no run, so it can be had of one that is at work."""
-
-    def patch(job: Job, record: Record, work: Work) -> bytes:
-        with open_project(engine, job) as project:
-            return Isolation(project, record.id, record.title, work).patch_so_far()
-
-    tasks = [chosen(engine.store, each) for each in current_children(engine.store, top)] if not top.agent else [top]
-    works = ((each, engine.store.runs.report(each.id).work) for each in tasks)
-    return b"".join([await engine.blocking(patch, engine.job_of(each.id), each, work) for each, work in works if work])
-
-
-class Proposal:
-    """One stored task's work."""
-
-    def __init__(self, engine: "Engine", record: Record, stack: ExitStack, projects: dict[str, Project]) -> None:
-        self.record = record
-        self.name = (
-            engine.store.runs.get(record.parent).name if record.parent != record.root and record.parent else record.name
-        )
-        self._engine = engine
-        self.report = engine.store.runs.report(record.id)
-        self.job = engine.job_of(record.id)
-        if self.job.root not in projects:
-            projects[self.job.root] = stack.enter_context(open_project(engine, self.job))
-        self.isolation = Isolation(projects[self.job.root], record.id, record.title, self.report.work or Work())
-
-    def catch_up(self) -> None:
-        """Take in what a crash left behind, and what the user has since done in a kept checkout."""
-        self.isolation.reconcile()
-        if self.isolation.checkout and not self.isolation.work.landed:
-            self.isolation.capture(self.report.files)
-
-    def changes(self, unlanded: Landing | None = None) -> dict[str, Any]:
-        was = self.report.landing if self.report.landing in ("conflict", "rejected") else "kept"
-        return reported(self.isolation, self.report, self._engine.places.kept_folder(self.record.id), unlanded or was)
-
-    def save(self, changes: dict[str, Any]) -> None:
-        runs = self._engine.store.runs
-        with self._engine.store.transaction:
-            self.report = replace(runs.report(self.record.id), **changes)
-            runs.set_report(self.record.id, self.report)
+def _unheard(remark: str) -> None:
+    pass
 
 
 class Proposals:
-    """The isolated work of a batch, or of one of its tasks, in task order."""
+    """The work of a run, or of one of its tasks, with that of the jobs below. `say` gets remarks for the user."""
 
-    def __init__(self, engine: "Engine", record: Record) -> None:
+    def __init__(self, engine: "Engine", record: Record, say: Say | None = None) -> None:
         self._engine = engine
+        self._runs = engine.store.runs
         self._record = record
+        self._say = say or _unheard
 
     async def diff(self) -> bytes:
-        with self._opened(lambda work: True) as proposals:
+        self._check_settled()
+        with Opened(self._engine) as opened:
+            proposals = [opened.proposal(record) for record in self._current()]
             for proposal in proposals:
-                await self._step(proposal, proposal.catch_up)
+                await proposal.do(proposal.catch_up)
             return b"".join([await self._engine.blocking(proposal.isolation.patch) for proposal in proposals])
 
+    async def diff_so_far(self) -> bytes:
+        """A patch for someone who only watches. It changes no run, so it can be had of one that is at work."""
+        with Opened(self._engine) as opened:
+            proposals = [opened.proposal(record) for record in self._current()]
+            return b"".join([await self._engine.blocking(each.isolation.patch_so_far) for each in proposals])
+
+    async def find_missing(self, run_ids: Collection[str]) -> None:
+        """Store, for each of these tasks, the files in which its change has landed and is no longer there."""
+        # A later task of the run may have taken a change out on purpose.
+        paths = {path for run_id in run_ids for path in self._runs.report(run_id).files}
+        landed = self._in_order(self._runs.get(self._record.root), lambda work: work.landed and not work.from_head)
+        related = [each for each in landed if each.state.settled and paths & set(self._runs.report(each.id).files)]
+        with Opened(self._engine) as opened:
+            for group in _by_tree([opened.proposal(record) for record in related]):
+                isolations = [proposal.isolation for proposal in group]
+                await self._engine.blocking(reversal.find_missing, isolations[0].project, isolations)
+                for proposal in group:
+                    if proposal.record.id in run_ids and proposal.work != proposal.report.work:
+                        await proposal.save()
+
     async def apply(self) -> dict[str, str | None]:
-        """Land each proposal that has not landed. Gives, for each task, None or why it did not."""
+        """Land what has not landed, or is no longer there. Gives, for each task, None or why it did not."""
+        self._check_settled()
+        await self.find_missing([each.id for each in self._in_order(self._record, lambda work: work.landed)])
+        if not (records := self._in_order(self._record, lambda work: work.has_unlanded or bool(work.missing))):
+            raise RetinueError(f"{self._record.id} has no work that is waiting to land")
         problems: dict[str, str | None] = {}
-        with self._opened(lambda work: work.has_unlanded, "has no work that is waiting to land") as proposals:
+        with Opened(self._engine) as opened:
+            proposals = [opened.proposal(record) for record in records]
             for proposal in proposals:
                 if holder := self._engine.foreign_claim(proposal.job.root):
                     raise RetinueError(f"{holder} is writing to {proposal.job.root}; wait for it, or cancel it")
             for proposal in proposals:
-                needs = [need for need in proposal.job.depends_on if problems.get(need)]
                 try:
-                    if needs:
-                        raise WorkspaceError(f"it builds on {needs[0]}, which did not land")
-                    await self._step(proposal, proposal.catch_up, proposal.isolation.land_as_it_is)
+                    await self._apply(proposal, problems)
                     problems[proposal.name] = None
                 except WorkspaceError as error:
                     problems[proposal.name] = str(error)
         return problems
 
+    async def _apply(self, proposal: Proposal, problems: dict[str, str | None]) -> None:
+        isolation = proposal.isolation
+        is_named = self._record.parent is not None and proposal.name == name_of(self._engine, self._record)
+        if not is_named and (reason := proposal.why_not_current()):
+            task = shlex.quote(proposal.name)
+            raise WorkspaceError(f"{reason}; to land it anyway: retinue apply {proposal.record.root} --task {task}")
+        if needs := [need for need in proposal.job.depends_on if problems.get(need)]:
+            raise WorkspaceError(f"it builds on {needs[0]}, which did not land")
+        if proposal.work.missing:
+            await proposal.do(partial(reversal.land_missing, isolation.project, isolation))
+            return
+        await proposal.do(proposal.catch_up, isolation.land_as_it_is)
+        if remark := proposal.work.change_of_branch:
+            self._say(f"{proposal.name} {remark}")
+
+    async def land_missing(self) -> None:
+        """For one task, which need not have settled."""
+        with Opened(self._engine) as opened:
+            proposal = opened.proposal(self._record)
+            await proposal.do(partial(reversal.land_missing, proposal.isolation.project, proposal.isolation))
+
     async def undo(self) -> list[str]:
         """Take the landed work back out, whole or not at all. It is then kept, and can be applied again."""
-        with self._opened(lambda work: work.landed, "has no landed work to undo") as proposals:
-            if len({proposal.job.root for proposal in proposals}) > 1:
+        self._check_settled()
+        if not (records := self._in_order(self._record, lambda work: work.landed)):
+            raise RetinueError(f"{self._record.id} has no landed work to undo")
+        with Opened(self._engine) as opened:
+            proposals = [opened.proposal(record) for record in records]
+            if len(_by_tree(proposals)) > 1:
                 raise RetinueError("its tasks landed in several repositories; undo them one task at a time")
-            isolations = [proposal.isolation for proposal in reversed(proposals)]
-            with self._engine.chores([proposal.record.id for proposal in proposals]):
+            with self._engine.chores([record.id for record in records]):
                 try:
-                    await self._engine.blocking(undo, isolations[0].project, isolations)
+                    left = await self._engine.blocking(_undo, proposals)
                 except (WorkspaceError, OSError) as error:
-                    raise WorkspaceError(f"nothing was undone: {error}") from None
+                    raise WorkspaceError(f"nothing was undone: {error}{_copies(proposals, error)}") from None
                 finally:
                     for proposal in proposals:
-                        proposal.save(proposal.changes("kept"))
+                        await proposal.save()
+            self._say_what_stays(proposals, left)
             return [proposal.name for proposal in proposals]
 
+    def _say_what_stays(self, proposals: Sequence[Proposal], left: list[str]) -> None:
+        if left:
+            self._say(f"{listed(left)} changed again afterwards, and stayed; {_originals(proposals)}")
+        if committed := [each.name for each in proposals if each.work.passed or each.work.moved_head]:
+            self._say(
+                f"undo changes only files: the commits of {listed(committed)} stay in your history, and what was "
+                "undone of them shows as uncommitted changes"
+            )
+        for proposal in proposals:
+            if outside := [path for path in proposal.report.files if path.startswith("/")]:
+                self._say(f"{proposal.name} also wrote {listed(outside)} outside the project, which stays")
+
     async def discard(self) -> list[str]:
-        """Delete the work that has not landed, and every checkout."""
+        """Delete the work that has not landed, and every checkout. Gives the tasks whose work is now gone."""
+        self._check_settled()
         discarded = []
-        for record in self._records(every_attempt=True):
-            report = self._engine.store.runs.report(record.id)
-            if report.work and (report.work.has_unlanded or report.work.slot or report.work.retained):
-                await self._discard(record, report, report.work)
-                discarded.append(record.name)
-            elif (scratch := pool.scratch_slot(self._engine.places.state, record.id)).exists():
-                await self._engine.blocking(pool.give_back, scratch, 0)
-                self._engine.store.runs.set_report(record.id, replace(report, landing="discarded"))
-                discarded.append(record.name)
+        for record in self._runs.subtree(self._record):
+            if record.agent and await self._discard(record, self._runs.report(record.id)):
+                discarded.append(name_of(self._engine, record, with_attempt=True))
+        if landed := self._in_order(self._record, lambda work: work.landed):
+            names = [name_of(self._engine, record) for record in landed]
+            self._say(f"the work of {listed(names)} is in your tree, and stays; `undo` takes it out")
         return discarded
 
-    async def _discard(self, record: Record, report: Report, work: Work) -> None:
-        engine = self._engine
+    async def _discard(self, record: Record, report: Report) -> bool:
+        engine, work = self._engine, report.work
+        if (scratch := pool.scratch_slot(engine.places.state, record.id)).exists():
+            await engine.blocking(pool.give_back, scratch, 0)
+            self._runs.set_report(record.id, replace(report, landing="discarded"))
+            return True
+        if not (work and (work.has_unlanded or work.slot or work.retained)):
+            return False
         for slot in map(Path, filter(None, (work.slot, *work.retained))):
             if pool.holder(slot) == record.id:
                 await engine.blocking(pool.give_back, slot, engine.job_of(record.id).furnishing.pool)
         if work.landed:
-            report = replace(report, work=replace(work, slot=None, checkout=None, retained=(), strays=()))
-        else:
-            with suppress(WorkspaceError), ExitStack() as stack:  # the repository may be gone
-                await engine.blocking(Proposal(engine, record, stack, {}).isolation.forget)
-            disk.remove(engine.places.kept_folder(record.id))
-            report = replace(report, work=None, patch=None, landing="discarded")
-        engine.store.runs.set_report(record.id, report)
+            work = replace(work, slot=None, checkout=None, retained=(), strays=())
+            self._runs.set_report(record.id, replace(report, work=work))
+            self._say(f"removed the checkout of {name_of(engine, record)}")
+            return False
+        has_branch = await self._forget(record)
+        await engine.blocking(disk.remove, engine.places.kept_folder(record.id))
+        self._runs.set_report(record.id, replace(report, work=None, patch=None, landing="discarded"))
+        if has_branch:
+            self._say(f"the branch {work.branch} is checked out or has moved, so it stays, with its work")
+        return not has_branch
 
-    async def _step(self, proposal: Proposal, *steps: Callable[[], object]) -> None:
-        with self._engine.chores([proposal.record.id]):
-            try:
-                for step in steps:
-                    await self._engine.blocking(step)
-            except OSError as error:
-                raise WorkspaceError(str(error)) from None
-            finally:
-                proposal.save(proposal.changes())
+    async def _forget(self, record: Record) -> bool:
+        """Returns whether its branch is still there."""
+        with suppress(WorkspaceError), Opened(self._engine) as opened:  # the repository may be gone
+            return await self._engine.blocking(opened.proposal(record).isolation.forget)
+        return False
 
-    @contextmanager
-    def _opened(self, wanted: Callable[[Work], bool], complaint: str | None = None) -> Iterator[list[Proposal]]:
-        report = self._engine.store.runs.report
-        records = [record for record in self._records() if (work := report(record.id).work) and wanted(work)]
-        if complaint and not records:
-            raise RetinueError(f"{self._record.id} {complaint}; only isolated tasks have any")
-        projects: dict[str, Project] = {}
-        with ExitStack() as stack:
-            yield [Proposal(self._engine, record, stack, projects) for record in records]
+    def _check_settled(self) -> None:
+        if not self._record.state.settled:
+            raise RetinueError(f"{self._record.id} is still {self._record.state}; wait for it, or cancel it")
 
-    def _records(self, every_attempt: bool = False) -> Sequence[Record]:
-        engine, record = self._engine, self._record
-        if not record.state.settled:
-            raise RetinueError(f"{record.id} is still {record.state}; wait for it, or cancel it")
-        tasks = (
-            {task.name: task for task in engine.store.runs.children(record.id) if every_attempt or not task.superseded}
-            if record.parent is None
-            else {"": record}
-        )
-        agents = {name: chosen(engine.store, task) for name, task in tasks.items()}
-        needs = {name: [n for n in engine.job_of(agent.id).depends_on if n in tasks] for name, agent in agents.items()}
-        if every_attempt:
-            return [each for each in engine.store.runs.subtree(record) if each.agent]
-        return [agents[name] for name in task_order(needs)]
+    def _current(self) -> list[Record]:
+        """Those with work, apart from calls that their script no longer makes and that left nothing in the tree."""
+        return [
+            record
+            for record in self._in_order(self._record, lambda work: True)
+            if not record.superseded or record.id == self._record.id or self._work_of(record).landed
+        ]
+
+    def _in_order(self, top: Record, wanted: Callable[[Work], bool]) -> list[Record]:
+        """The agents at or below `top` that have such work: in order of landing, and then the rest in task order."""
+        works = {record.id: (record, self._runs.report(record.id).work) for record in self._agents(top)}
+        found = [(record, work) for record, work in works.values() if work and wanted(work)]
+        return [record for record, _ in sorted(found, key=lambda each: _landing_time(*each))]
+
+    def _agents(self, top: Record) -> Iterator[Record]:
+        """Of a task's attempts, only the best counts."""
+        store = self._engine.store
+        if top.parent is not None:
+            yield (top := chosen(store, top))
+        tasks = {task.name: task for task in self._runs.children(top.id)}
+        needs = {name: self._engine.job_of(chosen(store, task).id).depends_on for name, task in tasks.items()}
+        for name in task_order({name: [need for need in needs[name] if need in tasks] for name in tasks}):
+            yield from self._agents(tasks[name])
+
+    def _work_of(self, record: Record) -> Work:
+        return self._runs.report(record.id).work or Work()
+
+
+def _landing_time(record: Record, work: Work) -> float:
+    if work.landed_at:
+        return work.landed_at
+    return (record.finished or 0) if work.landed else math.inf  # format 1 kept no time of landing
+
+
+def _by_tree(proposals: Sequence[Proposal]) -> list[list[Proposal]]:
+    groups = defaultdict(list)
+    for proposal in proposals:
+        groups[proposal.job.root].append(proposal)
+    return list(groups.values())
+
+
+def _undo(proposals: Sequence[Proposal]) -> list[str]:
+    for proposal in proposals:
+        proposal.isolation.reconcile()
+    isolations = [proposal.isolation for proposal in proposals if proposal.work.landed]
+    return reversal.undo(isolations[0].project, isolations) if isolations else []
+
+
+def _copies(proposals: Sequence[Proposal], error: Exception) -> str:
+    has_copies = isinstance(error, Conflict) and any(proposal.work.shared for proposal in proposals)
+    return f"; {_originals(proposals)}" if has_copies else ""
+
+
+def _originals(proposals: Sequence[Proposal]) -> str:
+    folders = [str(each.isolation.project.originals(each.record.id)) for each in proposals if each.work.shared]
+    return f"the files as they were before are in {listed(folders)}"

@@ -36,6 +36,8 @@ def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_
         notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
     if work.ignored:
         notes.append(f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}")
+    if remark := work.change_of_branch:
+        notes.append(f"it {remark}")
     agents = [] if not has_mail else [best] if best is record else store.runs.children(record.id)
     questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
     question = next(filter(None, questions), None)
@@ -46,6 +48,7 @@ def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_
     if data != report.data:
         notes.append("its data holds what looks like a secret, which is shown as [redacted]")
     ref = work.branch or f"refs/retinue/{best.id}/proposal"
+    has_ref = work.proposal and not (work.landed or work.shared) and (work.branch or best.state.settled)
     return TaskResult(
         id=record.name,
         state=record.state,
@@ -63,7 +66,7 @@ def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_
         phase=record.phase,
         question=question.text if question else None,
         question_id=question.id if question else None,
-        ref=ref if work.proposal and not work.landed else None,
+        ref=ref if has_ref else None,
         patch=report.patch,
         checkout=work.checkout,
         isolation=isolation_of(work) if work.from_head and record.state.settled and not work.landed else None,

@@ -36,7 +36,8 @@ class Pruner:
 
     async def _prune(self) -> None:
         try:
-            await prune(self._engine, _CLOSING_SECONDS)
+            if await prune(self._engine, _CLOSING_SECONDS):
+                await compact_snapshots(self._engine, older_than=self._engine.config.retention.recent_minutes * 60)
         except Exception as error:  # housekeeping never fails the work
             self._engine.diagnostics.log("pruning failed", error=error)
 
@@ -59,23 +60,36 @@ async def _prune_tree(engine: "Engine", root: str) -> bool:
     store = engine.store
     with store.transaction:
         tree = store.runs.tree(root)
-        landed = [(r, engine.job_of(r.id).root) for r in tree if r.agent and store.runs.report(r.id).work]
+        roots = {record.id: engine.job_of(record.id).root for record in tree if record.agent and record.writes}
         if (agents := store.pruning.remove(root)) is None:  # it was resumed or undone a moment ago
             return False
-    await engine.blocking(_remove_files, engine, tree, agents, landed)
+    await engine.blocking(_remove_files, engine, tree, agents, roots)
     return True
 
 
-def _remove_files(engine: "Engine", tree: list[Record], agents: list[str], landed: list[tuple[Record, str]]) -> None:
+def _remove_files(engine: "Engine", tree: list[Record], agents: list[str], roots: dict[str, str]) -> None:
+    """`roots` are the working trees of the runs that could write."""
     from retinue.workspace import disk, pool
+    from retinue.workspace.change_folder import recording_folder
 
     places = engine.places
-    folders = [*map(places.run_folder, [tree[0].id, *agents]), *(places.kept_folder(run.id) for run in tree)]
-    for folder in [*folders, *(pool.scratch_slot(places.state, run.id) for run in tree)]:
+    folders = [places.run_folder(each) for each in (tree[0].id, *agents)]
+    for run in tree:
+        folders += places.kept_folder(run.id), pool.scratch_slot(places.state, run.id)
+        folders.append(recording_folder(places.state, run.id))
+    for folder in folders:
         with suppress(OSError):
             disk.remove(folder)
-    for root in {root for _, root in landed}:
-        from retinue.workspace.work import unpin_all
+    for root in set(roots.values()):
+        from retinue.workspace.pruning import forget_runs
 
-        with suppress(WorkspaceError, OSError):  # the repository may be gone
-            unpin_all(Path(root), engine.secrets.clean_env, places.state, [r.id for r, at in landed if at == root])
+        run_ids = [run_id for run_id in roots if roots[run_id] == root]
+        with suppress(WorkspaceError, OSError):  # the repository may be broken
+            forget_runs(Path(root), engine.secrets.clean_env, places.state, run_ids)
+
+
+async def compact_snapshots(engine: "Engine", *, older_than: float) -> None:
+    """Free what pruned runs had in each snapshot store that was last compacted at least this many seconds ago."""
+    from retinue.workspace.pruning import compact_stores
+
+    await engine.blocking(compact_stores, engine.secrets.clean_env, engine.places.state, older_than)

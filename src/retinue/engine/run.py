@@ -1,7 +1,7 @@
 """A live run: a node in the tree, with the one function that changes its state."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,6 +47,10 @@ class Run:
         self.state = record.state
         self.reason = record.reason
         self.usage = record.usage
+        # What is known to have been spent. It is less than the whole if a model has no price.
+        self.known_cost = record.usage.cost or 0.0
+        if record.usage.cost is None and parent is None:
+            self.known_cost = engine.store.transcripts.known_cost(engine.store.runs.subtree(record))
         self.report = report
         # Set if the store refused to record how the run ended.
         self.fault: RetinueError | None = None
@@ -94,6 +98,10 @@ class Run:
             self._shared[name] = make()
         value: T = self._shared[name]
         return value
+
+    def once_for_all(self, name: str, make: Callable[[], T]) -> T:
+        """Something that this run's whole tree has in common."""
+        return self.root.sharing(name, make)
 
     def start(self, body: Body) -> None:
         """Run `body`, unless this run has already started or settled."""
@@ -165,6 +173,19 @@ class Run:
         self.report = replace(self.report, **changes)
         self.engine.store.runs.set_report(self.id, self.report)
 
+    def add_files(self, paths: Iterable[str]) -> None:
+        if (files := {*self.report.files, *map(well_formed, paths)}) != {*self.report.files}:
+            self.update(files=tuple(sorted(files)))
+
+    def fail_after_all(self, reason: str) -> None:
+        """For a task that has completed, and whose work then turns out not to stand."""
+        if self.state is State.COMPLETED:
+            self.engine.store.runs.set_state(self.id, State.FAILED, reason)
+            self.state, self.reason = State.FAILED, reason
+            self.emit("state", reason)
+        if self.parent and self.parent.draft.kind == "attempts":
+            self.parent.fail_after_all(reason)
+
     def note(self, text: str) -> None:
         """Add something that whoever reads the result should know."""
         if self.state.settled:  # its work may have been applied or discarded since
@@ -179,10 +200,12 @@ class Run:
         self.engine.store.runs.charge(counts, usage)
         for run in self.lineage:
             run.usage += usage
+            run.known_cost = round(run.known_cost + (usage.cost or 0), 12)
 
     def over_budget(self, test: Callable[[Budget, Usage], str | None]) -> str | None:
         for run in self.lineage:
-            if isinstance(spec := run.draft.spec, Program) and (reason := test(spec.budget, run.usage)):
+            spec = run.draft.spec
+            if isinstance(spec, Program) and (reason := test(spec.budget, replace(run.usage, cost=run.known_cost))):
                 return reason
         return None
 

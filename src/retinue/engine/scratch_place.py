@@ -7,7 +7,9 @@ from retinue.engine import sites
 from retinue.engine.run import Run
 from retinue.engine.workplace import Setback, Workplace
 from retinue.errors import WorkspaceError
+from retinue.messages import ToolCall
 from retinue.tools.site import Site
+from retinue.tools.toolbox import READERS
 from retinue.types import Outcome, State
 from retinue.workspace.scratch import Scratch, surroundings
 
@@ -16,6 +18,8 @@ class ScratchPlace(Workplace):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._scratch = Scratch(Path(self.job.root), self.engine.secrets.clean_env, self.engine.places.state, run.id)
+        # A file tool names what it writes. Anything else may change files unseen.
+        self._may_have_changed = False
 
     async def enter(self) -> Site:
         if not self._scratch.exists:
@@ -27,13 +31,14 @@ class ScratchPlace(Workplace):
         found = await self.engine.blocking(surroundings, Path(self.job.root), self.engine.secrets.clean_env)
         return sites.copy_site(self.run, self._scratch.path, *found)
 
-    async def before_shell(self) -> None:
-        self._watching = True
+    async def before_call(self, call: ToolCall) -> None:
+        self._may_have_changed |= call.name not in (*READERS, "edit", "write")
 
     async def exit(self) -> None:
-        if self._watching or self.run.children:
+        may_have_changed, self._may_have_changed = self._may_have_changed, False
+        if may_have_changed or self.run.children or self.job.launch.external:
             with suppress(OSError):  # the child may have made its own files unreadable
-                self.add_files(await self.engine.blocking(self._scratch.changed_files))
+                self.run.add_files(await self.engine.blocking(self._scratch.changed_files))
 
     async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
         state = outcome.state if outcome else self.run.stopped_as

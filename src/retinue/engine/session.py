@@ -17,6 +17,7 @@ from retinue.engine.run import Run
 from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Workplace
+from retinue.errors import WorkspaceError
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
 from retinue.store.mail import APPROVAL
 from retinue.store.runs import encoded
@@ -25,7 +26,6 @@ from retinue.tools import structured
 from retinue.tools.asking import asking_tool
 from retinue.tools.site import Site
 from retinue.tools.tool import Tool
-from retinue.tools.toolbox import runs_commands
 from retinue.types import Activity, EventKind, Outcome, Refuse, State, ToolUse
 
 
@@ -40,7 +40,9 @@ class Session:
         self._engine = run.engine
         self._store = run.engine.store
         self._model: str | None = None
+        # Whether the last reply came without its usage, and without a price.
         self._uncounted = False
+        self._unpriced = False
         self.slot = slot
         self.inbox = Inbox(run)
         # Runs the team's tools, if it has any.
@@ -64,7 +66,7 @@ class Session:
         """Let the agent work until its task ends, from wherever its transcript stands. This needs the slot."""
         self.run.enter(State.RUNNING)
         self._root = site.root
-        self._engine.redactor.learn_from(self.job.env)
+        self._engine.secrets.learn_variables(self.job.env)
         for number, command in enumerate(self.job.proposed if opening else ()):
             if refusal := await self._objection(ToolCall(f"check-{number}", "bash", {"command": command})):
                 return Outcome(State.FAILED, f"its check `{command}` was refused: {refusal}")
@@ -108,8 +110,6 @@ class Session:
             await self._engine.preload("retinue.engine.connections")
             self._mcp_tools = await self._engine.connections.tools_for(self.run, site)
             launch = replace(launch, granted=(*launch.granted, *(tool.spec for tool in self._mcp_tools.values())))
-        if self.job.writes and (launch.external or self.job.mcp):
-            await self._place.before_shell()
         if outcome := Course.of(launch, transcript).outcome():  # it ended just before a crash or a handover
             if not (mail := await self.linger(outcome)):
                 return outcome
@@ -140,9 +140,13 @@ class Session:
         await self._store.commit(partial(self._write, message, encoded(message)))
         if isinstance(message, Reply):
             self._uncounted = not message.usage.tokens
+            self._unpriced = message.usage.cost is None
             self.run.emit("turn", message.text)
             self._engine.changes.notify()
         elif isinstance(message, ToolResult) and (call := self._calls.pop(message.call_id, None)):
+            await self._place.after_call(message)
+            if message.note:
+                self.run.note(message.note)
             self.run.emit("result", call.name, call)
 
     def _write(self, message: Message, body: str) -> None:
@@ -160,7 +164,7 @@ class Session:
                     self._model = message.model
                     self._store.runs.set_model(run.id, message.model)
             case ToolResult(wrote=str(path)) if not Path(path).is_relative_to(run.folder):
-                self._place.add_files([path.removeprefix(f"{self._root}/")])
+                run.add_files([path.removeprefix(f"{self._root}/")])
 
     async def checkpoint(self) -> Directive:
         if self.run.is_paused_now():
@@ -170,17 +174,22 @@ class Session:
             return Directive(stop=reason)
         if self._uncounted and (budget := self.run.over_budget(Budget.is_hard)):
             return Directive(stop=f"{self._model} reports no usage, so {budget} cannot be kept to")
+        if self._unpriced and self.run.root.program.budget.max_cost:
+            return Directive(stop=f"{self._model} has no known price, so max_cost cannot be kept to")
         goal = self._store.plans.goal(self._agent) if self.run.member else None
         return Directive(self.inbox.deliver(), goal=goal.objective if goal and goal.state == "active" else None)
 
     async def permit(self, call: ToolCall) -> str | None:
         if refusal := await self._objection(call):
             return f"Refused: {refusal}"
+        try:
+            await self._place.before_call(call)
+        except WorkspaceError as error:
+            self.run.note(f"a call of {call.name} was refused, because {error}")
+            return f"Refused, because {error}."
         path = call.arguments.get("path")
         self._calls[call.id] = activity = Activity(call.id, call.name, path if isinstance(path, str) else None)
         self.run.emit("tool", call.summary, activity)
-        if call.name in self.job.launch.tools and runs_commands([call.name]):
-            await self._place.before_shell()
         return None
 
     async def _objection(self, call: ToolCall) -> str | None:

@@ -1,20 +1,24 @@
 """What a task's tools and commands may reach, in the user's tree or in a copy of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from retinue.config.settings import Config
+from retinue.credential_stores import closed_stores
 from retinue.engine.specs import Job
 from retinue.errors import WorkspaceError
 from retinue.processes import confinement
+from retinue.processes.commons import apart_from, commons
 from retinue.processes.confinement import Policy
 from retinue.tools.site import Access, Site
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
+T = TypeVar("T")
 _OUTPUT_BYTES = 50_000
 _UNCONFINED = "its shell was not confined, because this system has no Landlock, bubblewrap or Seatbelt"
 
@@ -29,14 +33,21 @@ class Tenant(Protocol):
     @property
     def folder(self) -> Path: ...
     def note(self, text: str) -> None: ...
+    def once_for_all(self, name: str, make: Callable[[], T]) -> T: ...
 
 
-def open_site(run: Tenant) -> Site:
+def wants_confinement(job: Job, config: Config) -> bool:
+    """Whether its commands must not run unless they are confined."""
+    return job.sandbox or config.sandbox is not False
+
+
+def _open_site(run: Tenant) -> Site:
     """The user's own tree, with a shell that is not confined."""
     job, engine, places = run.job, run.engine, run.engine.places
     access: dict[str, Access] = dict.fromkeys(job.readable, "read")
     access |= dict.fromkeys(map(str, _allowed(run)), "write")
     access |= {str(places.home): "none", str(places.state): "none", job.root: "write", str(run.folder): "write"}
+    access |= dict.fromkeys(_closed_credentials(run), "credentials")
     # One result must leave room for the others in a small context.
     provider = engine.config.providers.get(job.launch.models[0].partition("/")[0])
     window = (provider and provider.context_window) or _OUTPUT_BYTES
@@ -53,9 +64,13 @@ def open_site(run: Tenant) -> Site:
     )
 
 
-def sandboxed_site(run: Tenant, git_folders: Sequence[Path]) -> Site:
+def shared_site(run: Tenant, git_folders: Sequence[Path]) -> Site:
+    """The user's own tree."""
+    site = replace(_open_site(run), is_users_tree=True)
+    if not (run.job.has_shell and wants_confinement(run.job, run.engine.config)):
+        return site
     writable = [run.job.root, *map(str, git_folders), *_writable(run, [Path(run.job.root)])]
-    return replace(open_site(run), policy=_policy(run, Policy(tuple(writable))))
+    return replace(site, policy=_policy(run, writable))
 
 
 def read_only_site(run: Tenant) -> Site:
@@ -64,7 +79,7 @@ def read_only_site(run: Tenant) -> Site:
         raise WorkspaceError(
             "an external agent cannot be kept read-only here, without Landlock, bubblewrap or Seatbelt"
         )
-    return replace(open_site(run), policy=Policy(tuple(_writable(run, [Path(run.job.root), *_allowed(run)]))))
+    return replace(_open_site(run), policy=_policy(run, _writable(run, [Path(run.job.root), *_allowed(run)])))
 
 
 def copy_site(
@@ -73,7 +88,7 @@ def copy_site(
     """A private copy. Commands cannot even read the source's code, so a test that reaches for it fails loudly."""
     from retinue.workspace import redirection
 
-    job, source, site = run.job, Path(run.job.root), open_site(run)
+    job, source, site = run.job, Path(run.job.root), _open_site(run)
     cwd = copy / Path(job.cwd).relative_to(source)
     cwd.mkdir(parents=True, exist_ok=True)  # Git has no empty folders, and no ignored ones
     access: dict[str, Access] = {
@@ -81,31 +96,45 @@ def copy_site(
         for path, rule in site.access.items()
     }
     access |= {site.folder: "write", str(copy): "write"}
+    site = replace(site, root=str(copy), cwd=str(cwd), access=access, source=job.root)
     if not job.has_shell:
-        return replace(site, root=str(copy), cwd=str(cwd), access=access)
+        return site
     env = run.engine.secrets.clean_env | job.env
     shared = [*redirection.dependencies(source, env, ignored), *(source / path for path in linked)]
     shown = [*redirection.readable(shared), *git_folders, *job.readable]
-    policy = Policy((str(copy), *_writable(run, [source, *git_folders])), job.root, tuple(map(str, shown)))
+    policy = _policy(run, [str(copy), *_writable(run, [source, *git_folders])], job.root, list(map(str, shown)))
     changed = redirection.environment(source, copy, shared, env) | {"GIT_CEILING_DIRECTORIES": str(copy.parent)}
-    return replace(
-        site, root=str(copy), cwd=str(cwd), access=access, policy=_policy(run, policy), env=site.env | changed
-    )
+    return replace(site, policy=policy, env=site.env | changed)
 
 
 def _allowed(run: Tenant) -> list[Path]:
     return [run.engine.places.configured(path) for path in run.engine.config.allowed_dirs]
 
 
+def _own_folders(run: Tenant) -> list[Path]:
+    """An external agent's, with its login."""
+    return [Path(folder) for folder in run.job.launch.external.folders] if run.job.launch.external else []
+
+
 def _writable(run: Tenant, protected: list[Path]) -> list[str]:
     protected = [*protected, run.engine.places.home, run.engine.places.state]
-    commons = confinement.commons(run.engine.env, protected)
-    own = [Path(folder) for folder in run.job.launch.external.folders] if run.job.launch.external else []
-    commons += confinement.apart_from(protected, own)
-    return [str(run.folder), *commons, *confinement.apart_from(protected, _allowed(run))]
+    common = run.once_for_all(f"commons apart from {protected}", lambda: commons(run.engine.env, protected))
+    return [str(run.folder), *common, *apart_from(protected, [*_own_folders(run), *_allowed(run)])]
 
 
-def _policy(run: Tenant, policy: Policy) -> Policy:
-    if run.job.has_shell and confinement.method() is None:
+def _opened_credentials(run: Tenant) -> list[str]:
+    return [str(run.engine.places.configured(path)) for path in run.engine.config.allowed_credentials]
+
+
+def _closed_credentials(run: Tenant) -> list[str]:
+    stores = run.once_for_all("credential stores", lambda: closed_stores(run.engine.env))
+    opened = [*map(Path, _opened_credentials(run)), *_own_folders(run)] if stores else []
+    return [str(store) for store in stores if not any(store.is_relative_to(path) for path in opened)]
+
+
+def _policy(run: Tenant, writable: list[str], hidden: str | None = None, shown: Sequence[str] = ()) -> Policy:
+    if confinement.method() is None and run.job.starts_programs:
+        if wants_confinement(run.job, run.engine.config):
+            confinement.require_method()
         run.note(_UNCONFINED)
-    return policy
+    return Policy(tuple(writable), hidden, (*shown, *_opened_credentials(run)), tuple(_closed_credentials(run)))

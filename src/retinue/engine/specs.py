@@ -103,10 +103,16 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent"):
         )
 
     @property
-    def has_shell(self) -> bool:
+    def starts_programs(self) -> bool:
+        """Whether it, its checks or its jobs can run commands."""
         below = self.rights is not None and self.rights.ceiling == "exec"
-        below = below or self.launch.external is not None or self.mcp is not None
-        return runs_commands(self.launch.tools) or below or bool(self.verify or self.furnishing.setup)
+        checks = bool(self.verify or self.furnishing.setup)
+        return runs_commands(self.launch.tools) or self.launch.external is not None or below or checks
+
+    @property
+    def has_shell(self) -> bool:
+        """An MCP server is started by one too."""
+        return self.starts_programs or self.mcp is not None
 
     @property
     def writes(self) -> bool:

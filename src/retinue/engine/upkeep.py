@@ -1,74 +1,36 @@
-"""Workspaces that no task is looking after: those of a process that died, and those that are no longer needed."""
+"""Removing the workspaces that are no longer needed."""
 
-import os
-from contextlib import ExitStack, closing
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from retinue.engine.owners import SALVAGER, Owner
-from retinue.engine.proposals import Proposal
-from retinue.engine.workplace import watch_of
+from retinue.engine.proposal import Opened
 from retinue.errors import WorkspaceError
-from retinue.processes.shell import outwait
-from retinue.store.runs import Record
-from retinue.texts import well_formed
 from retinue.types import State
-from retinue.workspace import pool
+from retinue.workspace import pool, temporary
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
 
-def take_over(engine: "Engine", chores: list[tuple[str, str]]) -> None:
-    """Do the chores of dead owners, under a lock of their own, so that others can wait for just that."""
-    store = engine.store
-    with closing(Owner(engine.places.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
-        with store.transaction:
-            taken = [run_id for run_id, owner in chores if store.chores.take_over(run_id, owner, salvager.id)]
-        for run_id in taken:
-            _salvage(engine, store.runs.get(run_id))
-            store.chores.finish([run_id], salvager.id)
-
-
-def _salvage(engine: "Engine", record: Record) -> None:
-    """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""
+async def move_refs_to_stores(engine: "Engine") -> None:
+    """Format 1 left its refs, with uncommitted work below them, in users' repositories."""
     runs = engine.store.runs
-    report = runs.report(record.id)
-    if not record.state.settled:  # it has been resumed, and looks after itself
-        return
-    outwait(engine.places.run_folder(record.agent or record.id))
-    if not report.output:
-        replies = engine.store.transcripts.replies_since(None, [record])[1]
-        said = next((reply.text for _, reply in reversed(replies) if reply.text.strip()), "")
-        runs.set_report(record.id, report := replace(report, output=said))
-    try:
-        for slot in pool.slots(engine.places.state) if report.work else ():
-            if (
-                pool.holder(slot) == record.id
-                and report.work
-                and str(slot) not in (report.work.slot, *report.work.retained)
-            ):
-                pool.give_back(slot, keep_warm=0)  # it was being prepared or verified, and holds no work
-        if report.work:
-            with ExitStack() as stack:
-                proposal = Proposal(engine, record, stack, {})
-                try:
-                    proposal.catch_up()
-                finally:
-                    proposal.save(proposal.changes())
-        elif (watch := watch_of(engine, record.id, engine.job_of(record.id).root)).is_open:
-            files = {*report.files, *map(well_formed, watch.close())}
-            runs.set_report(record.id, replace(report, files=tuple(sorted(files))))
-    except (WorkspaceError, OSError) as error:
-        report = runs.report(record.id)
-        runs.set_report(record.id, replace(report, notes=(*report.notes, well_formed(f"after a crash: {error}"))))
+    with Opened(engine) as opened:
+        for record in runs.settled_with_work():
+            work = runs.report(record.id).work
+            if work and not (work.shared or work.landed_at or work.published):
+                with suppress(WorkspaceError):  # the repository may be gone
+                    proposal = opened.proposal(record)
+                    await proposal.do(proposal.catch_up)
 
 
 async def clear_workspaces(engine: "Engine") -> tuple[int, list[str]]:
     """Remove every checkout whose work is safe under a ref. Gives how many went, and why each of the rest stays."""
     removed, left = 0, []
+    await engine.blocking(temporary.sweep, engine.places.state)
     for slot in list(pool.slots(engine.places.state)):
         try:
             reason = None if pool.try_take(slot, engine.owner.id) else await _reason_to_leave(engine, slot)
@@ -99,13 +61,13 @@ async def _reason_to_leave(engine: "Engine", slot: Path) -> str | None:
     if not (work and in_use):
         return None
     if str(slot) == work.slot:
-        with ExitStack() as stack:
-            proposal = Proposal(engine, record, stack, {})
+        with Opened(engine) as opened:
+            proposal = opened.proposal(record)
             await engine.blocking(proposal.catch_up)
             work = proposal.isolation.work
             if safe := not (work.obstacles or work.strays):
                 proposal.isolation.work = replace(work, slot=None, checkout=None)
-            proposal.save(proposal.changes())
+            await proposal.save()
             if safe:
                 return None
     return f"it holds work of {record.root} that no ref does; `retinue discard` deletes it"

@@ -1,25 +1,18 @@
-"""Where a task works. This is the user's own tree; the other kinds build on it."""
+"""Where a task works, and how its work is checked. Each kind of workspace builds on this."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from retinue.engine import sites
 from retinue.engine.run import Run
-from retinue.errors import WorkspaceError
-from retinue.texts import clip, well_formed
+from retinue.messages import ToolCall, ToolResult
+from retinue.texts import clip
 from retinue.tools.bash import run_command
 from retinue.tools.site import Bench, Site
 from retinue.types import Checked, CommandLine, Landing, Outcome, Start, State
-
-if TYPE_CHECKING:
-    from retinue.engine.engine import Engine
-    from retinue.workspace.evidence import Watch
 
 _FEEDBACK_CHARS = 20_000
 
@@ -34,47 +27,28 @@ class Setback(Struct, frozen=True):
     start: Start | None = None
 
 
-class Workplace:
+class Workplace(ABC):
     def __init__(self, run: Run) -> None:
         self.run = run
         self.job = run.job
         self.engine = run.engine
-        self._watching = False
 
     async def before_slot(self) -> None:
         """Whatever must be done before the task may queue."""
 
+    @abstractmethod
     async def enter(self) -> Site:
         """Make the place ready for the agent."""
-        if self.job.launch.external and not self.job.writes:
-            return sites.read_only_site(self.run)
-        if not self.job.sandbox:
-            return replace(sites.open_site(self.run), is_open=True)
-        from retinue.workspace.scratch import git_folders
 
-        folders = await self.engine.blocking(git_folders, Path(self.job.root), self.engine.secrets.clean_env)
-        return sites.sandboxed_site(self.run, folders)
+    async def before_call(self, call: ToolCall) -> None:
+        """A tool is about to run. If this raises `WorkspaceError`, it does not."""
 
-    async def before_shell(self) -> None:
-        """Only a shell can change files unseen, so the tree is not scanned until one is used."""
-        if self._watching:
-            return
-        self._watching = True
-        if not Path(self.job.root, ".git").exists():
-            return self.run.note("files: unknown (a shell was used outside Git)")
-        try:
-            await self.engine.blocking(watch_of(self.engine, self.run.id, self.job.root).open)
-        except (WorkspaceError, OSError) as error:
-            self.run.note(f"files: unknown ({error})")
+    async def after_call(self, result: ToolResult) -> None:
+        """A tool has run."""
 
+    @abstractmethod
     async def exit(self) -> None:
         """The agent has stopped, for whatever reason, and its processes have ended."""
-        watching, self._watching = self._watching, False
-        if watching and (watch := watch_of(self.engine, self.run.id, self.job.root)).is_open:
-            try:
-                self.add_files(await self.engine.blocking(watch.close))
-            except (WorkspaceError, OSError) as error:
-                self.run.note(f"files: unknown ({error})")
 
     async def deliver(self) -> Setback | None:
         """Check the finished work, and put it where it belongs."""
@@ -85,13 +59,6 @@ class Workplace:
 
     async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
         """The task is over. `outcome` is None if it was stopped, or if something was raised."""
-        if self.job.claims:
-            for other in self.engine.store.claims.alongside(self.run.id):
-                self.run.note(f"{other} was writing to this tree at the same time, so some of these files may be its")
-
-    def add_files(self, paths: Iterable[str]) -> None:
-        if (files := {*self.run.report.files, *map(well_formed, paths)}) != {*self.run.report.files}:
-            self.run.update(files=tuple(sorted(files)))
 
     async def verify(self, site: Site) -> Setback | None:
         assert self.job.verify
@@ -122,9 +89,3 @@ async def run_checks(commands: Sequence[CommandLine], run: Callable[[CommandLine
         if (output := await run(command)) is not None:
             return Checked(None, number, output)
     return Checked()
-
-
-def watch_of(engine: "Engine", run_id: str, root: str) -> "Watch":
-    from retinue.workspace.evidence import Watch
-
-    return Watch(Path(root), engine.secrets.clean_env, engine.places.state, engine.places.kept_folder(run_id) / "watch")

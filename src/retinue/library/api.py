@@ -22,9 +22,9 @@ from retinue.engine.results import run_result, task_result
 from retinue.engine.roster import catalog_of, roster
 from retinue.engine.specs import Budget
 from retinue.engine.terms import TEAM, Rights, Terms
-from retinue.errors import RetinueError, unknown
+from retinue.errors import RetinueError, StoreError, unknown
 from retinue.library.handles import Batch
-from retinue.library.starting import Hosted, begin, go_on
+from retinue.library.starting import Hosted, begin, go_on, go_on_unasked
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
@@ -55,6 +55,9 @@ async def open(
     engine = Engine(Places.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
     engine.hooks = tuple(hooks)
     try:
+        if (engine.places.state / "owners").exists():
+            with suppress(StoreError):  # the first call that needs the store reports that
+                await engine.salvaged()
         yield Retinue(engine)
     finally:
         await engine.close()
@@ -213,12 +216,15 @@ class Retinue:
             yield engine
 
     async def resume_interrupted(self, rights: Rights = Rights()) -> None:
-        """Go on with this host's runs that were interrupted, but not on request. Those that cannot go on are left."""
+        """Go on with this host's runs that were interrupted, apart from what the user stopped or paused.
+
+        Those that cannot go on are left.
+        """
         for run in reversed(self.runs(own=True)):
-            if run.state is State.INTERRUPTED and not (run.reason or "").endswith("on request"):
+            if run.state is State.INTERRUPTED:
                 with suppress(RetinueError):
-                    (found := self.get(run.id)).check_rights(rights)
-                    await found.resume()
+                    self.get(run.id).check_rights(rights)
+                    await go_on_unasked(self.core, run.id, detach=False, wanted=lambda record: True)
 
     def get(self, run_id: str) -> Batch:
         """Any stored run, by its id or the start of it."""
@@ -254,11 +260,14 @@ class Retinue:
 
     async def gc(self) -> Cleanup:
         """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""
-        from retinue.engine.upkeep import clear_workspaces
+        from retinue.engine.upkeep import clear_workspaces, move_refs_to_stores
 
-        self.core.recover()
+        await self.core.salvaged()
+        await move_refs_to_stores(self.core)
         workspaces, left = await clear_workspaces(self.core)
-        return Cleanup(workspaces, await retention.prune(self.core), left)
+        runs = await retention.prune(self.core)
+        await retention.compact_snapshots(self.core, older_than=0)
+        return Cleanup(workspaces, runs, left)
 
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""

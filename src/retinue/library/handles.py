@@ -19,7 +19,7 @@ from retinue.library.starting import Hosted, go_on
 from retinue.store.runs import Record
 from retinue.tools import shapes
 from retinue.tools.tool import from_function
-from retinue.types import Event, EventKind, Receipt, RunResult, State, Tail, TaskResult
+from retinue.types import Event, EventKind, Receipt, RunResult, Say, State, Tail, TaskResult
 
 if TYPE_CHECKING:
     from retinue.engine.proposals import Proposals
@@ -145,21 +145,24 @@ class _Handle(ABC, Generic[R]):
         return self.result()
 
     async def diff(self, *, exact: bool = True) -> bytes:
-        """What its isolated tasks changed, as a patch. One that is not `exact` is redacted, and may not apply."""
-        patch = await self._proposals().diff()
-        return patch if exact else self._engine.viewer().text(patch.decode(errors="replace")).encode()
+        """What its tasks changed, as a patch. One that is not `exact` is redacted, and may not apply."""
+        patch = await (await self._proposals()).diff()
+        return patch if exact else self._engine.viewer().patch(patch).encode()
 
-    async def apply(self) -> dict[str, str | None]:
-        """Land its kept work, without `verify`. Gives, for each task, None or why it did not land."""
-        return await self._proposals().apply()
+    async def apply(self, *, say: Say | None = None) -> dict[str, str | None]:
+        """Land its kept work, without `verify`. Gives, for each task, None or why it did not land.
 
-    async def undo(self) -> list[str]:
-        """Take its landed work back out, and keep later edits. If it cannot do all of that, it raises and does none."""
-        return await self._proposals().undo()
+        `say`, here and below, is called with each remark that the user should see.
+        """
+        return await (await self._proposals(say)).apply()
 
-    async def discard(self) -> list[str]:
-        """Delete its work that has not landed. If it was interrupted, it is then cancelled."""
-        discarded = await self._proposals().discard()
+    async def undo(self, *, say: Say | None = None) -> list[str]:
+        """Take its work out of the tree, and keep later edits. If it cannot do all of that, it raises and does none."""
+        return await (await self._proposals(say)).undo()
+
+    async def discard(self, *, say: Say | None = None) -> list[str]:
+        """Delete its work that has not landed, and give those tasks. If it was interrupted, it is then cancelled."""
+        discarded = await (await self._proposals(say)).discard()
         if self._record().state is State.INTERRUPTED:
             await self._give_up()
         return discarded
@@ -185,10 +188,11 @@ class _Handle(ABC, Generic[R]):
     def _record(self) -> Record:
         return self._engine.find(self.id)
 
-    def _proposals(self) -> "Proposals":
+    async def _proposals(self, say: Say | None = None) -> "Proposals":
         from retinue.engine.proposals import Proposals
 
-        return Proposals(self._engine, self._record())
+        await self._engine.salvaged()
+        return Proposals(self._engine, self._record(), say)
 
     def _typed(self, task: TaskResult) -> TaskResult:
         if task.data is not None and (kind := self._hosted.output_types.get(task.run)):

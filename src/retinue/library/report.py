@@ -10,7 +10,7 @@ from typing import get_args
 
 from retinue import wording
 from retinue.engine.engine import Engine
-from retinue.engine.proposals import changes_so_far
+from retinue.engine.proposals import Proposals
 from retinue.engine.results import run_result, task_result
 from retinue.engine.story import Doing, passages, timeline
 from retinue.errors import RetinueError
@@ -122,7 +122,7 @@ class Report:
         parts = [tag("h3", f"{self._names[record.id]} ", _state(record), f" {one_line(task.title, 200)}")]
         parts += [tag("p", self._redactor.text(fact), class_="faint") for fact in wording.facts(task)]
         parts += [tag("pre", body)] if (body := wording.body(task)) else []
-        if task.landing in ("applied", "kept", "conflict", "rejected"):
+        if task.files and task.landing != "discarded":
             parts.append(tag("details", tag("summary", "Diff"), await self._diff(record)))
         messages = (message for _, message in self._messages[record.id])
         said = passages(messages, self._redactor, _PASSAGE_CHARS, whole_calls=True)
@@ -132,10 +132,10 @@ class Report:
 
     async def _diff(self, record: Record) -> Html:
         try:
-            patch = await changes_so_far(self._engine, record)
+            patch = await Proposals(self._engine, record).diff_so_far()
         except (RetinueError, OSError) as error:  # its repository may be gone
             return tag("p", f"It cannot be shown: {error}")
-        lines = clip(self._redactor.text(patch.decode(errors="replace")), _DIFF_CHARS).splitlines(keepends=True)
+        lines = clip(self._redactor.patch(patch), _DIFF_CHARS).splitlines(keepends=True)
         marked = (tag("ins" if line[0] == "+" else "del", line) if line[0] in "+-" else line for line in lines)
         return tag("pre", *marked)
 

@@ -17,6 +17,7 @@ from retinue.errors import RetinueError
 from retinue.programs.registry import start_program
 from retinue.store.runs import Record
 from retinue.tools.tool import Tool
+from retinue.types import State
 
 
 class Hosted(Struct):
@@ -78,3 +79,21 @@ async def go_on(engine: Engine, target: Record, hosted: Hosted, detach: bool, **
             _launch(
                 engine, owner, target.root, lambda: stored(engine, target.root, hosted.functions, hosted.output_types)
             )
+
+
+async def go_on_unasked(engine: Engine, root: str, *, detach: bool, wanted: Callable[[Record], bool]) -> None:
+    """As `go_on`, when no person has asked for it. What a person interrupted or paused stays as it is."""
+    tree = engine.store.runs.tree(root)
+    held = {record.id for record in tree if record.state is State.INTERRUPTED and (record.stop or record.paused)}
+    # A script chooses for itself which of its calls go on.
+    if root in held or (held and engine.program_of(root).dynamic):
+        return
+
+    def may_go_on(record: Record) -> bool:
+        return record.id not in held and wanted(record)
+
+    if (
+        any(record.state is State.INTERRUPTED and record.id != root and may_go_on(record) for record in tree)
+        or not held
+    ):
+        await go_on(engine, tree[0], Hosted(), detach, wanted=may_go_on)

@@ -11,7 +11,7 @@ from retinue.engine.engine import Engine
 from retinue.engine.specs import Budget, Draft, Program
 from retinue.engine.terms import TEAM, Rights, Terms
 from retinue.errors import RetinueError
-from retinue.library.starting import Hosted, begin, go_on
+from retinue.library.starting import begin, go_on_unasked
 from retinue.programs.batch import draft_batch
 from retinue.programs.team.member import MAIN, Member, is_idle
 from retinue.programs.team.waking import check_room_in, draft_waking, parent_of, wake_under
@@ -71,10 +71,9 @@ class Main(Member):
         for root in dict.fromkeys(
             job.root for job in self.jobs() if job.state is State.INTERRUPTED and not job.started
         ):
-            if not (record := self._store.runs.get(root)).stop:
-                with suppress(RetinueError):  # it stays interrupted, and `resume` says why
-                    control.check_rights(self.engine, record, self._terms.rights)
-                    await go_on(self.engine, record, Hosted(), self._detach, wanted=lambda run: not run.started)
+            with suppress(RetinueError):  # it stays interrupted, and `resume` says why
+                control.check_rights(self.engine, self._store.runs.get(root), self._terms.rights)
+                await go_on_unasked(self.engine, root, detach=self._detach, wanted=lambda run: not run.started)
         self._wake_all(self._with_mail(None))
 
     async def wake_for_outside_mail(self) -> None:

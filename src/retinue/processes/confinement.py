@@ -1,11 +1,12 @@
 """Limiting what commands can write and read: Landlock or bubblewrap on Linux, and Seatbelt on macOS."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,131 +14,167 @@ from typing import Literal
 
 from msgspec import Struct
 
+from retinue.errors import WorkspaceError
+
 Method = Literal["landlock", "bubblewrap", "seatbelt"]
 _LANDLOCK_CREATE_RULESET = 444
 # Earlier versions cannot stop a file from being truncated.
 _OLDEST_LANDLOCK = 3
-# Package caches under the home folder. One that is missing is made if its tool is installed.
-_CACHES = {
-    ".cache": "sh",
-    ".cache/pip": "pip",
-    ".cache/uv": "uv",
-    ".npm": "npm",
-    ".cargo/registry": "cargo",
-    ".cargo/git": "cargo",
-    "go/pkg": "go",
-    ".m2/repository": "mvn",
-    ".gradle": "gradle",
-}
-_MORE_CACHES = (
-    *(".cargo/.package-cache", ".cargo/.package-cache-mutate", ".cargo/.global-cache", ".yarn/berry", ".nuget"),
-    *(".bun/install/cache", ".local/share/pnpm/store", ".ccache", "Library/Caches", "Library/pnpm/store"),
-)
-_CACHE_VARIABLES = (
-    "XDG_CACHE_HOME",
-    "PIP_CACHE_DIR",
-    "UV_CACHE_DIR",
-    "npm_config_cache",
-    "GOCACHE",
-    "GOMODCACHE",
-    "TMPDIR",
-)
+_SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
 
 class Policy(Struct, frozen=True):
-    """Real paths. Nothing else can be written, and no file under `hidden` can be read unless it is under `shown`."""
+    """Real paths. Only `writable` can be written. `hidden` and `unreadable` cannot be read, unless `shown`."""
 
     writable: tuple[str, ...]
+    # The user's tree, for a command that works in a copy of it. What is writable within it can be read.
     hidden: str | None = None
     shown: tuple[str, ...] = ()
+    # Credentials, which stay closed even within what is writable.
+    unreadable: tuple[str, ...] = ()
 
-
-def commons(env: Mapping[str, str], protected: list[Path]) -> list[str]:
-    """The temporary folders and package caches that any command may write to."""
-    home = Path(env.get("HOME") or Path.home())
-    for name, tool in _CACHES.items():
-        if not (home / name).exists() and shutil.which(tool, path=env.get("PATH")):
-            with suppress(OSError):
-                (home / name).mkdir(parents=True)
-    places = ["/tmp", "/var/tmp", "/dev", *(str(home / name) for name in (*_CACHES, *_MORE_CACHES))]
-    places += filter(None, map(env.get, _CACHE_VARIABLES))
-    # Poetry and others keep environments among the caches. An install there would point the user's at a child's code.
-    on_path = (Path(entry).resolve().parent for entry in env.get("PATH", "").split(os.pathsep) if entry[:1] == "/")
-    active = [folder for folder in on_path if is_environment(folder)]
-    allowed = apart_from(protected, [Path(place).resolve() for place in places if os.path.exists(place)])
-    return [str(part) for folder in allowed for part in _around(active, Path(folder))]
-
-
-def is_environment(folder: Path) -> bool:
-    return any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
-
-
-def _around(protected: list[Path], path: Path) -> Iterator[Path]:
-    if not any(each.is_relative_to(path) for each in protected):
-        yield path
-    elif path not in protected:
-        yield from (part for entry in path.iterdir() if not entry.is_symlink() for part in _around(protected, entry))
-
-
-def apart_from(protected: list[Path], folders: list[Path]) -> list[str]:
-    """Landlock can only allow, so a folder that holds something protected cannot be allowed at all."""
-    return [str(f) for f in folders if not any(p.is_relative_to(f) or f.is_relative_to(p) for p in protected)]
+    @property
+    def shown_credentials(self) -> list[str]:
+        return [path for path in self.shown if _is_within(path, self.unreadable)]
 
 
 @cache
 def method() -> Method | None:
+    """The first that is seen to work. A container may offer one, and then refuse it or not enforce it."""
     if sys.platform == "darwin":
-        return "seatbelt" if _works("/usr/bin/sandbox-exec", "-p", "(version 1)(allow default)") else None
+        return "seatbelt" if _confines("seatbelt") else None
+    if _landlock_confines():
+        return "landlock"
+    return "bubblewrap" if shutil.which("bwrap") and _confines("bubblewrap") else None
+
+
+def require_method() -> None:
+    if method() is None:
+        cure = "" if sys.platform == "darwin" else "install bubblewrap, use Linux 6.2 or newer, or "
+        raise WorkspaceError(
+            f"this system cannot confine a shell; {cure}set `sandbox = false` in config.toml to let agents run "
+            "commands with all of your rights"
+        )
+
+
+def _landlock_confines() -> bool:
     import ctypes
 
-    if ctypes.CDLL(None).syscall(_LANDLOCK_CREATE_RULESET, None, 0, 1) >= _OLDEST_LANDLOCK:
-        return "landlock"
-    return "bubblewrap" if _works("bwrap", "--ro-bind", "/", "/") else None
+    from retinue.processes.keeper import landlock
+
+    def is_write_refused() -> bool:
+        landlock([], ["/"])
+        try:
+            os.close(os.open(os.devnull, os.O_WRONLY))
+        except PermissionError:
+            return True
+        return False
+
+    if ctypes.CDLL(None).syscall(_LANDLOCK_CREATE_RULESET, None, 0, 1) < _OLDEST_LANDLOCK:
+        return False
+    # Landlock binds only the thread that asks for it, and this one ends here.
+    with suppress(OSError), ThreadPoolExecutor(1) as thread:
+        return thread.submit(is_write_refused).result()
+    return False
 
 
-def _works(*wrapper: str) -> bool:
-    return bool(shutil.which(wrapper[0])) and not subprocess.run([*wrapper, "true"], capture_output=True).returncode
+def _confines(candidate: Method) -> bool:
+    """Whether a command runs under rules of every kind, and is held to them."""
+    with tempfile.TemporaryDirectory() as name, suppress(OSError, subprocess.SubprocessError):
+        folder = Path(name).resolve()
+        for inner in "open", "hidden":
+            (folder / inner).mkdir()
+        (folder / "open/secret").write_text("secret")
+        policy = Policy((f"{folder}/open", "/dev"), f"{folder}/hidden", unreadable=(f"{folder}/open/secret",))
+        script = "echo > open/new; (echo > new); cat open/secret"
+        argv = [*_wrapper(candidate, policy, str(folder)), "/bin/sh", "-c", script]
+        printed = subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
+        return (folder / "open/new").exists() and not (folder / "new").exists() and not printed
+    return False
 
 
 def landlock_rules(policy: Policy | None) -> tuple[list[str], list[str]] | None:
     """What the keeper should allow: the paths to write, and the paths to read."""
     if policy is None or method() != "landlock":
         return None
-    return list(policy.writable), [*_all_but(policy.hidden), *policy.shown] if policy.hidden else ["/"]
+    closed = [*filter(None, [policy.hidden]), *policy.unreadable]
+    opened = [*policy.shown, *policy.writable]
+    readable = [*_all_but(closed, "/"), *(part for path in opened for part in _all_but(policy.unreadable, path))]
+    return list(policy.writable), [*readable, *policy.shown_credentials]
 
 
-def _all_but(hidden: str) -> Iterator[str]:
-    for path in Path(hidden), *Path(hidden).parents[:-1]:
-        with suppress(PermissionError), os.scandir(path.parent) as entries:
-            yield from (entry.path for entry in entries if entry.name != path.name and not entry.is_symlink())
+def _all_but(closed: Sequence[str], path: str) -> Iterator[str]:
+    """Landlock can only allow, so a folder that holds something closed is allowed entry by entry."""
+    if _is_within(path, closed):
+        return
+    if not (inside := [each for each in closed if _is_within(each, [path])]):
+        yield path
+        return
+    with suppress(PermissionError), os.scandir(path) as entries:
+        for entry in entries:
+            if not entry.is_symlink():
+                yield from _all_but(inside, entry.path)
+
+
+def _is_within(path: str, folders: Sequence[str]) -> bool:
+    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
 
 
 def wrapper(policy: Policy | None, cwd: str) -> list[str]:
     """What to put in front of a command, where the keeper does not confine it itself."""
-    if policy is None:
-        return []
-    if method() == "seatbelt":
-        return ["/usr/bin/sandbox-exec", "-p", _seatbelt_profile(policy)]
-    if method() != "bubblewrap":
-        return []
-    argv = [
-        shutil.which("bwrap") or "bwrap",
-        "--ro-bind",
-        "/",
-        "/",
-        *(["--tmpfs", policy.hidden] if policy.hidden else []),
-    ]
-    argv += (part for path in policy.shown for part in ("--ro-bind-try", path, path))
-    argv += (part for path in policy.writable for part in ("--dev-bind-try", path, path))
-    return [*argv, *(["--remount-ro", policy.hidden] if policy.hidden else []), "--cap-drop", "ALL", "--chdir", cwd]
+    return [] if policy is None else _wrapper(method(), policy, cwd)
 
 
-def _seatbelt_profile(policy: Policy) -> str:
-    def under(*paths: str) -> str:
-        return " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in paths)
+def _wrapper(chosen: Method | None, policy: Policy, cwd: str) -> list[str]:
+    match chosen:
+        case "seatbelt":
+            return seatbelt_arguments(policy)
+        case "bubblewrap":
+            return _bubblewrap_arguments(policy, cwd)
+    return []
 
-    rules = ["(version 1)", "(allow default)", "(deny file-write*)", f"(allow file-write* {under(*policy.writable)})"]
-    if policy.hidden:  # later rules win
-        rules.append(f"(deny file-read-data {under(policy.hidden)})")
-        rules.append(f"(allow file-read-data {under(*policy.shown, *policy.writable)})")
-    return "\n".join(rules)
+
+def _bubblewrap_arguments(policy: Policy, cwd: str) -> list[str]:
+    """Each mount covers those before it."""
+    argv = [shutil.which("bwrap") or "bwrap", "--ro-bind", "/", "/"]
+    covered = [policy.hidden] if policy.hidden else []
+    if policy.hidden:
+        argv += "--tmpfs", policy.hidden
+    for path in policy.shown:
+        argv += "--ro-bind-try", path, path
+    for path in policy.writable:
+        argv += "--dev-bind-try", path, path
+    for path in policy.unreadable:
+        if os.path.isdir(path):
+            argv += "--tmpfs", path
+            covered.append(path)
+        elif os.path.exists(path):
+            argv += "--ro-bind", os.devnull, path  # a device cannot be opened on such a mount
+    for path in policy.shown_credentials:
+        argv += "--ro-bind-try", path, path
+    for path in covered:
+        argv += "--remount-ro", path
+    return [*argv, "--cap-drop", "ALL", "--chdir", cwd]
+
+
+def seatbelt_arguments(policy: Policy) -> list[str]:
+    """Of the rules for one operation, the last that matches wins. Paths are parameters, so none needs quoting."""
+    parameters: list[str] = []
+    rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
+
+    def add_rule(action: str, paths: Sequence[str]) -> None:
+        filters = []
+        for path in paths:
+            filters.append(f'(subpath (param "P{len(parameters)}"))')
+            parameters.append(f"-DP{len(parameters)}={path}")
+        if filters:  # a rule without one would match every path
+            rules.append(f"({action} {' '.join(filters)})")
+
+    add_rule("allow file-write*", policy.writable)
+    add_rule("deny file-write*", policy.unreadable)  # or one could be read after it was moved
+    if policy.hidden:
+        add_rule("deny file-read-data", [policy.hidden])
+        add_rule("allow file-read-data", [*policy.shown, *policy.writable])
+    add_rule("deny file-read-data", policy.unreadable)
+    add_rule("allow file-read-data", policy.shown_credentials)
+    return [_SANDBOX_EXEC, "-p", "\n".join(rules), *parameters, "--"]

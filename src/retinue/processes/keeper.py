@@ -43,7 +43,7 @@ class Keeper:
                 return
             argv, cwd, env, rules = marshal.loads(self._channel.recv(int.from_bytes(header), socket.MSG_WAITALL))
             if rules:
-                _landlock(*rules)
+                landlock(*rules)
             self._start(argv, cwd, env, *fds)
 
     def end_everything(self) -> None:
@@ -80,16 +80,19 @@ class Keeper:
                 os.close(descriptor)
 
     def _reap(self) -> bool:
-        """Collect the dead. Returns whether any child lives."""
+        """Collect the dead, and say if the command `exited`, or `left` others running. Returns whether any lives."""
+        status, any_lives = None, True
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._command:
-                    self._command = None
-                    self._groups = {group for group in self._groups if _signal(-group, 0)}
-                    self._channel.sendall(b"exited %d\n" % os.waitstatus_to_exitcode(ended[1]))
+                    status = os.waitstatus_to_exitcode(ended[1])
         except ChildProcessError:
-            return False
-        return True
+            any_lives = False
+        if status is not None:
+            self._command = None
+            self._groups = {group for group in self._groups if _signal(-group, 0)}
+            self._channel.sendall(b"%s %d\n" % (b"left" if any_lives or self._groups else b"exited", status))
+        return any_lives
 
     def _signal_all(self, number: int) -> int:
         any_child = self._reap()
@@ -98,8 +101,8 @@ class Keeper:
         return sum(_signal(pid, number) for pid in _descendants()) if any_child else 0
 
 
-def _landlock(writable: list[str], readable: list[str]) -> None:
-    """Confine this process and all that it will start. If that fails, the keeper ends and no command runs."""
+def landlock(writable: list[str], readable: list[str]) -> None:
+    """Confine this thread and all that it will start. If that fails, the keeper ends and no command runs."""
     import ctypes
 
     libc = ctypes.CDLL(None, use_errno=True)
@@ -110,7 +113,7 @@ def _landlock(writable: list[str], readable: list[str]) -> None:
         return result
 
     ruleset = checked(libc.syscall(_CREATE_RULESET, (_READ | _WRITE).to_bytes(8, sys.byteorder), 8, 0))
-    for paths, access in (writable, _READ | _WRITE), (readable, _READ):
+    for paths, access in (writable, _WRITE), (readable, _READ):
         for path in paths:
             try:
                 handle = os.open(path, os.O_PATH)
@@ -120,9 +123,11 @@ def _landlock(writable: list[str], readable: list[str]) -> None:
             rule = allowed.to_bytes(8, sys.byteorder) + handle.to_bytes(4, sys.byteorder)
             libc.syscall(_ADD_RULE, ruleset, 1, rule, 0)  # a rule that is refused only allows less
             os.close(handle)
-    checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-    checked(libc.syscall(_RESTRICT_SELF, ruleset, 0))
-    os.close(ruleset)
+    try:
+        checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        checked(libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    finally:
+        os.close(ruleset)
 
 
 def _signal(target: int, number: int) -> bool:
@@ -159,6 +164,7 @@ def main() -> None:
         keeper.serve()
     finally:
         keeper.end_everything()
+        os.write(1, b".")  # into the lock file, whose time then says when the last process ended
 
 
 if __name__ == "__main__":

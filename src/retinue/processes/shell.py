@@ -37,13 +37,23 @@ class Shell:
         self._keeper: _Keeper | None = None
         self._pipes: list[Pipe] = []
 
+    @property
+    def left_running(self) -> bool:
+        """Whether any process was still alive when the last command ended."""
+        return self._keeper is not None and self._keeper.left_running
+
     async def run(
-        self, command: str | Sequence[str], sink: Sink, seconds: float | None, talk: socket.socket | None = None
+        self,
+        command: str | Sequence[str],
+        sink: Sink,
+        seconds: float | None,
+        talk: socket.socket | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> int | None:
         """The command's exit status, or None if it ran out of time. What it left running lives until `close`.
 
         Text goes to a shell, and a list is a program with its arguments. With `talk`, that is its stdin and stdout,
-        and `sink` gets only its stderr.
+        and `sink` gets only its stderr. `env` stands in for the shell's own variables.
         """
         # A keeper is confined once, before its first command.
         rules = None if self._keeper else confinement.landlock_rules(self._policy)
@@ -54,7 +64,7 @@ class Shell:
         try:
             with pipe.inlet, talk or nullcontext():
                 streams = [pipe.inlet.fileno(), *([talk.fileno()] if talk else [])]
-                await self._keeper.start(marshal.dumps((argv, self._cwd, self._env, rules)), streams)
+                await self._keeper.start(marshal.dumps((argv, self._cwd, dict(env or self._env), rules)), streams)
             status = await self._keeper.finish(seconds)
             with suppress(TimeoutError):
                 await asyncio.wait_for(pipe.done.wait(), _DRAIN_SECONDS)
@@ -89,17 +99,18 @@ class _Keeper:
     def __init__(self, folder: str) -> None:
         _hide_environment()
         self._channel, theirs = socket.socketpair()
-        with theirs, open(os.path.join(folder, _LOCK), "a") as lock:
+        with theirs, open(os.path.join(folder, _LOCK), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py")],
                 stdin=theirs.fileno(),
-                stdout=lock.fileno(),  # the keeper prints nothing, and its commands get a pipe in its place
+                stdout=lock.fileno(),  # its commands get a pipe in its place
                 stderr=subprocess.DEVNULL,
                 env={},
                 start_new_session=True,
             )
         self._channel.setblocking(False)
+        self.left_running = False
         self._unread = b""
         self._group: int | None = None
         # Those that may still have members, in case the keeper is killed.
@@ -145,8 +156,9 @@ class _Keeper:
                 self._unread += data
             line, self._unread = self._unread.split(b"\n", 1)
             what, number = line.split()
-            if what == b"exited":
+            if what != b"started":
                 self._group = None
+                self.left_running = what == b"left"
                 return int(number)
             self._group = int(number)
             self._groups = [*(group for group in self._groups if _signal_group(group, 0)), self._group]
@@ -155,14 +167,20 @@ class _Keeper:
         _signal_group(self._group, number)
 
 
-def outwait(folder: Path, seconds: float = 6) -> None:
-    """Wait until the keepers that a dead engine left in `folder` have ended what they started."""
+def outwait(folder: Path, seconds: float = 6) -> int | None:
+    """Wait until the keepers that a dead engine left in `folder` have ended what they started.
+
+    Gives the time of that in nanoseconds, unless they too were killed.
+    """
     deadline = time.monotonic() + seconds
     with suppress(FileNotFoundError), (folder / _LOCK).open() as lock:
         while time.monotonic() < deadline:
             with suppress(BlockingIOError):
-                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                status = os.fstat(lock.fileno())
+                return status.st_mtime_ns if status.st_size else None
             time.sleep(0.01)
+    return None
 
 
 def _signal_group(group: int | None, number: int) -> bool:

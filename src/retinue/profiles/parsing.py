@@ -38,6 +38,7 @@ _KEYS = {
     "acpcommand": "command",
     "statedirs": "state_dirs",
     "passenv": "pass_env",
+    "confinedenv": "confined_env",
     "sandbox": "sandbox",
     "effort": "thinking",
     "modelreasoningeffort": "thinking",
@@ -85,6 +86,7 @@ def parse_profile(text: str, path: Path) -> Profile:
             fields[field] = _SPELLINGS.get(field, {}).get(choice, choice)
     for field in "skills", "loaded_skills", "extensions", "state_dirs", "pass_env":
         fields[field] = [name for name in _names(given.get(field)) if name.lower() not in ("true", "false", "none")]
+    fields["confined_env"] = [name.partition("=")[::2] for name in _names(given.get("confined_env"))]
     fields["verify"] = given.get("verify")
     fields["models"] = foreign.models(_names(given.get("models") or given.get("model_class")))
     fields["command"] = _command(given.get("command") or [])

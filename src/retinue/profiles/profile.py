@@ -37,6 +37,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     state_dirs: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    confined_env: tuple[tuple[str, str], ...] = ()
     # Keys that mean nothing here.
     ignored: tuple[str, ...] = ()
 

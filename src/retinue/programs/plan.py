@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from retinue.documents import blamed_on, convert, read_data
 from retinue.errors import RetinueError
+from retinue.programs.batch import MAX_TASKS
 from retinue.types import Amount, Count, Json, Limits, Task, Thinking, Where
 
 
@@ -81,10 +82,12 @@ class Plan(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 
 def read_plan(path: Path) -> Plan:
-    data = read_data(path)
+    data = read_data(path, {"tasks": MAX_TASKS})
     with blamed_on(path):
         if not isinstance(data, dict):
             raise RetinueError("a plan starts with `tasks:`, and a list of tasks that each have a `prompt`")
+        if isinstance(data.get("tasks"), list) and len(data["tasks"]) > MAX_TASKS:
+            raise RetinueError(f"has more than {MAX_TASKS:,} tasks; split it")
         return convert(data, Plan)
 
 

@@ -2,11 +2,18 @@
 
 from importlib import import_module
 
+from retinue.engine.audit import audited
 from retinue.engine.run import Run
+from retinue.types import Outcome
 
 _MODULES = {"batch": "batch", "workflow": "workflow.program", "flow": "flow.program"}
 
 
 def start_program(root: Run) -> None:
     kind = root.draft.kind
-    root.start(getattr(import_module(f"retinue.programs.{_MODULES[kind]}"), f"run_{kind}"))
+    body = getattr(import_module(f"retinue.programs.{_MODULES[kind]}"), f"run_{kind}")
+
+    async def run_and_audit(run: Run) -> Outcome:
+        return await audited(run, await body(run))
+
+    root.start(run_and_audit)

@@ -16,11 +16,13 @@ from retinue.engine.borrowed_place import BorrowedPlace
 from retinue.engine.preparation import Preparation
 from retinue.engine.run import Run
 from retinue.engine.session import Session
+from retinue.engine.shared_place import SharedPlace
 from retinue.engine.slot import Slot
 from retinue.engine.specs import Budget
 from retinue.engine.workplace import Setback, Workplace
 from retinue.messages import UserMessage
 from retinue.steps import uninterrupted
+from retinue.store.runs import Report
 from retinue.texts import clip
 from retinue.types import Limits, Outcome, State, Task
 
@@ -84,10 +86,12 @@ async def work_in(place: Workplace, context: Context, slot: Slot) -> Outcome:
     setback: Setback | None = None
     try:
         await place.before_slot()
+        if task.report.work and task.report.work.missing:
+            await _land_missing(task)
         while True:
             outcome = setback = None
-            landed = task.report.work is not None and task.report.work.landed
-            if landed and (outcome := session.conclusion()):  # just before a crash
+            work = task.report.work
+            if work and work.landed and not work.shared and (outcome := session.conclusion()):  # just before a crash
                 return outcome
             try:
                 await slot.take()
@@ -111,6 +115,14 @@ async def work_in(place: Workplace, context: Context, slot: Slot) -> Outcome:
         except asyncio.CancelledError:
             if outcome is None:  # otherwise the stop came too late to change anything
                 raise
+
+
+async def _land_missing(task: Run) -> None:
+    """For a task that is resumed because its work landed, and then went missing."""
+    from retinue.engine.proposals import Proposals
+
+    await Proposals(task.engine, task.engine.store.runs.get(task.id)).land_missing()
+    task.report = task.engine.store.runs.report(task.id)
 
 
 async def _converse(session: Session, place: Workplace, context: Context) -> Outcome:
@@ -145,7 +157,7 @@ def workplace(task: Run, context: Context, referee: "Referee | None") -> Workpla
         return BorrowedPlace(task)
     match task.job.workspace:
         case "shared":
-            return Workplace(task)
+            return SharedPlace(task)
         case "scratch":
             from retinue.engine.scratch_place import ScratchPlace
 
@@ -153,9 +165,8 @@ def workplace(task: Run, context: Context, referee: "Referee | None") -> Workpla
         case "isolated":
             from retinue.engine.isolated_place import IsolatedPlace
 
-            earlier = [need.report for need in context.needs]
-            earlier += [task.engine.store.runs.report(task.job.follows)] if task.job.follows else []
-            after = [report.work for report in earlier if report.work] if earlier or context.is_late else None
+            is_independent = not (context.needs or context.is_late or task.job.follows)
+            after = None if is_independent else [need.report.work for need in context.needs if need.report.work]
             return IsolatedPlace(task, after, partial(context.turn_to_land, task), referee)
 
 
@@ -165,6 +176,8 @@ def _opening(task: Run, context: Context) -> str:
     if terms.chain and not context.is_late:
         previous = "".join(map(_result_of, context.needs))
         return "\n\n".join([*parts, task.job.prompt.replace("{previous}", previous)]).strip() or prompts("empty_step")
+    if task.job.follows and _was_taken_back(task.engine.store.runs.report(task.job.follows)):
+        parts.append(prompts("taken_back"))
     parts.append(task.job.prompt)
     for need in context.needs:
         report, result = need.report, _result_of(need)
@@ -183,6 +196,10 @@ def _opening(task: Run, context: Context) -> str:
 
         parts.append(introduction(task))
     return "\n\n".join(parts)
+
+
+def _was_taken_back(report: Report) -> bool:
+    return report.work is not None and report.work.undone
 
 
 def _result_of(task: Run) -> str:

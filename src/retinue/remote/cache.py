@@ -57,6 +57,11 @@ class Copy:
     def _git(self) -> Git:
         return Git.at(self.root, self._engine.secrets.clean_env)
 
+    @property
+    def source(self) -> Repository:
+        assert self._isolation
+        return self._isolation.project.source
+
     def haves(self) -> list[str] | None:
         """None if it lacks nothing."""
         files, git_dir = self.since, self.root / ".git"
@@ -100,7 +105,7 @@ class Copy:
         found = replace(found, private=sorted(found.private))
         if found == self._sent and found.tree == since.tree:
             return None
-        pack = packs.pack(self._git, [found.head or since.head, found.tree], [since.head, since.tree])
+        pack = packs.pack(self.source.git, [found.head or since.head, found.tree], [since.head, since.tree])
         if len(pack) > MOST_BYTES:
             self._is_too_large = True
             raise WorkspaceError(
@@ -113,7 +118,7 @@ class Copy:
         if delta:
             self._sent, self.since = delta.capture, Files(delta.capture.head or self.since.head, delta.capture.tree)
         if files := catchup.files:
-            packs.unpack(self._git, catchup.pack)
+            packs.unpack(self.source.git, catchup.pack)
             self.checkout.follow(self.since.tree, files.tree, None if files.head == self.since.head else files.head)
             self.since = files
 
@@ -128,7 +133,7 @@ class Copy:
                 pool.set_aside(self.checkout.slot)
             elif self.checkout:
                 self._isolation.close(self.checkout)
-            self._isolation.project.source.close()
+            self.source.close()
 
     def inside(self, path: str) -> Path | None:
         assert self.checkout

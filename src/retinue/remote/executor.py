@@ -72,9 +72,10 @@ class Remote:
         return f"{self._run.id}-{kind}-{os.urandom(4).hex()}"
 
     async def _order_for(self, files: Files, **changes: Any) -> Order:
-        repository, shallow, author = await Home.of(self._run).identity()
+        repository, shallow, author, last_commit = await Home.of(self._run).identity()
         job = replace(self._run.job, prompt="", late=None, readable=(), env=author | self._run.job.env, **changes)
-        return Order(job, files, repository, shallow, has_hooks=bool(self._engine.hooks or self._engine.config.hooks))
+        has_hooks = bool(self._engine.hooks or self._engine.config.hooks)
+        return Order(job, files, repository, shallow, has_hooks=has_hooks, last_commit=last_commit)
 
     async def _shift(self, shift: str, order: Order | None) -> Ending:
         run = self._run

@@ -1,4 +1,4 @@
-"""The owner's side of a remote task's files. They are only commits in the user's repository, and never a checkout."""
+"""The owner's side of a remote task's files. They are only commits in the snapshot store, and never a checkout."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -52,25 +52,25 @@ class Home:
     def _now(self) -> Files:
         work = self._isolation.work
         assert work.start
-        commit = self._isolation.ref("unresolved") if work.unresolved else work.start.tree
+        commit = self._isolation.unresolved_commit() if work.unresolved else work.start.tree
         self._files = work, self.files_of(work.start.head, commit)
         return self._files[1]
 
     def files_of(self, head: str, commit: str) -> Files:
         return Files(head, self._source.git.line("rev-parse", f"{commit}^{{tree}}"))
 
-    async def identity(self) -> tuple[str, str, dict[str, str]]:
-        """The repository's name in caches, where its history is cut off, and who commits."""
+    async def identity(self) -> tuple[str, str, dict[str, str], str]:
+        """The repository's name in caches, where its history is cut off, who commits, and the user's last commit."""
         return await self._engine.blocking(self._identity)
 
-    def _identify(self) -> tuple[str, str, dict[str, str]]:
+    def _identify(self) -> tuple[str, str, dict[str, str], str]:
         source, shallow = self._source, ""
         first = source.git.line("rev-list", "--max-parents=0", self._isolation.project.prepared()[0]).split()[-1]
         with suppress(FileNotFoundError):
             shallow = (source.common_dir / "shallow").read_text()
         user = {name[5:].upper(): value for name, value in source.settings if name in ("user.name", "user.email")}
         author = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in user.items()}
-        return f"{first}/{Path(source.root).name or 'root'}", shallow, author
+        return f"{first}/{Path(source.root).name or 'root'}", shallow, author, source.head() or source.empty_tree()
 
     def goods(self, asked: Fetch) -> Goods:
         git, remote = self._source.git, self._engine.config.temporal.remote

@@ -58,6 +58,8 @@ class Order(Struct, frozen=True):
     transcript: list[Message] = []
     commands: list[str | list[str]] | None = None
     has_hooks: bool = False
+    # The user's own last commit. What it holds is never masked.
+    last_commit: str | None = None
 
 
 class Goods(Struct, frozen=True):

@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from retinue.tools.site import Bench, Site
 from retinue.types import Checked, CommandLine
 from retinue.workspace import disk, pool
 
+T = TypeVar("T")
 _VERSION = version("retinue")
 _LAST_SAVE_SECONDS = 5
 _OUTPUT_CHARS = 20_000
@@ -82,6 +84,10 @@ class Shift:
     def note(self, text: str) -> None:
         self._caller.events.append(("note", text))
 
+    def once_for_all(self, name: str, make: Callable[[], T]) -> T:
+        """A shift shares nothing with another."""
+        return make()
+
     async def _work(self) -> Ending:
         if self._summons.version != _VERSION:
             raise RetinueError(f"it is version {_VERSION}, and the run's owner is {self._summons.version}; match them")
@@ -91,8 +97,9 @@ class Shift:
         copy = Copy(self.engine, order)
         cwd = copy.root / Path(order.job.cwd).relative_to(order.job.root)
         self.job = replace(order.job, root=str(copy.root), cwd=str(cwd))
+        self.engine.secrets.learn_variables(self.job.env)
         try:
-            site, failure = await self._set_up(copy)
+            site, failure = await self._set_up(copy, order)
             if order.commands is not None:
                 return Ending(checked=Checked(failure) if failure else await self._check(copy, site, order.commands))
             if failure:
@@ -102,14 +109,15 @@ class Shift:
         finally:
             await uninterrupted(self.engine.blocking(self._clean_up, copy))
 
-    async def _set_up(self, copy: Copy) -> tuple[Site, str | None]:
+    async def _set_up(self, copy: Copy, order: Order) -> tuple[Site, str | None]:
         blocking = self.engine.blocking
         async with copy.alone():
             while (haves := await blocking(copy.haves)) is not None:
                 await blocking(copy.stock, await self._caller.ask_briefly(protocol.Fetch(copy.since, haves), Goods))
         digest, failure = await blocking(copy.check_out), None
         assert copy.checkout
-        site = sites.copy_site(self, copy.checkout.path, [copy.root / ".git"], [])
+        site = sites.copy_site(self, copy.checkout.path, copy.source.git_folders, [])
+        site = replace(site, source=site.root, source_commit=order.last_commit)
         if digest is not None and (setup := self.job.furnishing.setup):
             failure = await self._command(setup, replace(site, cwd=site.root))
             await blocking(copy.checkout.record_built, "" if failure else digest)

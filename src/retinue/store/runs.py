@@ -288,6 +288,10 @@ class Runs:
         rows = self._db.query("SELECT body FROM reports WHERE run = ?", run_id)
         return msgspec.json.decode(rows[0][0], type=Report) if rows else Report()
 
+    def settled_with_work(self) -> list[Record]:
+        with_work = "SELECT run FROM reports WHERE json_extract(body, '$.work') IS NOT NULL"
+        return self._select(f"agent IS NOT NULL AND finished IS NOT NULL AND id IN ({with_work})")
+
     def live_owners(self) -> list[str]:
         return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM runs WHERE finished IS NULL")]
 

@@ -28,6 +28,11 @@ class Transcripts:
     def secrets(self) -> list[str]:
         return [value for (value,) in self._db.query("SELECT DISTINCT value FROM secrets")]
 
+    def known_cost(self, runs: Sequence[Record]) -> float:
+        """What those of their replies and summaries cost whose price is known."""
+        sql = "SELECT total(json_extract(body, '$.usage.cost')) FROM messages WHERE agent = ? AND run = ?"
+        return float(sum(self._db.query(sql, run.agent, run.id)[0][0] for run in runs if run.agent))
+
     def reply_count(self, agent: str) -> int:
         return int(self._db.query(f"SELECT count(*) FROM messages WHERE agent = ? AND {_IS_REPLY}", agent)[0][0])
 

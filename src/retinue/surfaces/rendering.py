@@ -22,7 +22,7 @@ class Hints:
         return f"retinue show {task.run}"
 
     def for_task(self, run: RunResult, task: TaskResult) -> list[str]:
-        return [f"next: retinue diff|apply|discard {task.run}"] * bool(task.ref)
+        return [f"next: retinue diff|apply|discard {task.run}"] * task.is_waiting_to_land
 
     def for_run(self, run: RunResult) -> list[str]:
         return [f"next: to go on from where it stopped, run `{self._resume_command} {run.id}`"] * (

@@ -71,7 +71,7 @@ class Surface(ABC):
     @abstractmethod
     def tools(self) -> list[ToolSpec]: ...
 
-    async def open(self) -> None:  # noqa: B027
+    async def open(self) -> None:
         """The host has said who it is."""
 
     def reminder(self) -> str:

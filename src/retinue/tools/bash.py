@@ -1,32 +1,81 @@
 """`bash`."""
 
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from retinue.messages import ToolResult
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
+from retinue.tools.tool import manual
+from retinue.tools.writing import check_no_mask
 
 MAX_COMMAND_SECONDS = 4 * 3600
+# A host's tool gets a little longer than its command, so that the command's own ending is what is reported.
+_HOST_MARGIN_SECONDS = 5
+_DENIED = re.compile(r"(?i)permission denied|read-only file ?system|operation not permitted|EACCES|EROFS|EPERM")
 
 
 async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)] = 0) -> ToolResult:
+    check_no_mask(bench, command)
     return await run_command(bench, command, min(timeout, MAX_COMMAND_SECONDS) or bench.site.command_seconds)
 
 
 async def run_command(bench: Bench, command: str | Sequence[str], seconds: float | None) -> ToolResult:
-    if bench.lent and isinstance(command, str):
-        variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in bench.site.env.items())
-        return await bench.lent("bash", {"command": variables + command, "cwd": bench.site.cwd, "timeout": seconds})
+    await bench.masker.before_command()
+    with bench.running_command():
+        if bench.lent and isinstance(command, str):
+            result = await _through_host(bench, command, seconds)
+        else:
+            text, status = await _run(bench, command, seconds)
+            result = ToolResult(text if status == 0 else _with_ending(text, status, seconds), error=status != 0)
+    return replace(result, text=result.text + _why_denied(bench, str(command), result), left_running=bench.left_running)
+
+
+async def _run(
+    bench: Bench, command: str | Sequence[str], seconds: float | None, env: Mapping[str, str] | None = None
+) -> tuple[str, int | None]:
     output = Output(bench)
-    status = await bench.shell.run(command, output.add, seconds)
-    if status == 0:
-        return ToolResult(output.text())
+    status = await bench.shell.run(command, output.add, seconds, env=env)
+    return await output.text(), status
+
+
+async def _through_host(bench: Bench, command: str, seconds: float | None) -> ToolResult:
+    """The host puts the command to the user's guards, and then hands back the process that it would have started."""
+    assert bench.lent
+
+    async def start(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, int]:
+        text, status = await _run(bench, argv, seconds, bench.environment(bench.secrets.cleaned(env)))
+        return (text, status) if status is not None and status >= 0 else (_with_ending(text, status, seconds), 1)
+
+    variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in bench.site.env.items())
+    arguments = {"command": variables + command, "cwd": bench.site.cwd}
+    result = await bench.lent("bash", arguments | {"timeout": seconds and seconds + _HOST_MARGIN_SECONDS}, start)
+    return replace(result, text=await bench.masker.mask(result.text))  # its tool may have run the command elsewhere
+
+
+def _with_ending(text: str, status: int | None, seconds: float | None) -> str:
     if status is None:
         ending = f"Timed out after {seconds:g} s, and was stopped. Pass a larger timeout if it needs one."
     else:
         ending = f"Exit status {status}." if status > 0 else f"Ended by signal {-status}."
-    return ToolResult(f"{output.text().rstrip()}\n\n[{ending}]".lstrip("\n"), error=True)
+    return f"{text.rstrip()}\n\n[{ending}]".lstrip("\n")
+
+
+def _why_denied(bench: Bench, command: str, result: ToolResult) -> str:
+    """The system's own words for a refusal do not say that confinement is the cause, or who can lift it."""
+    if (policy := bench.site.policy) is None:
+        return ""
+    is_denied = bool(_DENIED.search(result.text))
+    if is_denied or result.error or "No such file" in result.text:
+        # The last two parts of a path are what stays of it under `~` or `$HOME`.
+        names = {path: re.sub(r".*/(?=\.)", "", path) for path in policy.unreadable}
+        if closed := [path for path, name in names.items() if name in command or name in result.text]:
+            return "\n" + manual("closed_credentials", paths=", ".join(closed))
+    if not is_denied:
+        return ""
+    return "\n" + manual("confined_in_tree" if bench.site.is_users_tree else "confined_in_copy", root=bench.site.root)

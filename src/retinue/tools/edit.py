@@ -3,15 +3,17 @@
 import operator
 import re
 from itertools import pairwise, takewhile
+from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from retinue.messages import ToolResult
-from retinue.texts import well_formed
-from retinue.tools.files import MAX_EDITED_BYTES, changing, open_file, replace_file
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
+from retinue.tools.writing import REPLACEMENT_CHARACTER, Change, change_file, check_is_narrow, check_no_mask, is_utf8
+from retinue.types import Json
 
 
 class Edit(Struct, rename="camel", forbid_unknown_fields=True):
@@ -19,15 +21,31 @@ class Edit(Struct, rename="camel", forbid_unknown_fields=True):
     new_text: str
 
 
-def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_length=1)]) -> ToolResult:
-    real = bench.resolve(path, "write")
-    with changing:
-        with open_file(real, path) as file:
-            before = file.read(MAX_EDITED_BYTES + 1)
-        if len(before) > MAX_EDITED_BYTES:
-            raise ToolError(f"{path} is larger than {MAX_EDITED_BYTES // 2**20} MB, which is too large to edit.")
-        replace_file(bench, real, apply_edits(before, edits))
-    return ToolResult(f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}.", wrote=well_formed(str(real)))
+async def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_length=1)]) -> ToolResult:
+    def plan(real: Path, before: bytes | None) -> Change:
+        if before is None:
+            raise ToolError(f"There is no file {path}. Use write to create it.")
+        check_no_mask(bench, "".join(each.old_text + each.new_text for each in edits), before)
+        check_is_narrow(path, before)
+        lent: Json | str = {"edits": msgspec.to_builtins(edits)}
+        if not is_utf8(before):
+            _check_mixes_no_encodings(path, before, edits)
+            lent = f"Refused: {path} is not UTF-8, and this host's edit would damage it. Change it with a command."
+        done = f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}."
+        # A host's tool matches text by its own rules.
+        return Change(before if bench.lent else apply_edits(before, edits), done, lent)
+
+    return await change_file(bench, "edit", path, plan)
+
+
+def _check_mixes_no_encodings(path: str, content: bytes, edits: list[Edit]) -> None:
+    """A letter is safe to write if it is ASCII, or if the file already holds it as UTF-8."""
+    for letter in {letter for each in edits for letter in each.old_text + each.new_text if not letter.isascii()}:
+        if letter == REPLACEMENT_CHARACTER or letter.encode() not in content:
+            raise ToolError(
+                f'Nothing was changed: {path} is not UTF-8, so "{letter}" cannot be matched or written there. '
+                f"Keep both texts to ASCII; {REPLACEMENT_CHARACTER} stands for a letter that must be left as it is."
+            )
 
 
 def apply_edits(content: bytes, edits: list[Edit]) -> bytes:

@@ -1,21 +1,18 @@
-"""`read`, `write` and `ls`."""
+"""`read` and `ls`."""
 
 import asyncio
 import os
 import re
-import shutil
 import stat
-import threading
-from contextlib import suppress
+import zlib
 from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, NamedTuple
 
 from msgspec import Meta
 
 from retinue.messages import Image, ToolResult
-from retinue.texts import well_formed
-from retinue.tools.site import MASK, Bench
+from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -30,33 +27,53 @@ _MARGIN = 300
 # Reading this much takes less time than handing the job to a thread.
 _SMALL_BYTES = 128 * 1024
 
-# Agents that share a tree must not lose each other's edits between a read and a write.
-changing = threading.Lock()
+
+class _Part(NamedTuple):
+    """The bytes of a file from some point on, the lines before that point, and a digest of the whole."""
+
+    data: bytes
+    lines_before: int
+    digest: str
 
 
-async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000, column: int = 0) -> str | ToolResult:
-    real = bench.resolve(path)
-    reading = partial(_read, bench, real, path, max(offset, 1), limit, max(column, 0))
-    return reading() if real.stat().st_size <= _SMALL_BYTES else await asyncio.to_thread(reading)
+async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000, column: int = 0) -> ToolResult:
+    real, room = bench.resolve(path), bench.site.output_bytes - _MARGIN
+    offset, column = max(offset, 1), max(column, 0)
+    reading = partial(_read, bench, real, path, offset, column)
+    part = reading() if real.stat().st_size <= _SMALL_BYTES else await asyncio.to_thread(reading)
+    if isinstance(part, ToolResult):
+        return part
+    name = bench.name_of(real)
+    if not part.data:
+        if offset > 1 or column:
+            raise ToolError(f"That is past the end of {path}, which has {part.lines_before} lines.")
+        return ToolResult("(empty file)", seen=(name, part.digest))
+    data = await bench.masker.mask_bytes(part.data, name)
+    if data != part.data:
+        bench.masker.masked_files.add(real)
+    # The mask of a short secret is longer than it, and must not make the next part start too late.
+    shown, note = _first_part(data, room, offset, limit, column - (len(data) - len(part.data)))
+    return ToolResult(shown.decode("utf-8-sig", errors="replace") + note, seen=(name, part.digest))
 
 
-def _read(bench: Bench, real: Path, path: str, offset: int, limit: int, column: int) -> str | ToolResult:
-    room = bench.site.output_bytes - _MARGIN
+def _read(bench: Bench, real: Path, path: str, offset: int, column: int) -> _Part | ToolResult:
     with open_file(real, path) as file:
         start = file.read(1024)
         if image := _IMAGE.match(start):
             return _image(f"image/{image.lastgroup}", start + file.read(MAX_IMAGE_BYTES), path)
         if b"\0" in start:
             raise ToolError(f"{path} is binary, or text in UTF-16. Only UTF-8 text and images can be read.")
+        size = os.fstat(file.fileno()).st_size
+        digest = digest_of(start + file.read(size)) if size <= MAX_EDITED_BYTES else ""
+        bench.masker.learn_file(real, may_hold_key=offset > 1 or column > 0)
         lines = _seek_line(file, offset)
         file.seek(column, os.SEEK_CUR)
-        data = bench.secrets.mask(file.read(room + _MARGIN))
-    if not data:
-        if offset > 1 or column:
-            raise ToolError(f"That is past the end of {path}, which has {lines} lines.")
-        return "(empty file)"
-    shown, note = _first_part(data, room, offset, limit, column)
-    return shown.decode("utf-8-sig", errors="replace") + note
+        return _Part(file.read(bench.site.output_bytes), lines, digest)
+
+
+def digest_of(content: bytes) -> str:
+    """Enough to notice that a file has changed."""
+    return f"{len(content):x}-{zlib.crc32(content):x}"
 
 
 def _first_part(data: bytes, room: int, offset: int, limit: int, column: int) -> tuple[bytes, str]:
@@ -96,56 +113,6 @@ def open_file(real: Path, path: str) -> BinaryIO:
     if not stat.S_ISREG(mode):  # opening a FIFO would wait for ever
         raise ToolError(f"{path} is a folder; use ls." if stat.S_ISDIR(mode) else f"{path} is not a regular file.")
     return real.open("rb")
-
-
-def write(bench: Bench, path: str, content: str) -> ToolResult:
-    real, data = bench.resolve(path, "write"), content.encode()
-    with changing:
-        if real.exists():
-            with open_file(real, path) as file:
-                if MASK in data and bench.secrets.within(file.read(MAX_EDITED_BYTES)):
-                    raise ToolError(f"Refused: this would replace a key in {path} with its mask. Use edit instead.")
-            replace_file(bench, real, data)
-        else:
-            _create_file(real, data)
-    return ToolResult(f"Wrote {len(data)} bytes to {path}.", wrote=well_formed(str(real)))
-
-
-def _create_file(real: Path, data: bytes) -> None:
-    """Made in place, where it gets its folder's group and access lists."""
-    real.parent.mkdir(parents=True, exist_ok=True)
-    real.touch(exist_ok=False)
-    try:
-        real.write_bytes(data)
-    except OSError:
-        real.unlink()
-        raise
-
-
-def replace_file(bench: Bench, real: Path, data: bytes) -> None:
-    """All or nothing, even on a full disk. The file keeps its permissions and owner."""
-    if not os.access(real, os.W_OK):
-        raise ToolError(f"Refused: {real.name} is marked read-only.")
-    # A crash must leave no draft in the tree. But a rename cannot cross filesystems, so that is the last resort.
-    for folder in bench.own_folder("."), Path(bench.site.root, ".git"):
-        with suppress(OSError):
-            return _replace_from(folder, real, data)
-    _replace_from(real.parent, real, data)
-
-
-def _replace_from(folder: Path, real: Path, data: bytes) -> None:
-    draft, before = folder / f".retinue-{os.urandom(6).hex()}", real.stat()
-    draft.touch(0o600, exist_ok=False)
-    try:
-        draft.write_bytes(data)
-        with suppress(PermissionError):
-            os.chown(draft, -1, before.st_gid)  # a member of the group may do this much
-            os.chown(draft, before.st_uid, -1)
-        shutil.copystat(real, draft)
-        os.utime(draft)
-        draft.replace(real)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def ls(bench: Bench, path: str = ".", limit: Positive = 500) -> str:

@@ -8,20 +8,12 @@ import tempfile
 from contextlib import suppress
 
 from retinue.messages import ToolResult
-from retinue.processes.git_variables import for_git
+from retinue.processes.git_variables import QUIET_GIT, for_git, with_settings
 from retinue.processes.pipes import run_program
 from retinue.tools.output import MAX_SAVED_BYTES, Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
 
-# Each of these settings could otherwise name a program, or make Git write or fetch.
-_SETTINGS = """
-    core.fsmonitor=false core.hooksPath=/dev/null core.splitIndex=false core.quotePath=false color.ui=never
-    color.diff=never color.status=never
-    log.showSignature=false log.diffMerges=separate diff.submodule=short status.submoduleSummary=false
-    gpg.program=/dev/null gpg.openpgp.program=/dev/null gpg.ssh.program=/dev/null gpg.x509.program=/dev/null
-"""
-QUIET_GIT = ["git", "--no-pager", "--no-optional-locks", *(f for s in _SETTINGS.split() for f in ("-c", s))]
 _PLAIN_DIFF = ["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"]
 _COMMANDS = {
     "diff": _PLAIN_DIFF,
@@ -53,7 +45,9 @@ async def git(bench: Bench, args: list[str] | str) -> ToolResult:
     _check(bench, words)
     env = for_git(bench.secrets.clean_env) | {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
     index = os.path.join(bench.site.cwd, await _ask(bench, env, "rev-parse", "--git-path", "index"))
-    env |= _without_filters(await _ask(bench, env, "config", "--list", "--name-only", "-z"), env)
+    # `status`, `diff` and `blame` would run clean and smudge filters.
+    names = (await _ask(bench, env, "config", "--list", "--name-only", "-z")).split("\0")
+    env = with_settings(env, {name: "" for name in names if name.startswith("filter.")})
     output, size = Output(bench), 0
 
     def take(data: bytes) -> bool:
@@ -62,14 +56,14 @@ async def git(bench: Bench, args: list[str] | str) -> ToolResult:
         size += len(data)
         return size > MAX_SAVED_BYTES
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=bench.temporary_folder()) as folder:
         # `git diff` refreshes the index whatever it is told about locks, so it gets a copy.
         env["GIT_INDEX_FILE"] = os.path.join(folder, "index")
         with suppress(FileNotFoundError):
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         argv = [*QUIET_GIT, words[0], *_COMMANDS[words[0]], *words[1:]]
         status, complaint = await run_program(argv, bench.site.cwd, env, take)
-    return ToolResult("\n".join(filter(None, (output.text(), complaint))), error=status > 1)
+    return ToolResult("\n".join(filter(None, (await output.text(), complaint))), error=status > 1)
 
 
 def _words(args: list[str] | str) -> list[str]:
@@ -102,13 +96,3 @@ async def _ask(bench: Bench, env: dict[str, str], *words: str) -> str:
     if status:
         raise ToolError(complaint)
     return os.fsdecode(bytes(answer)).removesuffix("\n")
-
-
-def _without_filters(setting_names: str, given: dict[str, str]) -> dict[str, str]:
-    """Variables that switch off every clean and smudge filter, which `status`, `diff` and `blame` would run."""
-    names = [name for name in setting_names.split("\0") if name.startswith("filter.")]
-    first = int(given.get("GIT_CONFIG_COUNT") or 0)
-    env = {"GIT_CONFIG_COUNT": str(first + len(names))}
-    for number, name in enumerate(names, first):
-        env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": ""}
-    return env

@@ -26,12 +26,13 @@ class Output:
         self._tail = (self._tail + data)[-self._limit :]
         self._size += len(data)
 
-    def text(self) -> str:
-        mask = self._bench.secrets.mask
+    async def text(self) -> str:
+        mask = self._bench.masker.mask_bytes
         if self._size <= self._limit:
-            return mask(self._head).decode(errors="replace")
+            return (await mask(self._head)).decode(errors="replace")
         # Errors and totals come last, so the end gets most of the room.
-        head, tail = mask(self._head)[: self._limit // 4], mask(self._tail)[-self._limit * 5 // 8 :]
+        head = (await mask(self._head))[: self._limit // 4]
+        tail = (await mask(self._tail))[-self._limit * 5 // 8 :]
         saved = "The whole output is" if self._saved == self._size else f"The first {self._saved:,} bytes are"
         where = f" {saved} in {self._file}" if self._saved else ""
         gap = f"\n[{self._size - len(head) - len(tail):,} bytes left out.{where} ]\n"
@@ -43,4 +44,4 @@ class Output:
         with suppress(OSError):  # on a full disk, the two ends are still worth having
             self._file = self._file or self._bench.own_folder("output") / f"{os.urandom(4).hex()}.txt"
             with self._file.open("ab") as file:
-                self._saved += file.write(self._bench.secrets.mask(data))
+                self._saved += file.write(data)  # it is masked when it is read

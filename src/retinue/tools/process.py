@@ -8,6 +8,7 @@ from retinue.steps import uninterrupted
 from retinue.tools.output import Output
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
+from retinue.tools.writing import check_no_mask
 
 MOST_AT_ONCE = 16
 # Long enough to show a command that fails at once.
@@ -44,7 +45,7 @@ class _Process:
             await asyncio.wait_for(self._has_news.wait(), 0 if self.running.done() else seconds)
         output, self._unread = self._unread, Output(self._bench)
         self._has_news.clear()
-        return output.text()
+        return await output.text()
 
     async def stop(self) -> None:
         self.running.cancel()
@@ -63,6 +64,8 @@ async def process(
             raise ToolError("start needs `command`.")
         if sum(not each.running.done() for each in known.values()) >= MOST_AT_ONCE:
             raise ToolError(f"{MOST_AT_ONCE} processes are running; stop one first.")
+        check_no_mask(bench, command)
+        await bench.masker.before_command()
         id, wait = f"p{len(known) + 1}", wait or _FIRST_OUTPUT_SECONDS
         known[id] = _Process(bench, command)
     elif id not in known:

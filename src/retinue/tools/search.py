@@ -11,10 +11,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from retinue.processes.git_variables import QUIET_GIT
 from retinue.processes.pipes import run_program
 from retinue.tools import globs
 from retinue.tools.files import Positive, listing
-from retinue.tools.git import QUIET_GIT
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
 
@@ -24,6 +24,7 @@ _LONGEST_RECORD = 8192
 _RIPGREP = ["--no-config", "--hidden", "--glob=!.git", "--null"]
 _MATCH = re.compile(rb"([^\0]*)\0(\d+)[:\0]([^\n]*)\n")
 _BINARY_NOTICE = re.compile(rb".*binary file.*\(found .*\)\n")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{40}")
 Match = tuple[str, int, bytes]
 
 
@@ -54,7 +55,10 @@ async def grep(
             raise ToolError(complaint)
         return "No matches."
     shown = sorted(found.matches[: found.limit])
-    lines = await asyncio.to_thread(list, _lines(bench, folder, shown, min(context, 100)))
+    labelled = await asyncio.to_thread(list, _lines(bench, folder, shown, min(context, 100)))
+    # Masked before they are cut, since half a secret would not be recognised.
+    texts = (await bench.masker.mask_bytes(b"\n".join(text for _, text in labelled))).split(b"\n")
+    lines = [f"{label} {_cut(text)}" for (label, _), text in zip(labelled, texts, strict=True)]
     more = f"\n\n[Stopped at {found.limit} matches. Raise limit, or narrow the search.]"
     return "\n".join(lines) + more * (len(found.matches) > found.limit)
 
@@ -80,15 +84,21 @@ class _Matches:
         return len(self.matches) > self.limit
 
 
-def _lines(bench: Bench, folder: Path, matches: list[Match], context: int) -> Iterator[str]:
+def _lines(bench: Bench, folder: Path, matches: list[Match], context: int) -> Iterator[tuple[str, bytes]]:
+    """Each line to show: where it is, and its text."""
     for name, group in groupby(matches, key=lambda match: match[0]):
         hits = {number: text for _, number, text in group}
         lines = (_around(folder / name, set(hits), context) if context else {}) | hits
+        bench.masker.learn_file(folder / name, may_hold_key=any(map(_BASE64.search, lines.values())))
         shown_name = os.path.relpath(folder / name, bench.site.cwd)
         for number, text in sorted(lines.items()):
-            mark, text = ":" if number in hits else "-", bench.secrets.mask(text.rstrip(b"\r\n"))
-            more = " [...]" * (len(text) > _LINE_BYTES)
-            yield f"{shown_name}{mark}{number}{mark} {text[:_LINE_BYTES].decode('utf-8-sig', 'replace')}{more}"
+            mark = ":" if number in hits else "-"
+            yield f"{shown_name}{mark}{number}{mark}", text.rstrip(b"\r\n")
+
+
+def _cut(text: bytes) -> str:
+    shown = text[:_LINE_BYTES].decode("utf-8-sig", "replace")
+    return f"{shown} [...]" if len(text) > _LINE_BYTES else shown
 
 
 def _around(path: Path, numbers: set[int], context: int) -> dict[int, bytes]:
@@ -129,4 +139,4 @@ def _ripgrep(bench: Bench) -> str | None:
 def _wanted(bench: Bench, folder: Path, glob: str) -> Callable[[str], bool]:
     # The glob is applied here because ripgrep's own would override .gitignore, and Git's has no braces.
     fits = globs.matcher(glob.removeprefix(str(folder)) or "*")
-    return lambda name: fits(name) and bench.site.access_to(os.path.join(folder, name)) != "none"
+    return lambda name: fits(name) and bench.site.access_to(os.path.join(folder, name)) in ("read", "write")

@@ -1,10 +1,12 @@
 """Where an agent works, and what its tools may reach from there."""
 
 import asyncio
+import math
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -13,20 +15,25 @@ from msgspec import Struct
 
 from retinue.messages import ToolResult
 from retinue.processes.confinement import Policy
+from retinue.processes.git_variables import with_settings
 from retinue.processes.shell import Shell
+from retinue.texts import well_formed
+from retinue.tools.masking import Masker
+from retinue.tools.secrets import Secrets
 from retinue.tools.tool import ToolError
+from retinue.tools.tracked import TrackedFiles
 from retinue.types import Json
 
-Access = Literal["none", "read", "write"]
-# Takes the name of a coding tool, and its arguments.
-LentTools = Callable[[str, Json], Awaitable[ToolResult]]
-MASK = b"[masked]"
-# What local servers take for a key. To mask these, or any value shorter than the mask, would only garble files.
-_PLACEHOLDERS = {"lm-studio", "lmstudio", "not-needed", "placeholder", "sk-no-key-required", "localhost"}
-# Nobody can answer a pager, an editor or a password prompt.
-_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
-# Git exports these to its hooks. They would point a child's Git at the caller's repository and index.
-_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+# `credentials` is as `none`, and has a refusal of its own.
+Access = Literal["none", "credentials", "read", "write"]
+# Runs a program with its arguments and variables. Gives its output and its exit status.
+StartProcess = Callable[[Sequence[str], Mapping[str, str]], Awaitable[tuple[str, int]]]
+# Takes the name of a coding tool, its arguments, and for `bash` what should start its process.
+LentTools = Callable[[str, Json, StartProcess | None], Awaitable[ToolResult]]
+# Signing needs a private key, which a confined command cannot read.
+_UNSIGNED = {"commit.gpgSign": "false", "tag.gpgSign": "false"}
+# A file's times come from a coarser clock than `time.time`.
+_CLOCK_TICK_SECONDS = 0.01
 
 
 class Site(Struct, frozen=True):
@@ -41,8 +48,10 @@ class Site(Struct, frozen=True):
     # For the shell: what confines it, and the variables to change.
     policy: Policy | None = None
     env: dict[str, str] = {}
-    # It is the user's own tree, and nothing confines its shell.
-    is_open: bool = False
+    is_users_tree: bool = False
+    # The tree whose tracked files are never masked, if not `root`, and the commit that has them, if not its index.
+    source: str | None = None
+    source_commit: str | None = None
     # Private hosts and networks that may be fetched from.
     private_hosts: tuple[str, ...] = ()
 
@@ -52,47 +61,51 @@ class Site(Struct, frozen=True):
         return self.access.get(real_path, "none")
 
 
-class Secrets:
-    """Provider keys reach neither a child's shell nor its model. `others` may reach its shell, which may need them."""
-
-    def __init__(self, env: Mapping[str, str], names: Iterable[str], others: Iterable[str] = ()) -> None:
-        hidden = {*names}
-        keys = {key for name in hidden if len(key := env.get(name, "").strip()) >= len(MASK)} - _PLACEHOLDERS
-        self.known = sorted({*keys, *others} - _PLACEHOLDERS, key=len, reverse=True)
-        self._values = list(map(os.fsencode, self.known))
-        hidden.update(_GIT_LOCATIONS)
-        self.clean_env = {
-            name: value
-            for name, value in env.items()
-            if name not in hidden and (name in ("PATH", "HOME") or not any(key in value for key in keys))
-        } | _UNATTENDED
-
-    def within(self, data: bytes) -> bool:
-        return any(value in data for value in self._values)
-
-    def mask(self, data: bytes) -> bytes:
-        """The same length as `data`, so that offsets hold and text can be masked before it is cut."""
-        for value in self._values:
-            data = data.replace(value, MASK.ljust(len(value), b"*"))
-        return data
-
-
 class Bench:
     """What a coding tool is handed: the site, and the things that live as long as the task."""
 
     def __init__(self, site: Site, secrets: Secrets, lent: LentTools | None = None) -> None:
-        self.lent = lent if site.is_open else None
+        self.lent = lent if site.is_users_tree else None
         self.site = site
         self.secrets = secrets
+        tracked = TrackedFiles(site.source or site.root, secrets.clean_env, self.temporary_folder, site.source_commit)
+        self.masker = Masker(secrets, tracked)
         self.processes: dict[str, Any] = {}
         self.cleanup = AsyncExitStack()
+        # By `name_of` a file: a digest of its content as the agent knows it.
+        self.seen: dict[str, str] = {}
+        # The times in which none of its commands was running.
+        self._idle = [(time.time(), math.inf)]
         self._has_temporary_files = False
+
+    def name_of(self, real: Path) -> str:
+        """The same for a file in every checkout of the project."""
+        return well_formed(str(real).removeprefix(f"{self.site.root}/"))
+
+    @property
+    def left_running(self) -> bool:
+        return bool(self.processes) or self.shell.left_running
+
+    @contextmanager
+    def running_command(self) -> Iterator[None]:
+        self._idle[-1] = self._idle[-1][0], time.time() - _CLOCK_TICK_SECONDS
+        try:
+            yield
+        finally:
+            self._idle.append((time.time(), math.inf))
+
+    def was_idle_at(self, moment: float) -> bool:
+        return any(start < moment < end for start, end in self._idle)
 
     def resolve(self, path: str, need: Access = "read") -> Path:
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
         real = os.path.realpath(os.path.join(self.site.cwd, os.path.expanduser(path)))
         granted = self.site.access_to(real)
+        if granted == "credentials":
+            raise ToolError(
+                f"Refused: {path} holds credentials. Only the user can open it, with `allowed_credentials`."
+            )
         if granted == "none":
             raise ToolError(f"Refused: {path} is outside the folders that you may use. Work in {self.site.cwd}.")
         if need == "write" and granted != "write":
@@ -110,14 +123,23 @@ class Bench:
     def shell(self) -> Shell:
         return self.new_shell()
 
+    def temporary_folder(self) -> Path:
+        self._has_temporary_files = True
+        return self.own_folder("tmp")
+
     def new_shell(self, more: Mapping[str, str] = {}) -> Shell:
-        env = self.secrets.clean_env | self.site.env | dict(more) | {"PWD": self.site.cwd}
-        if self.site.policy:  # the usual temporary folder may hold the source tree, and then it cannot be written
-            env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.own_folder("tmp")))
+        env = self.environment(self.secrets.clean_env) | dict(more)
         shell = Shell(self.site.cwd, env, self.site.policy, str(self.own_folder(".")))
         self.cleanup.push_async_callback(shell.close)
-        self._has_temporary_files = self.site.policy is not None
         return shell
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        env = {**base, **self.site.env, "PWD": self.site.cwd}
+        if self.site.policy is None:
+            return env
+        # The usual temporary folder may hold the source tree, and then it cannot be written.
+        env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.temporary_folder()))
+        return with_settings(env, _UNSIGNED)
 
     async def aclose(self) -> None:
         await self.cleanup.aclose()

@@ -1,16 +1,18 @@
 """The coding tools by name, and the one place where any tool is called."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
 
 from msgspec.structs import replace
 
 from retinue.errors import RetinueError, StoreError
-from retinue.messages import ToolCall, ToolResult, ToolSpec
+from retinue.messages import Message, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
 from retinue.steps import uninterrupted
+from retinue.texts import well_formed
 from retinue.tools.output import Output
+from retinue.tools.secrets import MASK
 from retinue.tools.site import Bench
 from retinue.tools.tool import Tool, ToolError, from_function, manual
 from retinue.types import Ceiling
@@ -19,7 +21,7 @@ from retinue.types import Ceiling
 _MODULES = {"read": "files", "grep": "search", "find": "search", "ls": "files", "git": "git", "web_fetch": "web"}
 READERS = tuple(_MODULES)
 _READING = frozenset(READERS)
-_MODULES |= {"edit": "edit", "write": "files", "bash": "bash", "process": "process"}
+_MODULES |= {"edit": "edit", "write": "writing", "bash": "bash", "process": "process"}
 CODING_TOOLS = tuple(_MODULES)
 DEFAULT_TOOLS = tuple(name for name in CODING_TOOLS if name not in ("web_fetch", "process"))
 CEILINGS = {"read": READERS, "write": (*READERS, "edit", "write"), "exec": CODING_TOOLS}
@@ -105,11 +107,41 @@ class Toolbox:
             result = ToolResult(str(error), error=True)
         except Exception as error:
             result = ToolResult(f"{type(error).__name__}: {error}", error=True)
-        data = self._bench.secrets.mask(result.text.encode(errors="replace"))
-        if len(data.decode(errors="replace")) > self._bench.site.output_bytes + _NOTE_BYTES:
-            (output := Output(self._bench)).add(data)
-            data = output.text().encode()
-        return replace(result, text=data.decode() if data.strip() else "(no output)", call_id=call.id)
+        return replace(result, text=await self._masked_and_bounded(call, result), call_id=call.id)
+
+    async def _masked_and_bounded(self, call: ToolCall, result: ToolResult) -> str:
+        text = well_formed(result.text)
+        if call.name != "read" or result.error:  # `read` masks by what it knows of its file
+            text = await self._bench.masker.mask(text)
+        if len(text) > self._bench.site.output_bytes + _NOTE_BYTES:
+            output = Output(self._bench)
+            output.add(text.encode())
+            text = await output.text()
+        return text if text.strip() else "(no output)"
+
+    def take_in(self, message: Message) -> Message:
+        """Learn what the agent knows from a message of its transcript. Gives the message as its model may see it."""
+        masker = self._bench.masker
+        match message:
+            case UserMessage():
+                text = masker.mask_known(message.text)
+                masker.hear(text)
+                return message if text is message.text else replace(message, text=text)
+            case Reply():
+                for call in message.calls:
+                    if not self.only_reads(call):
+                        masker.hear("\n".join(_strings(call.arguments)))
+            case ToolResult():
+                masker.has_masked = masker.has_masked or MASK in message.text
+                if message.seen:
+                    self._bench.seen[message.seen[0]] = message.seen[1]
+        return message
+
+    async def mask_borrowed(self, message: Message) -> Message:
+        """For a message of a conversation that the agent was given, whose results other tools made."""
+        if isinstance(message, ToolResult) and not message.seen:
+            return replace(message, text=await self._bench.masker.mask(message.text))
+        return message
 
     async def _run(self, call: ToolCall) -> ToolResult:
         if call.name not in self._read_only:
@@ -122,14 +154,20 @@ class Toolbox:
             return await self._forward(call)
         if runs_commands([call.name]):
             return await tool.run(call.arguments, self._bench)
-        if not tool.spec.read_only and self._bench.lent:
-            path = str(self._bench.resolve(str(call.arguments.get("path", "")), "write"))
-            result = await self._bench.lent(call.name, call.arguments | {"path": path})
-            return result if result.error else replace(result, wrote=path)
-        if not tool.spec.read_only:  # a write on a thread cannot be stopped, and must not outlast its task
-            return await uninterrupted(tool.run(call.arguments, self._bench))
+        if not tool.spec.read_only:
+            # A write on a thread cannot be stopped, and must not outlast its task. A host's may wait for its user.
+            writing = tool.run(call.arguments, self._bench)
+            return await (writing if self._bench.lent else uninterrupted(writing))
         try:
             async with asyncio.timeout(self._bench.site.command_seconds):
                 return await tool.run(call.arguments, self._bench)
         except TimeoutError:
             raise ToolError("Timed out. Narrow the request.") from None
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)

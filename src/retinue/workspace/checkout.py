@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -45,9 +46,17 @@ class Checkout:
         self.path = slot / "tree" / (source.root.name or "root")
         self._source = source
         self._index = slot / "index"
+
+    @cached_property
+    def _git(self) -> Git:
         # The user's Git folder, not the child's: a child can rewrite its own settings to start any program.
         strict = "core.sparseCheckout=false", "core.trustctime=true", "core.checkStat=default"
-        self._git = source.git.using(*strict, cwd=self.path, GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
+        return self._source.git.using(*strict, cwd=self.path, GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
+
+    def borrow_from_store(self) -> None:
+        """For a checkout of format 1, which borrowed its snapshot from the user's repository."""
+        with suppress(FileNotFoundError):
+            (self.path / ".git/objects/info/alternates").write_bytes(bytes(self._source.store.objects) + b"\n")
 
     def reset(self, template: private.Template, head: str, tree: str, built_from: str) -> bool:
         """Make the files those of `tree`. Returns whether what was built from `built_from` is still there, intact."""
@@ -71,7 +80,7 @@ class Checkout:
             self._signed(manifest.files, {*changed, *(manifest.files.keys() - found.keys())}) if manifest.tree else None
         )
         self._save(Manifest(tree, template.config, files or disk.scan(self.path), built, built_from if built else ""))
-        template.write(self.path / ".git", head, self._index)
+        template.write(self.path / ".git", head, self._index, self._source.store.objects)
         return bool(built)
 
     def _reusable(self, template: private.Template, tree: str) -> tuple[Manifest, list[str]]:

@@ -37,6 +37,25 @@ def status_of(path: str | Path) -> os.stat_result | None:
         return None
 
 
+def file_signature(root: Path, path: str) -> Signature | None:
+    """None unless the path names what Git would store as a file: a regular one, or a link."""
+    status = status_of(f"{root}/{path}")
+    is_file = status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
+    return signature(status) if status and is_file else None
+
+
+def has_other_names(path: Path) -> bool:
+    status = status_of(path)
+    return status is not None and stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+
+
+def is_file_in(root: Path, path: str) -> bool:
+    """Whether it is a file, and no link leads to its folder."""
+    if file_signature(root, path) is None:
+        return False
+    return not any(os.path.islink(f"{root}/{folder}") for folder in ancestors(path))
+
+
 def scan(root: Path, expected: Mapping[str, Signature] | None = None) -> dict[str, Signature]:
     """All that is under `root`. With `expected`, whatever differs from that is deleted instead."""
     found: dict[str, Signature] = {}
@@ -101,6 +120,53 @@ def copy(source: Path, target: Path, relink: Callable[[Path], str], skip: Path |
                 shutil.copyfile(source, target)
             os.chmod(target, stat.S_IMODE(status.st_mode))
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace one of Retinue's own files, so that no reader and no crash sees half of it."""
+    draft = _draft_of(path)
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def copy_whole(file: Path, target: Path) -> None:
+    """Copy a file or a link in the same way. One that has gone is passed over."""
+    draft = _draft_of(target)
+    try:
+        copy(file, draft, os.readlink)
+        with suppress(FileNotFoundError):
+            draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a file that never changes a second name. A target that is there already stays."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        raise
+    except OSError:
+        draft = _draft_of(target)
+        shutil.copy2(source, draft, follow_symlinks=False)
+        draft.replace(target)
+
+
+def can_link(file: Path, folder: Path) -> bool:
+    """Whether the two are on one mount. Equal device numbers do not show that."""
+    probe = _draft_of(folder / "link")
+    try:
+        os.link(file, probe)
+    except OSError as error:
+        return error.errno != errno.EXDEV
+    probe.unlink()
+    return True
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".draft-{os.urandom(6).hex()}")
 
 
 _cannot_clone: set[int] = set()

@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from retinue.errors import WorkspaceError
+from retinue.generated import CACHE_FOLDERS
 from retinue.tools import globs
 from retinue.types import Furnishing
 from retinue.workspace import disk
 from retinue.workspace.repository import Repository
 
 # Caches that tools make again by themselves. Nobody needs to be told that they were left out.
-UNMISSED = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".idea", ".vscode"}
+UNMISSED = CACHE_FOLDERS | {".idea", ".vscode"}
 _MOST_NAMED = 8
 
 

@@ -8,8 +8,9 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,9 @@ from msgspec import Struct
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk
+from retinue.workspace.git import Git
 from retinue.workspace.repository import Repository
+from retinue.workspace.snapshots import set_refs
 
 # Inode, size, mtime and mode. Unlike ctime, these survive a rename.
 Identity = tuple[int, int, int, int]
@@ -41,6 +44,8 @@ class Entry(Struct, frozen=True):
     refs: dict[str, str | None]
     # The name under which the displaced files are kept, if they are.
     keep_as: str | None
+    # The snapshot store that `refs` are in. In a journal of format 1, they are in the user's repository.
+    store: str | None = None
 
 
 def identity(path: Path) -> Identity | None:
@@ -48,18 +53,28 @@ def identity(path: Path) -> Identity | None:
     return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)
 
 
+def is_unchanged(root: str, files: Mapping[str, Identity | None]) -> bool:
+    return all(identity(Path(root, path)) == known for path, known in files.items())
+
+
 class Journal:
     def __init__(self, source: Repository) -> None:
         self._source = source
         self._root = source.root
         self.home = source.git_dir / "retinue"
+        # The files that this journal has put in place, as they were then. None is one that it deleted.
+        self.landed: dict[str, Identity | None] = {}
+
+    @cached_property
+    def folder(self) -> Path:
         # A rename cannot cross filesystems.
-        together = source.git_dir.stat().st_dev == source.root.stat().st_dev
-        self.folder = self.home / "landing" if together else source.root / ".retinue-landing"
+        together = self._source.git_dir.stat().st_dev == self._root.stat().st_dev
+        return self.home / "landing" if together else self._root / ".retinue-landing"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Exclude other landings, and first finish or undo one that was cut short."""
+        self._source.open()
         self.home.mkdir(exist_ok=True)
         with (self.home / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -93,6 +108,7 @@ class Journal:
         except BaseException:
             self._conclude()
             raise
+        self.landed |= {step.path: step.new for step in entry.steps}
         # The work has landed. Whatever tidying fails now, the next holder of the lock does.
         with suppress(OSError, WorkspaceError):
             self._conclude()
@@ -161,7 +177,7 @@ class Journal:
         return Entry(**fields | {"steps": steps})
 
     def _finish(self, entry: Entry) -> None:
-        self._source.set_refs(entry.refs)
+        self._set_refs(entry)
         (self.home / "last-landing").write_text(os.urandom(8).hex())
         if entry.keep_as:
             self._keep_displaced(entry, entry.keep_as)
@@ -170,6 +186,15 @@ class Journal:
                 with suppress(OSError):
                     if not (self._root / folder).samefile("."):
                         (self._root / folder).rmdir()
+
+    def _set_refs(self, entry: Entry) -> None:
+        source = self._source
+        if entry.store == str(source.store.path):
+            source.pin(entry.refs)
+        elif entry.store is None:
+            set_refs(source.users_git, entry.refs)
+        elif os.path.isdir(entry.store):  # the landing was begun under another RETINUE_HOME
+            set_refs(Git.at(source.root, source.git.env).using(GIT_DIR=entry.store), entry.refs)
 
     def _keep_displaced(self, entry: Entry, name: str) -> Path:
         for number, step in enumerate(entry.steps):

@@ -1,14 +1,15 @@
 """Turning a change between two trees into files in the working tree: the checks, and the staging."""
 
+import filecmp
 import os
-import re
+import shutil
 import stat
-from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from retinue.errors import WorkspaceError
+from retinue.line_endings import with_endings_of
 from retinue.workspace import disk
 from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.journal import Entry, Journal, Moved, Step, identity
@@ -20,20 +21,22 @@ def apply(
     journal: Journal,
     changes: Sequence[Change],
     refs: dict[str, str | None],
+    *,
     keep_as: str | None = None,
-    restore_from: Sequence[str] = (),
+    originals: Sequence[Path] = (),
     private: Collection[str] = (),
+    in_any_repository: bool = False,
 ) -> None:
     """Make the changes, all or none, under the journal's lock. Raises `Moved` if a file is not as they expect.
 
-    `refs` are set as part of it. A file that comes back takes its permissions from those displaced by `restore_from`.
-    A new file that is `private` is for its owner alone.
+    `refs` are pinned as part of it. A file that comes back is restored as it is in the first of the `originals` folders
+    that has it. A new file that is `private` is for its owner alone. Files inside a submodule or a nested repository
+    are changed only with `in_any_repository`.
     """
-    if operation := source.operation_under_way():
-        raise WorkspaceError(f"a {operation} is under way in {source.root}; finish or abort it")
+    source.check_no_operation()
     changes = sorted(changes, key=lambda change: change.new_mode != ABSENT)
     deleted = {change.path for change in changes if change.new_mode == ABSENT}
-    new_folders = {folder for change in changes for folder in _check_place(source, change, deleted)}
+    new_folders = {folder for change in changes for folder in _check_place(source, change, deleted, in_any_repository)}
     # Taken before the files are hashed, so that an edit in between cannot go unseen.
     before = [identity(source.root / change.path) if change.old_mode != ABSENT else None for change in changes]
     journal.begin()
@@ -50,21 +53,24 @@ def apply(
             staged = journal.folder / f"new/{number}"
             if change.new_mode != ABSENT:
                 (journal.folder / "staged" / change.path).rename(staged)
-                earlier = [journal.displaced(name) / change.path for name in restore_from]
+                earlier = [folder / change.path for folder in originals]
                 earlier += filter(None, [moved_from.get(change.new_id)])
-                if model := source.root / change.path if old else next(filter(Path.is_file, earlier), None):
-                    _style_like(model, staged, change, change.path in normalized_now & normalized if old else None)
+                original = next(filter(Path.is_file, earlier), None)
+                if model := source.root / change.path if old else original:
+                    _style_like(model, staged, change, normalized=change.path in normalized_now & normalized)
+                if original:
+                    _restore_exactly(source, original, staged, change)
                 if change.path in private and not old and change.new_mode != LINK:
                     staged.chmod(stat.S_IMODE(staged.stat().st_mode) & 0o700)
             steps.append(Step(change.path, old, identity(staged), change.new_id))
-        journal.commit(Entry(steps, sorted(new_folders), refs, keep_as))
+        journal.commit(Entry(steps, sorted(new_folders), refs, keep_as, str(source.store.path)))
     except FileNotFoundError as error:
         raise Moved(error.filename) from None
     finally:
         journal.abandon()
 
 
-def _check_place(source: Repository, change: Change, deleted: set[str]) -> list[str]:
+def _check_place(source: Repository, change: Change, deleted: set[str], in_any_repository: bool) -> list[str]:
     """Refuse a path that must not be written. Returns the folders that it needs and that do not exist."""
     if SUBMODULE in (change.old_mode, change.new_mode):
         raise WorkspaceError(f"it changes the submodule {change.path}")
@@ -77,7 +83,7 @@ def _check_place(source: Repository, change: Change, deleted: set[str]) -> list[
             raise Moved(f"{folder} (a symbolic link)")
         elif not stat.S_ISDIR(status.st_mode):
             raise Moved(folder)
-        elif os.path.lexists(source.root / folder / ".git"):
+        elif not in_any_repository and os.path.lexists(source.root / folder / ".git"):
             raise WorkspaceError(f"{change.path} is inside {folder}, which is a Git repository of its own")
     if missing and _is_outside_sparse_checkout(source, missing[0]):
         raise WorkspaceError(f"{change.path} is outside the sparse checkout; add its folder with `git sparse-checkout`")
@@ -137,16 +143,14 @@ def _stored_as_lf(git: Git) -> set[str]:
     return {entry.partition("\t")[2] for entry in git.fields("ls-files", "-z", "--eol") if entry.startswith("i/lf")}
 
 
-def _style_like(model: Path, staged: Path, change: Change, normalized: bool | None) -> None:
+def _style_like(model: Path, staged: Path, change: Change, *, normalized: bool) -> None:
     """Give a staged file the permissions, owner and line endings of the one whose place it takes."""
     if change.new_mode == LINK or model.is_symlink():
         return
     status = model.stat()
     # Where Git stores both versions with LF, it would otherwise choose the endings by its settings.
-    if normalized or (normalized is None and _differ_in_endings_only(model, staged)):
-        content, example = staged.read_bytes(), model.read_bytes()
-        if b"\0" not in content and (b"\r\n" in content or b"\r\n" in example):
-            staged.write_bytes(_with_endings_of(example, content))
+    if normalized and b"\0" not in (content := staged.read_bytes()):
+        staged.write_bytes(with_endings_of(model.read_bytes(), content))
     mode = stat.S_IMODE(status.st_mode)
     if change.old_mode not in (change.new_mode, ABSENT):
         mode = mode | (mode & 0o444) >> 2 if change.new_mode == "100755" else mode & ~0o111
@@ -155,16 +159,12 @@ def _style_like(model: Path, staged: Path, change: Change, normalized: bool | No
     staged.chmod(mode)
 
 
-def _differ_in_endings_only(first: Path, second: Path) -> bool:
-    return first.read_bytes().replace(b"\r\n", b"\n") == second.read_bytes().replace(b"\r\n", b"\n")
-
-
-def _with_endings_of(example: bytes, content: bytes) -> bytes:
-    """Each line gets the ending that it had, and a new line gets the usual one."""
-    endings: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
-    *pieces, _ = re.split(rb"(\r?\n)", example)
-    for line, ending in zip(pieces[::2], pieces[1::2], strict=True):
-        endings[line].append(ending)
-    usual = b"\r\n" if 2 * example.count(b"\r\n") > example.count(b"\n") else b"\n"
-    *lines, last = re.split(rb"\r?\n", content)
-    return b"".join(line + (endings[line].popleft() if endings[line] else usual) for line in lines) + last
+def _restore_exactly(source: Repository, original: Path, staged: Path, change: Change) -> None:
+    """Git may have stored less than the original holds: other line endings, or a notebook without its output."""
+    if change.new_mode == LINK or original.is_symlink() or filecmp.cmp(original, staged, shallow=False):
+        return
+    if source.git.line("hash-object", f"--path={change.path}", "--", original) == change.new_id:
+        mode = staged.stat().st_mode
+        staged.chmod(mode | stat.S_IWUSR)
+        shutil.copyfile(original, staged)
+        staged.chmod(mode)

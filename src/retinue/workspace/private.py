@@ -31,7 +31,8 @@ class Template:
         settings = dict([*_OWN, *(each for each in source.settings if _CARRIED.fullmatch(each[0]))])
         self.config = "".join(_setting(name, value) for name, value in settings.items())
 
-    def write(self, git_dir: Path, head: str | None, index: Path) -> None:
+    def write(self, git_dir: Path, head: str | None, index: Path, objects: Path) -> None:
+        """`objects` is the folder that it borrows from."""
         for folder in "objects/info", "refs/heads", "info":
             (git_dir / folder).mkdir(parents=True)
         refs = self.refs | ({_BRANCH: head} if head else {})
@@ -39,7 +40,7 @@ class Template:
             "HEAD": f"ref: {_BRANCH}\n",
             "config": self.config,
             "packed-refs": "".join(f"{commit} {name}\n" for name, commit in refs.items()),
-            "objects/info/alternates": f"{self.source.common_dir}/objects\n",
+            "objects/info/alternates": f"{objects}\n",
         }
         for name, text in files.items():
             (git_dir / name).write_bytes(os.fsencode(text))
@@ -59,29 +60,31 @@ def _setting(name: str, value: str) -> str:
 
 
 def collect_commits(source: Repository, git_dir: Path) -> tuple[str | None, list[str]]:
-    """Copy what a child committed into the user's repository.
+    """Copy what a child committed into the snapshot store.
 
     Returns its HEAD, or None if that has not moved, and the refs that hold work of its own apart from that.
     """
     if not git_dir.is_dir() or (set(os.listdir(git_dir / "objects")) <= {"info"} and not (git_dir / "logs").exists()):
         return None, []
     # Only commands that start no program run under the child's settings, which it may have rewritten.
-    child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_WORK_TREE=git_dir.parent, GIT_ALLOW_PROTOCOL="")
+    child = source.users_git.using(
+        cwd=git_dir.parent, GIT_DIR=git_dir, GIT_WORK_TREE=git_dir.parent, GIT_ALLOW_PROTOCOL=""
+    )
     head = child.line("rev-parse", "--verify", "HEAD^{commit}")
     apart = child.line("for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname)").splitlines()
     strays = _unknown_to(source, apart) if apart else []
-    both = source.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{git_dir}/objects"')
-    new = both.raw("rev-list", "--objects", "--no-object-names", head, "--not", "--all")
-    if source.git.attempt(
-        "unpack-objects", "-q", stdin=both.raw("pack-objects", "-q", "--stdout", stdin=new)
-    ).returncode:
+    borrowed = f'"{source.store.objects}"'
+    own = source.git.using(GIT_OBJECT_DIRECTORY=git_dir / "objects", GIT_ALTERNATE_OBJECT_DIRECTORIES=borrowed)
+    new = own.raw("rev-list", "--objects", "--no-object-names", head, "--not", "--all")
+    pack = own.raw("pack-objects", "-q", "--stdout", "--local", stdin=new)
+    if source.git.attempt("unpack-objects", "-q", stdin=pack).returncode:
         raise WorkspaceError("its commits could not be copied")
     _collect_large_files(source, git_dir)
     return head, strays
 
 
 def _unknown_to(source: Repository, refs: list[str]) -> list[str]:
-    """Of lines that hold an id and a ref's name, the names whose commits the user's repository lacks."""
+    """Of lines that hold an id and a ref's name, the names whose commits only the child has."""
     known = source.git.line("cat-file", "--batch-check=%(objecttype) %(rest)", stdin=os.fsencode("\n".join(refs)))
     found = zip(refs, known.splitlines(), strict=True)
     return [ref.partition(" ")[2] for ref, kind in found if kind.endswith(" missing")]
@@ -98,7 +101,7 @@ def _collect_large_files(source: Repository, git_dir: Path) -> None:
 
 
 def move_head(source: Repository, git_dir: Path, head: str) -> None:
-    child = source.git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_INDEX_FILE=git_dir / "index")
+    child = source.users_git.using(cwd=git_dir.parent, GIT_DIR=git_dir, GIT_INDEX_FILE=git_dir / "index")
     child.raw("update-ref", "HEAD", head)
     child.raw("read-tree", head)
 

@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from retinue.types import Furnishing
+from retinue.workspace.change_folder import BEFORE, recording_folder
 from retinue.workspace.furnishing import Furnisher
 from retinue.workspace.journal import Journal
 from retinue.workspace.private import Template
@@ -18,6 +20,8 @@ class Project:
         self.source = source
         self.wanted = wanted
         self.journal = Journal(source)
+        # The user's branch when the batch's snapshot was taken.
+        self.first_branch: str | None = None
         self._first_use = threading.Lock()
         self._prepared: tuple[str, Template, Furnisher] | None = None
 
@@ -29,8 +33,13 @@ class Project:
         with self._first_use:
             if self._prepared is None:
                 base = self.snapshot()
+                self.first_branch = self.source.branch()
                 self._prepared = base, Template(self.source), Furnisher(self.source, self.wanted, base)
             return self._prepared
+
+    def originals(self, run_id: str) -> Path:
+        """The files that a shared task changed, as they were before."""
+        return recording_folder(self.source.state, run_id) / BEFORE
 
     def last_landing(self) -> str:
         with suppress(FileNotFoundError):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from retinue.processes.confinement import is_environment
+from retinue.generated import is_environment
 
 _PYTHON_HOOK = Path(__file__).with_name("python")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "MYPYPATH", "RUBYLIB", "PERL5LIB", "CLASSPATH", "GOPATH")

@@ -1,10 +1,14 @@
-"""The user's repository: snapshots of its working tree, merges of trees, and refs. Its index is never written."""
+"""The user's repository: snapshots of its working tree, and merges of trees. Its index is never written.
+
+Git reads the user's settings and refs, but every object that it makes goes to the snapshot store.
+"""
 
 import os
+import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +18,27 @@ from msgspec import Struct
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk
 from retinue.workspace.git import Git, nul_separated
+from retinue.workspace.snapshots import SnapshotStore, set_refs
+from retinue.workspace.temporary import TemporaryFolder
 
 ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
 _SNAPSHOT_TRIES = 5
 _SMUDGING = ("smudge", "process")
-_UNCOMMITTED = "Uncommitted work"
+UNCOMMITTED = "Uncommitted work"
+_OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_START": "bisect",
+}
 # In place of the user's merge drivers, many of which just keep one side. Its labels look like Git's own.
 _TEXT_MERGE = f"git merge-file -L {'0' * 40} -L base -L {'1' * 40} %A %O %B || exit 1"
+
+
+class OperationUnderWay(WorkspaceError):
+    """The user is in the middle of a rebase or the like, so the working tree is not what they will go on with."""
 
 
 class Change(Struct, frozen=True):
@@ -68,72 +86,130 @@ class Survey(Struct):
 
 
 class Repository:
-    def __init__(self, root: Path, env: Mapping[str, str], state: Path, objects: Path | None = None) -> None:
-        """With `objects`, what snapshots write goes there, and the repository is not touched at all."""
+    def __init__(self, root: Path, env: Mapping[str, str], state: Path, *, use_git: bool = True) -> None:
+        """Outside Git, or without `use_git`, the snapshot store stands in for the repository."""
         self.root = root
         self.state = state
         self.ignored_folders: list[str] = []
         # Paths that have landed. Snapshots hold them even if they are ignored.
         self.carried: set[str] = set()
-        found = Git.at(root, env).attempt("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir")
-        if found.returncode:
-            raise WorkspaceError(f"Git cannot use {root}: {found.stderr.decode(errors='replace').strip()}")
-        self.git_dir, self.common_dir = map(Path, os.fsdecode(found.stdout).splitlines())
-        self.git = Git.at(root, env).using(GIT_DIR=self.git_dir, GIT_WORK_TREE=root)
-        if objects:
-            (_made(objects / "info") / "alternates").write_bytes(bytes(self.common_dir / "objects"))
-            self.git = self.git.using(GIT_OBJECT_DIRECTORY=objects)
-        self._scratch = tempfile.TemporaryDirectory(prefix="git-", dir=_made(state / "tmp"), ignore_cleanup_errors=True)
-        self.git = self.git.using(GIT_INDEX_FILE=Path(self._scratch.name, "none"))
+        self.is_under_git = use_git and (root / ".git").exists()
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.is_under_git:
+            self.git_dir, self.common_dir, self._object_format = _find_git(root, env)
+            self.store = SnapshotStore(state, root, self.git_dir, self.common_dir / "objects")
+        else:
+            self.store = SnapshotStore(state, root, None, None)
+            self.git_dir = self.common_dir = self.store.path
+            self._object_format = "sha1"
+        # For the few calls that change the user's repository.
+        self.users_git = Git.at(root if root.is_dir() else state, env).using(GIT_DIR=self.git_dir, GIT_WORK_TREE=root)
+        self._git: Git | None = None
+        self._scratch: TemporaryFolder | None = None
+        self._opening = threading.Lock()
         self._snapshotting = threading.Lock()
         self._index_copied: disk.Signature | None = None
 
+    def open(self) -> Path:
+        """Open the store, which may mean waiting for a compaction. Gives a folder for temporary files."""
+        with self._opening:
+            if self._scratch is None:
+                self.store.open(self._object_format)
+                self.store.link_objects()
+                self._scratch = TemporaryFolder(self.state)
+            return self._scratch.path
+
     def close(self) -> None:
-        self._scratch.cleanup()
+        if self._scratch:
+            self._scratch.close()
+        self.store.close()
+
+    @property
+    def git_folders(self) -> list[Path]:
+        """What a checkout's own Git must be able to read."""
+        return [self.common_dir, self.store.objects, self.store.linked]
+
+    @property
+    def git(self) -> Git:
+        if self._git is None:
+            no_index = self.open() / "none"
+            self._git = self.users_git.using(GIT_OBJECT_DIRECTORY=self.store.objects, GIT_INDEX_FILE=no_index)
+        return self._git
 
     @contextmanager
     def indexed(self, git: Git | None = None, like: Path | None = None) -> Iterator[Git]:
         """Git with a throwaway index, which starts empty or as a copy of `like`."""
-        with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
+        with tempfile.TemporaryDirectory(dir=self.open()) as folder:
             if like:
                 shutil.copy2(like, f"{folder}/index")
             yield (git or self.git).using(GIT_INDEX_FILE=f"{folder}/index")
 
     def snapshot(self, also: Iterable[str] = ()) -> str:
         """The working tree as it is now, without ignored files except those in `also`."""
-        index = Path(self._scratch.name, "index")
+        index = self.open() / "index"
         git = self.git.using(GIT_INDEX_FILE=index)
         with self._snapshotting:
             for tries_left in reversed(range(_SNAPSHOT_TRIES)):
                 self._copy_index(index)
-                survey = Survey.of(git)
-                self.ignored_folders = [p for p in survey.ignored_folders + survey.repositories if not self._is_ours(p)]
-                survey.changed = [path for path in survey.changed if not self._is_ours(path)]
-                survey.changed += (path for path in {*also, *self.carried} if os.path.isfile(self.root / path))
                 try:
-                    return survey.write_tree(git)
+                    survey = Survey.of(git)
+                    ignored = survey.ignored_folders + survey.repositories
+                    self.ignored_folders = [path for path in ignored if not self.is_ours(path)]
+                    survey.changed = [path for path in survey.changed if not self.is_ours(path)]
+                    survey.changed += (path for path in {*also, *self.carried} if os.path.isfile(self.root / path))
+                    tree = survey.write_tree(git)
+                    self.store.link_objects()
+                    return tree
                 except WorkspaceError:  # a file may have changed while Git read it
                     self._index_copied = None
                     if not tries_left:
                         raise
         raise AssertionError
 
+    def snapshot_of(self, paths: Iterable[str], folder: Path | None = None) -> str:
+        """A tree of just these files, whatever Git has been told of them. `folder` stands in for the working tree."""
+        folder = folder or self.root
+        paths = list(paths)
+        if folder != self.root:
+            self._copy_attributes(paths, folder)
+        with self.indexed(self.git.using("core.sparseCheckout=false", cwd=folder, GIT_WORK_TREE=folder)) as git:
+            return Survey(changed=[path for path in paths if disk.is_file_in(folder, path)]).write_tree(git)
+
+    def _copy_attributes(self, paths: list[str], folder: Path) -> None:
+        """They say how Git is to store these files. One that is among the files is already there as it should be."""
+        folders = {f"{above}/" for path in paths for above in disk.ancestors(path)} | {""}
+        for path in {f"{above}.gitattributes" for above in folders} - set(paths):
+            if (self.root / path).is_file() and (folder / path).parent.is_dir():
+                shutil.copyfile(self.root / path, folder / path)
+
     def _copy_index(self, index: Path) -> None:
         """The copy is kept while the user's stays the same, so that changed files are hashed only once."""
-        status = disk.status_of(self.git_dir / "index")
-        if (current := disk.signature(status) if status else ()) != self._index_copied:
-            index.unlink(missing_ok=True)
-            # Its mtime tells Git which files may have changed within the second in which it was written.
-            with suppress(FileNotFoundError), (self.git_dir / "index").open("rb") as original:
-                index.write_bytes(original.read())
-                os.utime(index, ns=(0, os.fstat(original.fileno()).st_mtime_ns))
+        if (current := self.index_signature()) != self._index_copied:
+            self.copy_index(index)
             self._index_copied = current
 
-    def _is_ours(self, path: str) -> bool:
+    def index_signature(self) -> disk.Signature:
+        status = disk.status_of(self.git_dir / "index")
+        return disk.signature(status) if status else ()
+
+    def copy_index(self, target: Path) -> None:
+        """Its mtime is kept: that tells Git which files may have changed within the second in which it was written."""
+        target.unlink(missing_ok=True)
+        with suppress(FileNotFoundError), (self.git_dir / "index").open("rb") as original:
+            target.write_bytes(original.read())
+            os.utime(target, ns=(0, os.fstat(original.fileno()).st_mtime_ns))
+
+    def is_ours(self, path: str) -> bool:
         return f"{self.root}/{path}/".startswith(f"{self.state}/")
 
     def head(self) -> str | None:
         return self.resolve("HEAD")
+
+    def branch(self) -> str | None:
+        return self.git.line("symbolic-ref", "-q", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or None
+
+    def empty_tree(self) -> str:
+        return self.git.line("mktree")
 
     def resolve(self, name: str) -> str | None:
         return self.git.line("rev-parse", "-q", "--verify", name, ok=(0, 1)) or None
@@ -142,18 +218,46 @@ class Repository:
         parents = ["-p", parent] if parent else []
         return self.git.line("commit-tree", "--no-gpg-sign", f"{tree}^{{tree}}", *parents, stdin=message.encode())
 
+    def recommit(self, commit: str, tree: str, parents: Sequence[str]) -> str:
+        """A commit with the message, people and dates of another."""
+        header, _, message = self.git.raw("cat-file", "commit", commit).partition(b"\n\n")
+        kept = b"".join(re.findall(rb"(?m)^(?:author|committer|encoding) .*\n", header + b"\n"))
+        start = f"tree {tree}\n" + "".join(f"parent {parent}\n" for parent in parents)
+        return self.git.line(
+            "hash-object", "-t", "commit", "-w", "--stdin", stdin=start.encode() + kept + b"\n" + message
+        )
+
+    def graft(self, tree: str, donor: str, paths: Iterable[str]) -> str:
+        """`tree`, with these paths as they are in `donor`."""
+        if not (wanted := set(paths)):
+            return tree
+        changes = [change for change in self.changes(tree, donor) if change.path in wanted]
+        changes.sort(key=lambda change: change.new_mode != ABSENT)
+        with self.indexed() as git:
+            git.raw("read-tree", tree)
+            entries = nul_separated(f"{change.new_mode} {change.new_id}\t{change.path}" for change in changes)
+            git.raw("update-index", "-z", "--index-info", stdin=entries)
+            return git.line("write-tree")
+
     def commit_onto(self, tree: str, parent: str | None, message: str) -> str:
         """As `commit`, but `parent` itself if that would add nothing."""
         return parent if parent and self.resolve(f"{parent}^{{tree}}") == tree else self.commit(tree, parent, message)
 
     def uncommitted(self, also: Iterable[str] = ()) -> str:
         """A commit of the working tree, on top of HEAD."""
-        return self.commit_onto(self.snapshot(also), self.head(), _UNCOMMITTED)
+        return self.commit_onto(self.snapshot(also), self.head(), UNCOMMITTED)
+
+    def last_commit_below(self, snapshot: str) -> str | None:
+        """The user's HEAD when a snapshot was taken, if they had uncommitted work."""
+        subject, _, parent = self.git.line("log", "-1", "--no-show-signature", "--format=%s%n%P", snapshot).partition(
+            "\n"
+        )
+        return parent if subject == UNCOMMITTED and parent else None
 
     def uncommitted_left_behind(self, start: str, head: str) -> tuple[str, str] | None:
         """The user's uncommitted work, as an old and a new commit, if `start` has it in its history and `head` not."""
-        found = self.git.line("rev-list", "-1", "--parents", f"--grep=^{_UNCOMMITTED}$", start, f"^{head}").split()
-        return (found[1] if found[1:] else self.git.line("mktree"), found[0]) if found else None
+        found = self.git.line("rev-list", "-1", "--parents", f"--grep=^{UNCOMMITTED}$", start, f"^{head}").split()
+        return (found[1] if found[1:] else self.empty_tree(), found[0]) if found else None
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
@@ -174,14 +278,29 @@ class Repository:
             raise WorkspaceError("git merge-tree gave no result; Git 2.38 or newer is needed")
         return fields[0], [path for path in dict.fromkeys(fields[1:]) if path]
 
-    def set_refs(self, refs: Mapping[str, str | None]) -> None:
-        """None deletes a ref."""
-        orders = (f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in refs.items())
-        self.git.using("core.packedRefsTimeout=10000").raw("update-ref", "--stdin", stdin="".join(orders).encode())
+    def pin(self, refs: Mapping[str, str | None]) -> None:
+        """Set refs in the snapshot store. None deletes one."""
+        git = self.git.using(GIT_DIR=self.store.path)
+        self.store.link_objects()  # Git does not write an object that the user's repository happens to have
+        set_refs(git, refs)
+
+    def pinned(self, *prefixes: str) -> dict[str, str]:
+        """Refs in the snapshot store."""
+        return _refs(self.git.using(GIT_DIR=self.store.path), prefixes)
 
     def refs(self, *prefixes: str) -> dict[str, str]:
-        lines = self.git.line("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).split("\n")
-        return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines if line}
+        """The user's refs."""
+        return _refs(self.git, prefixes)
+
+    def compact(self) -> None:
+        """Free the space of snapshots that no ref needs, unless someone is using the store. This ends its use."""
+        self.open()
+        if not self.store.take_alone():
+            return
+        if pinned := self.pinned():
+            self.store.repack(self.git, list(pinned.values()), list(self.refs().values()) if self.is_under_git else [])
+        else:
+            self.store.remove()
 
     def submodules(self, tree: str) -> list[str]:
         if not (self.root / ".gitmodules").exists():
@@ -207,11 +326,23 @@ class Repository:
         return self.git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(paths))[2::3]
 
     def operation_under_way(self) -> str | None:
-        signs = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
-        signs |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
-        return next((name for sign, name in signs.items() if (self.git_dir / sign).exists()), None)
+        return next((name for sign, name in _OPERATIONS.items() if (self.git_dir / sign).exists()), None)
+
+    def check_no_operation(self) -> None:
+        if operation := self.operation_under_way():
+            raise OperationUnderWay(f"a {operation} is under way in {self.root}; finish or abort it")
 
 
-def _made(folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _find_git(root: Path, env: Mapping[str, str]) -> tuple[Path, Path, str]:
+    """The tree's Git folder, the one that its worktrees share, and its hash function."""
+    git = Git.at(root, env).using(GIT_CEILING_DIRECTORIES=root.parent)
+    found = git.attempt("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format")
+    if found.returncode:
+        raise WorkspaceError(f"Git cannot use {root}: {found.stderr.decode(errors='replace').strip()}")
+    git_dir, common_dir, object_format = os.fsdecode(found.stdout).splitlines()
+    return Path(git_dir), Path(common_dir), object_format
+
+
+def _refs(git: Git, prefixes: Sequence[str]) -> dict[str, str]:
+    lines = git.line("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).split("\n")
+    return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines if line}

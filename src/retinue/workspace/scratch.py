@@ -1,12 +1,13 @@
 """A disposable copy of a project, ignored files and all."""
 
+import marshal
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from retinue.workspace import disk, evidence, pool
+from retinue.workspace import disk, pool
 from retinue.workspace.furnishing import Relinker
-from retinue.workspace.git import Git
+from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.private import Template
 from retinue.workspace.repository import Repository
 
@@ -32,11 +33,12 @@ class Scratch:
         if (self.path / ".git").is_file():  # a linked worktree or a submodule, whose Git folder is elsewhere
             (self.path / ".git").unlink()
             with closing(Repository(self._root, self._env, self._state)) as source:
-                Template(source).write(self.path / ".git", source.head(), source.git_dir / "index")
-        evidence.note_files(self.path, self.slot / "files")
+                index, objects = source.git_dir / "index", source.common_dir / "objects"
+                Template(source).write(self.path / ".git", source.head(), index, objects)
+        _note_files(self.path, self.slot / "files")
 
     def changed_files(self) -> list[str]:
-        return evidence.files_changed_since(self.path, self.slot / "files", Git.at(self._root, self._env))
+        return _files_changed_since(self.path, self.slot / "files", Git.at(self._root, self._env))
 
     def remove(self) -> None:
         disk.remove(self.slot / "files")
@@ -55,3 +57,15 @@ def surroundings(root: Path, env: Mapping[str, str]) -> tuple[list[Path], list[s
 def git_folders(root: Path, env: Mapping[str, str]) -> list[Path]:
     found = Git.at(root, env).line("rev-parse", "--path-format=absolute", "--git-common-dir", ok=(0, 128))
     return [Path(found)] if found and (root / ".git").exists() else []
+
+
+def _note_files(copy: Path, record: Path) -> None:
+    record.write_bytes(marshal.dumps(disk.scan(copy)))
+    disk.outlast_timestamps(record)
+
+
+def _files_changed_since(copy: Path, record: Path, source: Git) -> list[str]:
+    """The child controls the copy's own Git settings, so `source` says what is ignored, if it can."""
+    differences = marshal.loads(record.read_bytes()).items() ^ disk.scan(copy).items()
+    paths = {path for path, signed in differences if len(signed) > 1 and ".git" not in path.split("/")}
+    return list(paths - {*source.fields("check-ignore", "-z", "--stdin", stdin=nul_separated(paths), ok=(0, 1, 128))})

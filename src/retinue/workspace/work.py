@@ -1,9 +1,9 @@
-"""One isolated task's work, from its checkout to its landing, and back out again."""
+"""One task's work, from its checkout to its landing. Shared work begins as work that has landed."""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,20 +12,15 @@ from msgspec.structs import replace
 from retinue.errors import WorkspaceError
 from retinue.texts import well_formed
 from retinue.types import Start, Work
-from retinue.workspace import disk, landing, pool
+from retinue.workspace import disk, landing, pool, publishing
 from retinue.workspace.checkout import Capture, Checkout
-from retinue.workspace.journal import Journal, Moved
+from retinue.workspace.journal import Identity, Journal, Moved
+from retinue.workspace.merging import in_the_way, merged, retrying
 from retinue.workspace.project import Project
 from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
+from retinue.workspace.snapshots import ref_of, set_refs
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
-_LANDING_TRIES = 6
-
-
-class Conflict(WorkspaceError):
-    def __init__(self, merge: Start) -> None:
-        super().__init__(f"it conflicts with other changes to {', '.join(merge.conflicts[:20])}")
-        self.merge = merge
 
 
 class Trial(Struct, frozen=True):
@@ -44,17 +39,25 @@ class Isolation:
         self._source = project.source
         self.run_id = run_id
         self._title = title
+        # Its files as its landing left them, and those of them whose hard links it split.
+        self.as_landed: dict[str, Identity | None] = {}
+        self.split_links: list[str] = []
         self._last_slot: Path | None = None
         # Slots that are taken, and that hold no work.
         self._loose: set[Path] = set()
 
     def ref(self, name: str) -> str:
-        return f"refs/retinue/{self.run_id}/{name}"
+        return ref_of(self.run_id, name)
 
     @property
     def checkout(self) -> Checkout | None:
         slot = Path(self.work.slot) if self.work.slot else None
         return Checkout(self._source, slot) if slot and pool.holder(slot) == self.run_id else None
+
+    @property
+    def originals(self) -> list[Path]:
+        """Folders that hold files as they were before this work changed them."""
+        return [self.project.originals(self.run_id), self.project.journal.displaced(self.run_id)]
 
     def begin(self, after: Sequence[Work] | None, *, absorb: bool) -> None:
         """Choose the starting point: the working tree, with any work in `after` that has not landed.
@@ -62,24 +65,21 @@ class Isolation:
         With `absorb`, that work becomes part of this task's own, and lands with it.
         """
         source = self._source
-        for earlier in after or ():
+        followed = [earlier for earlier in after or () if not (earlier.shared or earlier.undone)]
+        for earlier in followed:
             if earlier.landed and earlier.base and earlier.proposal:
                 source.carried.update(c.path for c in source.changes(earlier.base, earlier.proposal))
         origin = head = self.project.prepared()[0] if after is None else self.project.snapshot()
-        for earlier in after or ():
+        for earlier in followed:
             if earlier.landed or not (tip := earlier.proposal or (earlier.origin and earlier.base)):
                 continue
             tree, conflicts = source.merge(earlier.origin or earlier.base or tip, head, tip)
             if conflicts:
                 raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
             head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
-        try:
-            self.start_from(Start(origin if absorb else head, head, head))
-        except WorkspaceError:
-            if after is not None:
-                raise
-            return self.begin([], absorb=absorb)  # between tasks, the batch's snapshot has no ref to save it from `gc`
+        self.start_from(Start(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
+        self.work = replace(self.work, began_on=self.project.first_branch if after is None else source.branch())
 
     def begin_at_head(self) -> bool:
         """Returns whether that leaves uncommitted work out."""
@@ -91,9 +91,8 @@ class Isolation:
 
     def start_from(self, start: Start) -> None:
         self.release()
-        # Without a ref, the user's `git gc` could take the objects from under the child.
         pinned = start.tree if start.tree == start.head else self._source.commit(start.tree, start.head, self._title)
-        self._source.set_refs({self.ref("start"): pinned})
+        self._source.pin({self.ref("start"): pinned})
         self.work = replace(self.work, start=replace(start, tree=pinned))
 
     def open(self, start: Start) -> tuple[Checkout, str | None]:
@@ -135,11 +134,11 @@ class Isolation:
         if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.slot)):
             self.release()
             if self.work.earlier:
-                self._source.set_refs({self.ref("landed"): self.work.earlier})
+                self._source.pin({self.ref("landed"): self.work.earlier})
                 self._find_landed()
             else:
-                self.unpin()
-                self.work = replace(self.work, start=None)
+                unpin(self._source, [self.run_id])
+                self.work = replace(self.work, start=None, published=None)
 
     def capture(self, written: Iterable[str]) -> None:
         """Make the checkout's files the proposal, unless they still hold a conflict."""
@@ -157,7 +156,7 @@ class Isolation:
             commit != start.base if self.work.from_head else bool(source.changes(start.base, commit))
         )
         if changed or self.work.proposal:
-            source.set_refs({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
+            source.pin({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
         self.work = replace(
             self.work,
             obstacles=tuple(map(well_formed, found.obstacles + obstacles)),
@@ -166,6 +165,7 @@ class Isolation:
             private=tuple({*self.work.private, *map(well_formed, found.private)}),
             unresolved=unresolved,
             captured=True,
+            verified=False,
         )
         if not unresolved:
             start = Start(start.base, head, commit)
@@ -212,6 +212,7 @@ class Isolation:
     def trial(self) -> Trial:
         """Merge the proposal with the working tree as it is now. Raises `Conflict`."""
         with self.project.journal.locked():
+            self._source.check_no_operation()
             return Trial(self._merged(), self.project.last_landing())
 
     def _merged(self) -> Start:
@@ -219,7 +220,7 @@ class Isolation:
         if not (work.base and work.proposal):
             now = self._source.uncommitted()
             return Start(now, now, now)
-        return merged(self._source, [(work.base, work.proposal)])
+        return merged(self._source, work)
 
     def land(self, trial: Trial | None = None, *, exactly: bool = False) -> bool:
         """Put the proposal into the working tree. Raises `Conflict`, or `WorkspaceError` if it cannot be done safely.
@@ -232,6 +233,7 @@ class Isolation:
         with journal.locked():
             if self._find_landed():  # by another process
                 return True
+            source.check_no_operation()
             if trial is None:
                 # Most often the files that it changes are as they were, and the rest of the tree need not be read.
                 retrying(self._apply, Start(work.base, work.base, work.proposal), self._merged)
@@ -244,7 +246,7 @@ class Isolation:
                 self._apply(trial.merge)
             except Moved as moved:
                 if not source.changes(trial.merge.base, source.snapshot()):
-                    raise _hidden(moved) from None
+                    raise in_the_way(moved) from None
                 return False
             return True
 
@@ -253,10 +255,18 @@ class Isolation:
         base = self._before_earlier_landing(merge.base)
         landed, changes = source.commit(merge.tree, base, self._title), source.changes(merge.base, merge.tree)
         refs = dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved"))) | {self.ref("landed"): landed}
-        landing.apply(source, self.project.journal, changes, refs, keep_as=self.run_id, private=self.work.private)
+        work, journal = self.work, self.project.journal
+        landing.apply(
+            source, journal, changes, refs, keep_as=self.run_id, private=work.private, in_any_repository=work.shared
+        )
         source.carried.update(change.path for change in changes if change.old_mode == ABSENT)
-        self.work = replace(self.work, base=base, proposal=landed, start=Start(base, landed, landed))
-        self.work = replace(self.work, landed=True, unresolved=(), earlier=None)
+        self.as_landed = {change.path: journal.landed[change.path] for change in changes}
+        self.split_links = [
+            path for path in self.as_landed if disk.has_other_names(journal.displaced(self.run_id) / path)
+        ]
+        self.work = replace(work, base=base, proposal=landed, start=Start(base, landed, landed), unresolved=())
+        self.work = replace(self.work, landed=True, landed_at=time.time(), earlier=None, undone=False)
+        self.work = replace(self.work, landed_on=source.branch())
 
     def _before_earlier_landing(self, now: str) -> str:
         """A task that lands twice is shown, and undone, as one change."""
@@ -271,7 +281,7 @@ class Isolation:
             cure = f"put that right in {self.work.checkout}" if self.work.checkout else "its patch has the rest"
             raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; {cure}")
         start, unresolved = self.work.start, self.work.unresolved
-        if unresolved and start and self._source.changes(start.tree, self.ref("unresolved")):
+        if unresolved and start and self._source.changes(start.tree, self.unresolved_commit()):
             raise WorkspaceError(
                 f"{', '.join(unresolved[:20])} is still in conflict; finish that in {self.work.checkout}"
             )
@@ -279,104 +289,99 @@ class Isolation:
             self.land()
         self.release()
 
+    def unresolved_commit(self) -> str:
+        """The files as they were last captured, while they still hold a conflict."""
+        return self._source.pinned(self.ref("unresolved"))[self.ref("unresolved")]
+
     def reconcile(self) -> None:
         """Ask Git whether the work is in the tree, once any landing that was cut short is finished or undone."""
         with self.project.journal.locked():
-            self._find_landed()
+            self._move_refs_to_store()
+            was_landed = self.work.landed
+            is_landed = self._find_landed()
+        if is_landed and not was_landed:
+            self.work = replace(self.work, undone=False, landed_at=time.time())
+        elif was_landed and not is_landed:
+            self.work = replace(self.work, undone=True, missing=())
+
+    def _move_refs_to_store(self) -> None:
+        """Format 1 kept a task's refs, with the uncommitted work below them, in the user's repository."""
+        source, prefix = self._source, self.ref("")
+        old = source.refs(prefix) if source.is_under_git else {}
+        if not old or (old.keys() == {self.ref("proposal")} and source.pinned(prefix)):
+            return
+        source.pin(old)
+        if checkout := self.checkout:
+            checkout.borrow_from_store()
+        for slot in self.work.retained:
+            Checkout(source, Path(slot)).borrow_from_store()
+        set_refs(source.users_git, dict.fromkeys(old))
 
     def _find_landed(self) -> bool:
-        if landed := self._source.resolve(self.ref("landed")):
+        landed = self._source.pinned(self.ref("landed")).get(self.ref("landed"))
+        if landed and not (self.work.landed and landed == self.work.proposal):
             base = self._source.resolve(f"{landed}^") or landed
             self.work = replace(self.work, base=base, proposal=landed, start=Start(base, landed, landed), unresolved=())
         self.work = replace(self.work, landed=bool(landed))
         return bool(landed)
 
+    def publish(self) -> None:
+        """Give isolated work that has not landed a ref in the user's repository, and take it from work that has."""
+        work, source = self.work, self._source
+        wanted = None if work.landed or work.shared or not source.is_under_git else work.proposal
+        if wanted == work.published:
+            return
+        if wanted:
+            publishing.publish(source, self._for_the_user(), self.ref("proposal"))
+        else:
+            set_refs(source.users_git, {self.ref("proposal"): None})
+        self.work = replace(work, published=wanted)
+
+    def _for_the_user(self) -> str:
+        return publishing.without_uncommitted_work(self._source, *self.work.commits_of_change)
+
     def keep_as_branch(self, name: str) -> None:
         ref = f"refs/heads/{name}"
         if self.work.branch and self._source.resolve(ref) not in (None, self.work.branch_at):  # the user has moved it
             name = f"{name}-{os.urandom(2).hex()}"
-        self._source.set_refs({f"refs/heads/{name}": self.work.proposal})
-        self.work = replace(self.work, branch=name, branch_at=self.work.proposal)
+        tip = self._for_the_user()
+        publishing.publish(self._source, tip, f"refs/heads/{name}")
+        self.work = replace(self.work, branch=name, branch_at=tip)
 
     def move_to(self, base: str, tip: str) -> None:
         """The work has been rebased."""
-        self._source.set_refs({self.ref("proposal"): tip})
+        self._source.pin({self.ref("proposal"): tip})
         self.work = replace(self.work, base=base, proposal=tip, start=Start(base, tip, tip))
 
     def record_merged(self, base: str, tip: str) -> None:
         """Its commits are on the user's branch, so it needs no branch of its own."""
         self.forget()
-        self._source.set_refs({self.ref("landed"): self._source.commit(tip, base, self._title)})
+        self._source.pin({self.ref("landed"): self._source.commit(tip, base, self._title)})
         self._find_landed()
-        self.work = replace(self.work, branch=None)
+        self.work = replace(self.work, branch=None, landed_at=time.time())
 
-    def forget(self) -> None:
-        """Remove this task's refs. A branch that the user has moved or checked out is theirs now."""
+    def forget(self) -> bool:
+        """Remove this task's refs. Returns whether its branch stays: one that is moved or checked out is the user's."""
         source, work = self._source, self.work
         if work.branch and source.resolve(f"refs/heads/{work.branch}") in (work.proposal, work.branch_at):
-            source.git.attempt("branch", "-D", work.branch)
-        self.unpin()
-
-    def unpin(self) -> None:
-        _unpin(self._source, [self.run_id])
+            source.users_git.attempt("branch", "-D", work.branch)
+        unpin(source, [self.run_id])
+        self.work = replace(work, published=None)
+        return bool(work.branch and source.resolve(f"refs/heads/{work.branch}"))
 
     def start_over(self) -> None:
         """Go on after work has landed. What comes next is a proposal of its own."""
-        self._source.set_refs({self.ref("landed"): None, self.ref("landed-earlier"): self.work.proposal})
+        self._source.pin({self.ref("landed"): None, self.ref("landed-earlier"): self.work.proposal})
         self.release()
         self.work = Work(retained=self.work.retained, earlier=self.work.proposal)
 
 
-def _unpin(source: Repository, run_ids: Sequence[str]) -> None:
-    names = "start", "proposal", "unresolved", "landed", "landed-earlier"
-    source.set_refs({f"refs/retinue/{run_id}/{name}": None for run_id in run_ids for name in names})
+def unpin(source: Repository, run_ids: Sequence[str]) -> None:
+    """Remove all that is kept for these runs, in the snapshot store and in the user's repository."""
+    prefixes = [ref_of(run_id, "") for run_id in run_ids]
+    if pinned := source.pinned(*prefixes):
+        source.pin(dict.fromkeys(pinned))
+    if source.is_under_git and (published := source.refs(*prefixes)):
+        set_refs(source.users_git, dict.fromkeys(published))
     for run_id in run_ids:
         disk.remove(Journal(source).displaced(run_id))
-
-
-def unpin_all(root: Path, env: Mapping[str, str], state: Path, run_ids: Sequence[str]) -> None:
-    with closing(Repository(root, env, state)) as source:
-        _unpin(source, run_ids)
-
-
-def undo(project: Project, landed: Sequence[Isolation]) -> None:
-    """Take landings back out, newest first and all or none, keeping what has been changed since."""
-    source = project.source
-    reversals = [(each.work.proposal or "", each.work.base or "") for each in landed]
-    refs = {each.ref("landed"): None for each in landed} | {each.ref("proposal"): each.work.proposal for each in landed}
-    names = [each.run_id for each in reversed(landed)]
-
-    def apply(merge: Start) -> None:
-        landing.apply(source, project.journal, source.changes(merge.base, merge.tree), refs, restore_from=names)
-
-    with project.journal.locked():
-        retrying(apply, merged(source, reversals), lambda: merged(source, reversals))
-    for each in landed:
-        each.work = replace(each.work, landed=False)
-
-
-def merged(source: Repository, changes: Sequence[tuple[str, str]]) -> Start:
-    """The working tree with each change, from one commit to another, merged in. Raises `Conflict`."""
-    known = [c.path for old, new in changes for c in source.changes(old, new) if c.old_mode != ABSENT]
-    tree = now = source.uncommitted(also=known)
-    for old, new in changes:
-        tree, conflicts = source.merge(old, tree, new)
-        if conflicts:
-            raise Conflict(Start(now, now, tree, tuple(map(well_formed, conflicts))))
-    return Start(now, now, tree)
-
-
-def retrying(apply: Callable[[Start], None], merge: Start, merge_again: Callable[[], Start]) -> None:
-    for tries_left in reversed(range(_LANDING_TRIES)):
-        try:
-            return apply(merge)
-        except Moved as moved:
-            if not tries_left:
-                raise _hidden(moved) from None
-        merge = merge_again()
-
-
-def _hidden(moved: Moved) -> WorkspaceError:
-    return WorkspaceError(
-        f"{moved} is in the way: it is ignored, has changes that Git is told to overlook, or is being written to"
-    )

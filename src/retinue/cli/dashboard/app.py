@@ -200,9 +200,11 @@ class Dashboard(App[None]):
     async def _apply(self, run: Batch, record: Record) -> str | None:
         if not await self._confirms("Apply the work of", record):
             return None
-        return "; ".join(f"{task}: {trouble or 'applied'}" for task, trouble in (await run.apply()).items())
+        remarks: list[str] = []
+        return wording.applied(await run.apply(say=remarks.append), remarks).replace("\n", "; ")
 
     async def _undo(self, run: Batch, record: Record) -> str | None:
         if not await self._confirms("Undo the work of", record):
             return None
-        return f"Undid {', '.join(await run.undo())}."
+        remarks: list[str] = []
+        return wording.undone(await run.undo(say=remarks.append), remarks).replace("\n", " ")

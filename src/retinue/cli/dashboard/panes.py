@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from retinue import wording
-from retinue.engine.proposals import changes_so_far
+from retinue.engine.proposals import Proposals
 from retinue.engine.results import current_children, run_result, task_result
 from retinue.engine.story import passages
 from retinue.library.api import Retinue
@@ -45,10 +45,10 @@ async def transcript(engine: Retinue, record: Record) -> Lines:
 
 
 async def diff(engine: Retinue, record: Record) -> Lines:
-    lines = engine.core.viewer().text((await changes_so_far(engine.core, record)).decode(errors="replace")).splitlines()
+    lines = engine.core.viewer().patch(await Proposals(engine.core, record).diff_so_far()).splitlines()
     shown = [(line[:1000], _DIFF_STYLES.get(line[:1], "")) for line in lines[:_MOST_LINES]]
     shown += [(f"For the rest: retinue diff {record.id}", "yellow")] * (len(lines) > _MOST_LINES)
-    return shown or [("No changes in an isolated workspace.", "dim")]
+    return shown or [("No changes to show.", "dim")]
 
 
 async def mail(engine: Retinue, record: Record) -> Lines:

@@ -18,6 +18,7 @@ from retinue.errors import RetinueError, unknown
 from retinue.hosts.ceiling import rights_of_host
 from retinue.hosts.pi import commands
 from retinue.hosts.pi.channel import Channel
+from retinue.hosts.pi.keys import keys_of_pi
 from retinue.hosts.pi.lending import PiModels, PiTools
 from retinue.hosts.pi.messages import from_pi
 from retinue.library.api import Retinue, open
@@ -42,6 +43,8 @@ class Situation(Struct, rename="camel"):
     models: dict[str, tuple[int | None, float]] = {}
     prompts: list[str | None] = []
     skills: list[str] = []
+    # The variables that Pi takes its providers' keys from.
+    key_names: list[str] = []
     leaf: str | None = None
 
 
@@ -65,6 +68,7 @@ class Bridge:
             "command": self._command,
             "prompt": self._prompt,
             "news": self._news,
+            "spawn": self._spawn,
         }
         if method not in handlers:
             raise unknown("method", method, handlers)
@@ -88,6 +92,8 @@ class Bridge:
         situation, loan = convert(given, Situation), self._core.loan
         self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in situation.models.items()}
         self._tools.active = situation.tools
+        names, values = keys_of_pi(self._core.places.pi)
+        self._core.secrets.add_keys([*names, *situation.key_names], values)
         loan.model, loan.thinking = situation.model, situation.thinking
         loan.prompt, loan.skill_files = "\n\n".join(filter(None, situation.prompts)), list(map(Path, situation.skills))
         self.caller.rights = rights_of_host(
@@ -125,6 +131,9 @@ class Bridge:
         leaf, said = self._learn(situation), await commands.command(self._engine, name, text)
         self._note_leaves(leaf)
         return inert(said)
+
+    async def _spawn(self, _: Update, call: int, argv: list[str], env: dict[str, str]) -> tuple[str, int]:
+        return await self._tools.start_process(call, argv, env)
 
     async def _prompt(self, _: Update, text: str) -> str:
         return self._desk.advise(text)

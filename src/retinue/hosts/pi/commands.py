@@ -34,7 +34,7 @@ async def command(engine: Retinue, name: str, text: str) -> str:
         return "\n".join(map(_listed, engine.runs(20, own=True))) or "Nothing has been delegated in this conversation."
     if not reference:
         raise RetinueError(f"name a run, as in /retinue {verb} RUN; /retinue lists them")
-    run = engine.get(reference)
+    run, remarks = engine.get(reference), list[str]()
     match verb:
         case "steer":
             receipt = await run.steer(message)
@@ -50,11 +50,11 @@ async def command(engine: Retinue, name: str, text: str) -> str:
             await run.resume()
             return f"{run.id} goes on."
         case "diff":
-            return (await run.diff(exact=False)).decode() or "There is no isolated work to show."
+            return (await run.diff(exact=False)).decode() or "There are no changes to show."
         case "apply":
-            return "\n".join(f"{task}: {problem or 'applied'}" for task, problem in (await run.apply()).items())
+            return wording.applied(await run.apply(say=remarks.append), remarks)
         case "undo":
-            return f"Undid {', '.join(await run.undo())}."
+            return wording.undone(await run.undo(say=remarks.append), remarks)
     return render(run.peek(), Hints(RESUME))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from retinue.hosts.pi.messages import reply_of, text_of, to_pi
 from retinue.messages import Reply, ToolResult, Visible
 from retinue.models import faults
 from retinue.models.protocol import Emit, Fault, LentModel, ModelError, Request
+from retinue.tools.site import StartProcess
 from retinue.tools.tool import ToolError
 from retinue.types import Json
 
@@ -88,8 +90,17 @@ class PiTools:
         self.active: Sequence[str] = ()
         self._channel = channel
         self._cwd = cwd
+        # For each command that Pi has been asked to run: what starts its process.
+        self._starters: dict[int, StartProcess] = {}
+        self._numbers = count()
 
-    async def __call__(self, name: str, arguments: Json) -> ToolResult:
+    async def start_process(self, call: int, argv: list[str], env: dict[str, str]) -> tuple[str, int]:
+        """Pi's guards have let a command through."""
+        if (start := self._starters.pop(call, None)) is None:
+            raise RetinueError("its task has ended")
+        return await start(argv, env)
+
+    async def __call__(self, name: str, arguments: Json, start: StartProcess | None) -> ToolResult:
         if name not in self.active:
             raise ToolError(f"Refused: the user has turned {name} off in Pi. Use another of your tools.")
         arguments = {key: value for key, value in arguments.items() if value is not None}
@@ -99,5 +110,11 @@ class PiTools:
             arguments["path"] = f"./{relative}" if relative[0] in "~@" else relative  # Pi would expand those
         if name == "bash" and (cwd := arguments.pop("cwd")) != self._cwd:
             arguments["command"] = f"cd {shlex.quote(cwd)} || exit\n{arguments['command']}"
-        done = await self._channel.ask("tool", name=name, arguments=arguments)
+        call = next(self._numbers)
+        if start:
+            self._starters[call] = start
+        try:
+            done = await self._channel.ask("tool", name=name, arguments=arguments, call=call)
+        finally:
+            self._starters.pop(call, None)
         return ToolResult(text_of(done), error=done["isError"])

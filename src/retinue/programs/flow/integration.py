@@ -72,7 +72,7 @@ class UnitPlace(IsolatedPlace):
             await self._do(isolation.record_merged, work.base, work.passed)
             return None
         for _ in range(_MOST_REBASES):
-            base, tip = await self._do(self._rebased, mainline)
+            base, tip = await self._when_free(partial(self._rebased, mainline))
             if setback := await self._check(base, tip):
                 return setback
             if base == tip:
@@ -82,7 +82,7 @@ class UnitPlace(IsolatedPlace):
             isolation.work = replace(isolation.work, passed=tip)
             self.run.update(work=isolation.work)
             try:
-                complaint = await self._when_unclaimed(partial(self._fast_forward, mainline, base, tip))
+                complaint = await self._when_free(partial(self._fast_forward, mainline, base, tip))
             except MainlineMoved:
                 continue
             self.run.note(f"merged {base[:12]}..{tip}" + f"; Git warned: {complaint}" * bool(complaint))
@@ -92,6 +92,7 @@ class UnitPlace(IsolatedPlace):
         raise WorkspaceError("the branch kept moving while this unit was validated")
 
     def _rebased(self, mainline: Mainline) -> tuple[str, str]:
+        self.isolation.project.source.check_no_operation()
         work, base = self.isolation.work, self.isolation.project.source.head()
         assert work.base and work.proposal and base
         if (tip := mainline.rebase(work.base, work.proposal, base)) != base:
@@ -99,6 +100,7 @@ class UnitPlace(IsolatedPlace):
         return base, tip
 
     def _fast_forward(self, mainline: Mainline, base: str, tip: str) -> str | None:
+        self.isolation.publish()
         with self.isolation.project.journal.locked():
             complaint = mainline.fast_forward(self._order.branch, base, tip)
         self.isolation.record_merged(base, tip)

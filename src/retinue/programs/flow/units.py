@@ -59,7 +59,7 @@ def check_name(name: str) -> None:
 
 
 def read_units(path: Path) -> list[Unit]:
-    data = read_data(path)
+    data = read_data(path, {"units": MOST_UNITS})
     with blamed_on(path):
         if not isinstance(data, dict):
             raise RetinueError("a flow starts with `units:`, each with an `id`, a `name`, a `task` and `validation`")

@@ -33,7 +33,7 @@ class TicketHints(Hints):
             return [f"next: {_call('answer', run.id, taskId=task.id, questionId=task.question_id, answer='...')}"]
         if not self._full:
             return super().for_task(run, task)
-        hints = [f"next: {_call('diff', run.id, taskId=task.id)}, then apply"] * bool(task.ref)
+        hints = [f"next: {_call('diff', run.id, taskId=task.id)}, then apply"] * task.is_waiting_to_land
         return hints + [f'resumeFrom: "{task.run}"'] * (task.state is State.INTERRUPTED and task.turns > 0)
 
     def for_run(self, run: RunResult) -> list[str]:
@@ -164,17 +164,17 @@ class Tickets:
 
     async def _diff(self, run: Batch) -> str:
         patch = (await run.diff(exact=False)).decode()
-        return self._page(patch, lambda end: _call("diff", run.id, offset=end)) or "There is no isolated work to show."
+        return self._page(patch, lambda end: _call("diff", run.id, offset=end)) or "There are no changes to show."
 
     async def _apply(self, run: Batch) -> Answer:
-        problems = await run.apply()
-        lines = (
-            f"{task}: not applied: {problem}" if problem else f"{task}: applied" for task, problem in problems.items()
-        )
-        return Answer("\n".join(lines), error=any(problems.values()))
+        remarks: list[str] = []
+        problems = await run.apply(say=remarks.append)
+        return Answer(wording.applied(problems, remarks), error=any(problems.values()))
 
     async def _undo(self, run: Batch) -> str:
-        return f"Undid {', '.join(await run.undo())}. The work is kept, and apply lands it again."
+        remarks: list[str] = []
+        tasks = await run.undo(say=remarks.append)
+        return f"{wording.undone(tasks, remarks)}\nThe work is kept, and apply lands it again."
 
 
 def _listed(lines: list[str]) -> list[str]:

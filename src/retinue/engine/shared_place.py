@@ -1,0 +1,226 @@
+"""A task that works in the user's own tree. All that it changes there is recorded, so that it can be undone."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from retinue.engine import sites
+from retinue.engine.audit import remember_landing
+from retinue.engine.run import Run
+from retinue.engine.workplace import Setback, Workplace
+from retinue.errors import WorkspaceError
+from retinue.messages import ToolCall, ToolResult
+from retinue.steps import uninterrupted
+from retinue.texts import well_formed
+from retinue.tools.servers import PREFIX
+from retinue.tools.site import Site
+from retinue.tools.toolbox import runs_commands
+from retinue.types import CommandLine, Outcome
+
+if TYPE_CHECKING:
+    from retinue.workspace.recording import Recording
+
+T = TypeVar("T")
+# A scan reads the whole tree, so not every command gets one. But the user goes on editing, and what no scan has seen
+# cannot be brought back. So there is one before any command that looks as if it could destroy work, and now and then.
+_DESTRUCTIVE = re.compile(
+    r"\bgit\b[^;&|\n]*\s(reset|checkout|restore|clean|stash|switch|rebase|pull|merge|branch|revert|apply)\b"
+    r"|\b(rm|mv|unlink|rsync|shred|truncate|rimraf|rmtree)\b|\s-delete\b"
+)
+_RESCAN_SECONDS = 20
+
+
+class SharedPlace(Workplace):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._recording: Recording | None = None
+        self._scanned_at = 0.0
+        # Another task has changed the tree since the last scan.
+        self._is_stale = False
+        # Something of the task's runs between its calls: an external agent, or what a command left behind.
+        self._runs_unseen = False
+        self._is_verified = False
+        self._open_calls: dict[str, str | None] = {}
+
+    async def enter(self) -> Site:
+        if self.job.launch.external and not self.job.writes:
+            return sites.read_only_site(self.run)
+        site = sites.shared_site(self.run, await self._git_folders())
+        if self.job.launch.external:
+            self._runs_unseen = True
+            await self._begin_command("")
+        return site
+
+    async def _git_folders(self) -> list[Path]:
+        """Those outside the tree: a linked worktree and a submodule commit to a folder elsewhere."""
+        if not (self.job.has_shell and Path(self.job.root, ".git").is_file()):
+            return []
+        from retinue.workspace.scratch import git_folders
+
+        return await self.engine.blocking(git_folders, Path(self.job.root), self.engine.secrets.clean_env)
+
+    async def before_call(self, call: ToolCall) -> None:
+        if self.job.launch.external or not self.job.writes:
+            return
+        if call.name in ("edit", "write") and call.name in self.job.launch.tools:
+            if (path := self._in_tree(call.arguments.get("path"))) is not None:
+                recording = await self._open()
+                await warn_writers(self.run)
+                await self._do(recording.begin_write, path, is_whole=call.name == "write")
+                self._open_calls[call.id] = path
+        elif self._may_change_anything(call):
+            self._runs_unseen |= call.name == "process"
+            await self._begin_command(str(call.arguments.get("command", "")))
+            self._open_calls[call.id] = None
+
+    def _may_change_anything(self, call: ToolCall) -> bool:
+        if call.name.startswith(PREFIX):
+            return self.job.mcp is not None and self.job.mcp.writes
+        return call.name in self.job.launch.tools and runs_commands([call.name])
+
+    async def after_call(self, result: ToolResult) -> None:
+        if result.call_id not in self._open_calls or self._recording is None:
+            return
+        if (path := self._open_calls.pop(result.call_id)) is not None:
+            await self._do(self._recording.end_write)
+            await tell_writers(self.run, [path], by_command=False)
+        elif not self._open_calls:
+            self._runs_unseen |= result.left_running
+            await self._end_command()
+
+    async def command(self, what: str, command: CommandLine, site: Site) -> str | None:
+        await self._begin_command("", is_check=True)
+        assert self._recording
+        try:
+            return await super().command(what, command, site)
+        finally:
+            changed = await uninterrupted(self._do(self._recording.end_check))
+            await tell_writers(self.run, changed, by_command=True)
+
+    async def deliver(self) -> Setback | None:
+        setback = await super().deliver()
+        self._is_verified = setback is None
+        return setback
+
+    async def exit(self) -> None:
+        self._runs_unseen = False
+        self._open_calls.clear()
+        if self._recording and self._recording.is_command_running:
+            with suppress(WorkspaceError):  # the last look meets the same fault, and reports it
+                await self._end_command()
+
+    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
+        if self._recording:
+            await uninterrupted(self._conclude(self._recording))
+        if self.job.claims:
+            for other in self.engine.store.claims.alongside(self.run.id):
+                self.run.note(f"{other} was writing to this tree at the same time, so some of these files may be its")
+
+    def _in_tree(self, given: object) -> str | None:
+        """The file that a tool's `path` leads to, from the project's root, if it is in the project."""
+        if not isinstance(given, str) or "\0" in given:
+            return None
+        real = Path(os.path.realpath(os.path.join(self.job.cwd, os.path.expanduser(given))))
+        if not real.is_relative_to(self.job.root) or real.is_relative_to(self.engine.places.state):
+            return None
+        path = real.relative_to(self.job.root)
+        return None if ".git" in path.parts or real.is_dir() else str(path)
+
+    async def _open(self) -> "Recording":
+        if self._recording is None:
+            await self.engine.salvaged()  # or a dead task's record would take in this one's changes
+            await self.engine.preload("retinue.engine.recorded")
+            from retinue.engine.recorded import recording_of
+
+            recording, work = recording_of(self.engine, self.run.id, self.job.root), self.run.report.work
+            await self._do(recording.start_over if work and work.undone else recording.load)
+            self._recording = recording
+            self.engine.shared_writers.append(self)
+        return self._recording
+
+    async def _begin_command(self, command: str, *, is_check: bool = False) -> None:
+        recording = await self._open()
+        await warn_writers(self.run)
+        is_due = is_check or self._is_stale or time.monotonic() - self._scanned_at > _RESCAN_SECONDS
+        if rescan := is_due or bool(_DESTRUCTIVE.search(command)):
+            self._is_stale, self._scanned_at = False, time.monotonic()
+        await self._found(await self._do(recording.begin_command, rescan=rescan))
+        if recording.log.scan is None and not is_check:
+            self.run.note("files: unknown (a shell was used outside Git, so `undo` covers only its file tools)")
+
+    async def _end_command(self) -> None:
+        assert self._recording
+        rescan = bool(_other_writers(self.run))
+        await self._found(await self._do(self._recording.end_command, rescan=rescan, left_running=self._runs_unseen))
+
+    async def _found(self, changed: list[str]) -> None:
+        if changed:
+            self.run.add_files(changed)
+            await tell_writers(self.run, changed, by_command=True)
+
+    async def notice(self, paths: Iterable[str], *, by_command: bool) -> None:
+        """Another task has changed these files."""
+        assert self._recording
+        self._is_stale = True
+        if self._recording.is_command_running:
+            await self._do(self._recording.notice, paths, by_command=by_command)
+
+    async def make_way(self) -> None:
+        """Another task is about to change the tree."""
+        assert self._recording
+        if self._recording.log.commands and not self._recording.is_command_running:
+            await self._found(await self._do(self._recording.close_commands))
+
+    async def _conclude(self, recording: "Recording") -> None:
+        from retinue.engine.recorded import with_recorded
+        from retinue.workspace.shared_work import conclude
+
+        run, engine = self.run, self.engine
+        engine.shared_writers.remove(self)
+        try:
+            await tell_writers(run, await self._do(recording.finish), by_command=True)
+            recorded = await self._do(conclude, recording, run.draft.title)
+            report, notes = with_recorded(engine, engine.store.runs.get(run.id), run.report, recorded)
+            work = report.work and replace(report.work, verified=self._is_verified)
+            run.update(work=work, files=report.files, landing=None, patch=None)
+            for note in notes:
+                run.note(note)
+                if run.parent is not run.root:  # a result shows no task's own jobs
+                    run.root.note(f"{run.name} {note}")
+            if recorded.work:
+                remember_landing(run, await self._do(recording.as_left, recording.changed_files()))
+            await self._do(recording.mark_reported)
+        except WorkspaceError as error:
+            run.note(f"{error}; the files that it replaced are in {recording.change.before}")
+        finally:
+            await engine.blocking(recording.close)
+
+    async def _do(self, step: Callable[..., T], *args: Any, **options: Any) -> T:
+        try:
+            return await self.engine.blocking(lambda: step(*args, **options))
+        except (WorkspaceError, OSError) as error:
+            raise WorkspaceError(well_formed(f"its changes could not be recorded ({error})")) from None
+
+
+def _other_writers(run: Run) -> list[SharedPlace]:
+    return [place for place in run.engine.shared_writers if place.run is not run and place.job.root == run.job.root]
+
+
+async def warn_writers(run: Run) -> None:
+    """Tell the tasks that are at work in the same tree that `run` is about to change it."""
+    for place in _other_writers(run):
+        with suppress(WorkspaceError):  # its own next step meets the same fault, and reports it
+            await place.make_way()
+
+
+async def tell_writers(run: Run, paths: list[str], *, by_command: bool) -> None:
+    """Tell them that `run` has changed these files."""
+    for place in _other_writers(run) if paths else ():
+        with suppress(WorkspaceError):
+            await place.notice(paths, by_command=by_command)

@@ -1,0 +1,84 @@
+"""The secrets that a process knows of, and the environment that it gives to commands."""
+
+import os
+import stat
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from retinue import credentials
+from retinue.credentials import Credential
+from retinue.redaction import Redactor
+
+MASK = "[masked]"
+# Nobody can answer a pager, an editor or a password prompt.
+_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
+# Git exports these to its hooks. They would point a child's Git at the caller's repository and index.
+_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+class Secrets:
+    """Provider keys reach neither a child's shell nor its model. Other credentials may reach its shell."""
+
+    def __init__(self, env: Mapping[str, str], key_names: Iterable[str]) -> None:
+        self.redactor = Redactor()
+        # These are replaced whole and never changed, so that any thread can read them.
+        self.keys: frozenset[str] = frozenset()
+        self.credentials: frozenset[Credential] = frozenset()
+        # By project: when it was last searched for credentials, and the files that were found.
+        self.searched: dict[str, tuple[float, list[str]]] = {}
+        self.searching = threading.Lock()
+        self._env = env
+        self._hidden_names = set(_GIT_LOCATIONS)
+        self._files_read: dict[str, tuple[int, int]] = {}
+        self._learning = threading.Lock()
+        self.add_keys(key_names)
+        self.learn_variables(env)
+
+    def add_keys(self, names: Iterable[str], values: Iterable[str] = ()) -> None:
+        """Add providers' keys, by the variables that hold them or by value."""
+        self._hidden_names.update(names := list(names))
+        found = {*values, *(self._env.get(name, "").strip() for name in names)}
+        self.keys |= {key for key in found if len(key) >= len(MASK)} - credentials.PLACEHOLDERS
+        self.redactor.learn_own(self.keys)
+        self.clean_env = self.cleaned(self._env)
+
+    def cleaned(self, env: Mapping[str, str]) -> dict[str, str]:
+        def is_hidden(name: str, value: str) -> bool:
+            holds_key = name not in ("PATH", "HOME") and any(key in value for key in self.keys)
+            return name in self._hidden_names or holds_key
+
+        return {name: value for name, value in env.items() if not is_hidden(name, value)} | _UNATTENDED
+
+    def learn(self, found: Iterable[Credential]) -> None:
+        with self._learning:
+            if new := set(found) - self.credentials:
+                self.credentials |= new
+                self.redactor.learn_own(each.value for each in new if each.is_distinctive)
+
+    def learn_variables(self, env: Mapping[str, str]) -> None:
+        self.learn(credentials.in_environment(env))
+
+    def learn_files(self, paths: Iterable[str]) -> None:
+        """Read those that are new, or have changed."""
+        for path in paths:
+            with suppress(OSError):
+                status = os.stat(path)
+                if self._files_read.get(path) != (version := (status.st_ctime_ns, status.st_size)):
+                    self.learn(credentials_in(path))
+                    self._files_read[path] = version
+
+
+def credentials_in(path: str) -> set[Credential]:
+    """Those in the start of a file, if it can be read."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                return credentials.in_file(path, file.read(credentials.MAX_FILE_BYTES))
+    return set()
+
+
+def credential_files_in(folder: str | os.PathLike[str]) -> list[str]:
+    with suppress(OSError):
+        return [f"{folder}/{name}" for name in os.listdir(folder) if credentials.is_credential_file(name)]
+    return []

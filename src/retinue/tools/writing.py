@@ -1,0 +1,163 @@
+"""`write`, and what `edit` shares with it: the checks that keep a change from destroying anything, and the saving."""
+
+import asyncio
+import codecs
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.line_endings import with_endings_of
+from retinue.messages import ToolResult
+from retinue.texts import well_formed
+from retinue.tools import replacing
+from retinue.tools.files import MAX_EDITED_BYTES, digest_of, open_file
+from retinue.tools.secrets import MASK, credentials_in
+from retinue.tools.site import Bench
+from retinue.tools.tool import ToolError
+from retinue.types import Json
+
+REPLACEMENT_CHARACTER = "\ufffd"
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# Agents that share a tree must not lose each other's edits between a read and a write.
+_changing = threading.Lock()
+
+
+class Change(Struct, frozen=True):
+    """What a tool means to do to a file."""
+
+    content: bytes
+    done: str
+    # The arguments with which the host's tool of the same name does it, or why that tool must not.
+    lent: Json | str
+
+
+async def write(bench: Bench, path: str, content: str) -> ToolResult:
+    def plan(real: Path, before: bytes | None) -> Change:
+        data = content.encode()
+        check_no_mask(bench, content, before)
+        if before is not None:
+            _check_is_current(bench, real, path, before)
+            _check_encoding(path, before, content)
+            _check_keeps_secrets(bench, real, path, content)
+            data = _in_the_form_of(before, data)
+        return Change(data, f"Wrote {len(data)} bytes to {path}.", {"content": data.decode()})
+
+    return await change_file(bench, "write", path, plan)
+
+
+async def change_file(bench: Bench, tool: str, path: str, plan: Callable[[Path, bytes | None], Change]) -> ToolResult:
+    """`plan` gets the file and its content, or None if it is not there."""
+    real = bench.resolve(path, "write")
+    if bench.lent is None:
+        return await asyncio.to_thread(_change_here, bench, tool, real, path, plan)
+    before = await asyncio.to_thread(_content_of, real, path)
+    change = await asyncio.to_thread(plan, real, before)
+    if isinstance(change.lent, str):
+        raise ToolError(change.lent)
+    result = await bench.lent(tool, {"path": str(real), **change.lent}, None)
+    if result.error:
+        return result
+    after = await asyncio.to_thread(_content_of, real, path)
+    return _as_written(bench, tool, real, before, after or b"", result)
+
+
+def _change_here(
+    bench: Bench, tool: str, real: Path, path: str, plan: Callable[[Path, bytes | None], Change]
+) -> ToolResult:
+    folders = replacing.draft_folders(bench.own_folder("."), Path(bench.site.root))
+    with _changing:
+        before = _content_of(real, path)
+        change = plan(real, before)
+        result = ToolResult(change.done)
+        if before is None:
+            replacing.create_file(real, change.content, folders)
+        elif not os.access(real, os.W_OK):
+            raise ToolError(f"Refused: {real.name} is marked read-only.")
+        else:
+            # To write through the link could not be done in one step, and would change a package store's copy too.
+            if real.stat().st_nlink > 1:
+                split = f"the hard link {path} was split: its other names keep the old content"
+                result = ToolResult(f"{change.done} Note that {split}.", note=split)
+            replacing.replace_file(real, change.content, folders)
+    return _as_written(bench, tool, real, before, change.content, result)
+
+
+def _as_written(
+    bench: Bench, tool: str, real: Path, before: bytes | None, after: bytes, result: ToolResult
+) -> ToolResult:
+    name = bench.name_of(real)
+    # An edit does not show the agent what else has changed in the file.
+    knows_all = tool == "write" or before is None or not _has_changed(bench, real, before)
+    seen = (name, digest_of(after)) if knows_all else (name, bench.seen.get(name, ""))
+    return replace(result, wrote=well_formed(str(real)), seen=seen)
+
+
+def _content_of(real: Path, path: str) -> bytes | None:
+    if not real.exists():
+        return None
+    with open_file(real, path) as file:
+        content = file.read(MAX_EDITED_BYTES + 1)
+    if len(content) > MAX_EDITED_BYTES:
+        raise ToolError(f"{path} is larger than {MAX_EDITED_BYTES // 2**20} MB, which is too large to change.")
+    return content
+
+
+def _has_changed(bench: Bench, real: Path, content: bytes) -> bool:
+    """Since the agent read it. If it never has: since the agent began, and other than by its own commands."""
+    if (digest := bench.seen.get(bench.name_of(real))) is not None:
+        return digest != digest_of(content)
+    return bench.was_idle_at(real.stat().st_ctime)
+
+
+def _check_is_current(bench: Bench, real: Path, path: str, before: bytes) -> None:
+    if _has_changed(bench, real, before):
+        since = "you last read it" if bench.name_of(real) in bench.seen else "you began"
+        raise ToolError(f"Refused: {path} has changed since {since}. Read it again, and keep those changes.")
+
+
+def check_no_mask(bench: Bench, text: str, before: bytes | None = None) -> None:
+    if bench.masker.has_masked and MASK in text and MASK.encode() not in (before or b""):
+        raise ToolError(
+            f"Refused: {MASK} stands for a secret that you cannot see, and is not its real value. "
+            "Leave such lines as they are, and change others with edit."
+        )
+
+
+def _check_keeps_secrets(bench: Bench, real: Path, path: str, content: str) -> None:
+    if real in bench.masker.masked_files and any(each.value not in content for each in credentials_in(str(real))):
+        raise ToolError(f"Refused: this would replace secrets in {path} that you cannot see. Use edit instead.")
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def check_is_narrow(path: str, content: bytes) -> None:
+    if content.startswith(_WIDE_BOMS) or b"\0" in content[:1024]:
+        raise ToolError(f"Refused: {path} is binary, or text in UTF-16, and this would put UTF-8 into it.")
+
+
+def _check_encoding(path: str, before: bytes, content: str) -> None:
+    check_is_narrow(path, before)
+    if not (content.isascii() or is_utf8(before)):
+        raise ToolError(
+            f"Refused: {path} is not UTF-8, so this would change its encoding, and lose the letters that you see as "
+            f"{REPLACEMENT_CHARACTER}. Use edit, on text that has none of those."
+        )
+
+
+def _in_the_form_of(before: bytes, data: bytes) -> bytes:
+    """`data` with the file's line endings and its byte order mark."""
+    if before.startswith(codecs.BOM_UTF8):
+        return codecs.BOM_UTF8 + _in_the_form_of(
+            before.removeprefix(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8)
+        )
+    return with_endings_of(before, data) if b"\n" in before else data

@@ -1,0 +1,57 @@
+"""Merging changes with the working tree as it is now, and trying again if it moves meanwhile."""
+
+from collections.abc import Callable, Sequence
+
+from retinue.errors import WorkspaceError
+from retinue.texts import well_formed
+from retinue.types import Start, Work
+from retinue.workspace.journal import Moved
+from retinue.workspace.repository import ABSENT, Repository
+
+_LANDING_TRIES = 6
+
+
+class Conflict(WorkspaceError):
+    def __init__(self, merge: Start) -> None:
+        super().__init__(f"it conflicts with other changes to {', '.join(merge.conflicts[:20])}")
+        self.merge = merge
+
+
+def present_files(source: Repository, works: Sequence[Work]) -> str:
+    """A commit of the working tree, to take these works out of or to put them back into.
+
+    A shared task's commits hold only the files that it changed, so for those the rest of the tree is not read.
+    """
+    paths = [change.path for work in works for change in source.changes(*work.commits_of_change)]
+    if all(work.shared for work in works):
+        return source.commit(source.snapshot_of(paths), None, "Present files")
+    return source.uncommitted(also=paths)
+
+
+def merged(source: Repository, work: Work) -> Start:
+    """The working tree with a task's change merged in. Raises `Conflict`."""
+    base, proposal = work.commits_of_change
+    if work.shared:
+        now = present_files(source, [work])
+    else:
+        now = source.uncommitted(also=[c.path for c in source.changes(base, proposal) if c.old_mode != ABSENT])
+    tree, conflicts = source.merge(base, now, proposal)
+    if conflicts:
+        raise Conflict(Start(now, now, tree, tuple(map(well_formed, conflicts))))
+    return Start(now, now, tree)
+
+
+def retrying(apply: Callable[[Start], None], merge: Start, merge_again: Callable[[], Start]) -> None:
+    for tries_left in reversed(range(_LANDING_TRIES)):
+        try:
+            return apply(merge)
+        except Moved as moved:
+            if not tries_left:
+                raise in_the_way(moved) from None
+        merge = merge_again()
+
+
+def in_the_way(moved: Moved) -> WorkspaceError:
+    return WorkspaceError(
+        f"{moved} is in the way: it is ignored, has changes that Git is told to overlook, or is being written to"
+    )

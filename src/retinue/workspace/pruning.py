@@ -1,0 +1,25 @@
+"""Freeing what old runs have in the snapshot stores, and in the user's repository."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from retinue.errors import WorkspaceError
+from retinue.workspace import copies, snapshots
+from retinue.workspace.repository import Repository
+from retinue.workspace.work import unpin
+
+
+def forget_runs(root: Path, env: Mapping[str, str], state: Path, run_ids: Sequence[str]) -> None:
+    with closing(Repository(root, env, state)) as source:
+        unpin(source, run_ids)
+        for run_id in run_ids:
+            copies.release(source, run_id)
+
+
+def compact_stores(env: Mapping[str, str], state: Path, older_than: float) -> None:
+    for root in snapshots.roots(state):
+        # A store that cannot be compacted only takes more room.
+        with suppress(WorkspaceError, OSError), closing(Repository(root, env, state)) as source:
+            if source.store.seconds_since_compaction() >= older_than:
+                source.compact()

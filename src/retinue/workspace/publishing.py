@@ -1,0 +1,80 @@
+"""Putting a task's commits into the user's repository, without the uncommitted work that they were built on."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from retinue.errors import WorkspaceError
+from retinue.workspace import disk
+from retinue.workspace.repository import UNCOMMITTED, Repository
+from retinue.workspace.snapshots import set_refs
+
+# For `git rev-list`: whatever the user's own refs reach.
+_NOT_THE_USERS = ("--not", "--exclude=refs/retinue/*", "--all")
+
+
+def publish(source: Repository, commit: str, ref: str) -> None:
+    """Copy a commit into the user's repository, and point a ref at it.
+
+    The pack is made elsewhere, and marked to be kept until the ref is there, so that no `git gc` can take it.
+    """
+    with ExitStack() as stack:
+        if objects := source.git.raw("rev-list", "--objects", commit, *_NOT_THE_USERS):
+            drafts = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=source.store.objects)))
+            name = "pack-" + source.git.line(
+                "pack-objects", "-q", "--delta-base-offset", drafts / "pack", stdin=objects
+            )
+            packs = source.common_dir / "objects/pack"
+            packs.mkdir(exist_ok=True)
+            (packs / f"{name}.keep").write_text("retinue\n")
+            stack.callback((packs / f"{name}.keep").unlink, missing_ok=True)
+            for suffix in ".pack", ".idx":
+                disk.link_or_copy(drafts / (name + suffix), packs / (name + suffix))
+        set_refs(source.users_git, {ref: commit})
+
+
+def without_uncommitted_work(source: Repository, base: str, tip: str) -> str:
+    """The commits up to `tip`, made again on the user's last commit.
+
+    Where a change cannot stand without the user's uncommitted version of a file, that version comes before it, in
+    a commit of its own. The same commits always give the same result, so a dependent's branch builds on its
+    dependency's.
+    """
+    snapshots = _snapshots_below(source, base) or _snapshots_below(source, tip)
+    if not snapshots:
+        return tip
+    snapshot = snapshots[0]
+    head = source.resolve(f"{snapshot}^")
+    # The user's last commit, with as much of their uncommitted work as has been needed so far.
+    foundation = head or source.empty_tree()
+    other_snapshots = _snapshots_below(source, tip)
+    history = source.git.line("rev-list", "--reverse", "--first-parent", tip, f"^{snapshot}", *_NOT_THE_USERS).split()
+    for commit in history:
+        if commit in other_snapshots:
+            continue
+        tree, conflicts = source.merge(snapshot, foundation, commit)
+        if conflicts:
+            foundation, tree, needed = _with_what_it_needs(source, snapshot, foundation, commit, conflicts)
+            carried = source.graft(head or source.empty_tree(), snapshot, needed)
+            head = source.recommit(snapshot, carried, [head] if head else [])
+        head = source.recommit(commit, tree, [head] if head else [])
+    return head or tip
+
+
+def _with_what_it_needs(
+    source: Repository, snapshot: str, foundation: str, commit: str, conflicts: list[str]
+) -> tuple[str, str, list[str]]:
+    """A foundation on which `commit` merges, the merged tree, and the files that it took from the snapshot."""
+    changed = [change.path for change in source.changes(snapshot, commit)]
+    # A conflict over a rename or a folder is reported under a name of its own, so the first list may not be enough.
+    for needed in [path for path in changed if path in conflicts], changed:
+        wider = source.graft(foundation, snapshot, needed)
+        tree, conflicts = source.merge(snapshot, wider, commit)
+        if not conflicts:
+            return wider, tree, needed
+    raise WorkspaceError(f"its changes to {', '.join(conflicts[:20])} cannot be told apart from your uncommitted work")
+
+
+def _snapshots_below(source: Repository, commit: str) -> list[str]:
+    """The commits of uncommitted work in its history, newest first."""
+    return source.git.line("rev-list", "--topo-order", f"--grep=^{UNCOMMITTED}$", commit, *_NOT_THE_USERS).split()

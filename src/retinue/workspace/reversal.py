@@ -1,0 +1,128 @@
+"""Work that has landed: taking it back out, and putting back what has gone missing."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from retinue.texts import well_formed
+from retinue.types import Start
+from retinue.workspace import landing
+from retinue.workspace.merging import Conflict, merged, present_files, retrying
+from retinue.workspace.project import Project
+from retinue.workspace.repository import Repository
+from retinue.workspace.work import Isolation
+
+_FilesByRun = dict[str, set[str]]
+
+
+def undo(project: Project, landed: Sequence[Isolation]) -> list[str]:
+    """Take landings back out, all or none, and keep what has been changed since. `landed` is oldest first.
+
+    Gives the ignored files that were left as they are, because they have changed since.
+    """
+    source = project.source
+    refs: dict[str, str | None] = {}
+    for each in landed:
+        refs[each.ref("landed")] = None
+        refs[each.ref("proposal")] = each.work.proposal
+    originals = [folder for each in landed for folder in each.originals]
+    is_shared = any(each.work.shared for each in landed)
+    left: list[str] = []
+
+    def reverse_all() -> Start:
+        left.clear()
+        now = present_files(source, [each.work for each in landed])
+        return Start(now, now, _reversed(source, now, landed, left))
+
+    def apply(merge: Start) -> None:
+        changes = source.changes(merge.base, merge.tree)
+        landing.apply(source, project.journal, changes, refs, originals=originals, in_any_repository=is_shared)
+
+    with project.journal.locked():
+        retrying(apply, reverse_all(), reverse_all)
+    for each in landed:
+        each.work = replace(each.work, landed=False, undone=True, missing=())
+    return left
+
+
+def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: list[str]) -> str:
+    """Newest first. Shared writers that worked at once have no one order, so one that conflicts waits for the rest."""
+    tree, waiting = now, [each.work for each in reversed(landed)]
+    while waiting:
+        first_conflict = None
+        for work in waiting:
+            base, proposal = work.commits_of_change
+            result, conflicts = source.merge(proposal, tree, base)
+            # A database or a log that some program keeps changing must not stand in the way of the rest.
+            if set(map(well_formed, conflicts)) <= set(work.changed_ignored):
+                tree = source.graft(result, tree, conflicts)
+                left += map(well_formed, conflicts)
+                waiting.remove(work)
+                break
+            first_conflict = first_conflict or Start(now, now, result, tuple(map(well_formed, conflicts)))
+        else:
+            assert first_conflict
+            raise Conflict(first_conflict)
+    return tree
+
+
+def find_missing(project: Project, landed: Sequence[Isolation]) -> None:
+    """Set each work's `missing`: the files in which none of its change is left. `landed` is oldest first."""
+    source = project.source
+    with project.journal.locked():
+        now = present_files(source, [each.work for each in landed])
+    missing, _ = _look_for(source, now, landed)
+    branch = source.branch()
+    for each in landed:
+        paths, landed_on = missing[each.run_id], each.work.landed_on
+        # The user may have committed it, and then switched to another branch.
+        if paths and landed_on not in (None, branch) and (tip := source.resolve(f"refs/heads/{landed_on}")):
+            paths -= _look_for(source, tip, landed)[1][each.run_id]
+        each.work = replace(each.work, missing=tuple(sorted(map(well_formed, paths))))
+
+
+def _look_for(source: Repository, tree: str, landed: Sequence[Isolation]) -> tuple[_FilesByRun, _FilesByRun]:
+    """Where each work is missing, and where it is there. To take a missing one out changes nothing."""
+    missing: _FilesByRun = {}
+    present: _FilesByRun = {}
+    earlier = list(landed)
+    while earlier:
+        each = earlier[-1]
+        base, proposal = each.work.commits_of_change
+        result, conflicts = source.merge(proposal, tree, base)
+        result = source.graft(result, tree, conflicts)
+        own = {change.path for change in source.changes(base, proposal)}
+        present[each.run_id] = own & {change.path for change in source.changes(tree, result)}
+        missing[each.run_id] = own - present[each.run_id] - set(conflicts)
+        if conflicts:
+            missing[each.run_id] |= _as_before(source, tree, own & set(conflicts), earlier)
+        tree = result
+        earlier.pop()
+    return missing, present
+
+
+def _as_before(source: Repository, tree: str, paths: set[str], landed: Sequence[Isolation]) -> set[str]:
+    """The files that are as they were before one of these works: it went together with other changes nearby."""
+    found: set[str] = set()
+    for each in landed:
+        base, proposal = each.work.commits_of_change
+        own = paths & {change.path for change in source.changes(base, proposal)}
+        for commit in filter(None, [base, source.last_commit_below(base)]) if own else ():
+            found |= own - {change.path for change in source.changes(tree, commit)}
+    return found
+
+
+def land_missing(project: Project, each: Isolation) -> None:
+    """Land the missing files of a task again. Its record stays as it is, so `undo` still covers the whole."""
+    source = project.source
+    base, proposal = each.work.commits_of_change
+    paths = [change.path for change in source.changes(base, proposal) if well_formed(change.path) in each.work.missing]
+    part = replace(each.work, proposal=source.graft(base, proposal, paths))
+
+    def apply(merge: Start) -> None:
+        changes = source.changes(merge.base, merge.tree)
+        landing.apply(source, project.journal, changes, {}, private=part.private, in_any_repository=part.shared)
+
+    with project.journal.locked():
+        retrying(apply, merged(source, part), lambda: merged(source, part))
+    each.work = replace(each.work, missing=())
