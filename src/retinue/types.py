@@ -127,6 +127,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
     unresolved: tuple[str, ...] = ()
     obstacles: tuple[str, ...] = ()
     strays: tuple[str, ...] = ()
+    # The ignored files that the user has put into its kept checkout.
+    users_ignored: tuple[str, ...] = ()
     # What the child made that Git ignores, and its files that are for their owner alone.
     ignored: tuple[str, ...] = ()
     private: tuple[str, ...] = ()

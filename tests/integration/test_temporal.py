@@ -41,7 +41,7 @@ async def test_a_batch_starts_from_uncommitted_work_and_is_set_up_and_verified_o
 
 async def test_a_conflict_goes_back_for_repair(lab, cluster):
     cluster.worker(), lab.commit({"a": "old\n"})
-    then = [call("write", path="a", content="both\n"), "Merged."]
+    then = [call("read", path="a"), call("write", path="a", content="both\n"), "Merged."]
     result = await lab.isolated(replace("a", "old", "theirs"), meanwhile=lambda: lab.write("a", "mine\n"), then=then)
     assert (result.landing, lab.read("a")) == ("applied", "both\n"), result.reason
 

@@ -54,6 +54,7 @@ async def test_grep_is_bounded_and_reports_a_bad_pattern(tree):
     )
     many, wide, bad = tree.told()
     assert many.startswith("many:1: hay\nmany:2: hay\n\n[Stopped at 2") and len(wide) < 600 and "wide:2: straw" in wide
+    (tree.project / "wide").unlink()  # after such a line, ripgrep reads so much at once that it sees the NUL first
     tree.write("late/[id]/a", "chaff\n" + "x\n" * 200_000 + "\0"), tree.write("late/[id]/b", "chaff\n")
     assert await tree.tool("grep", pattern="chaff", glob=f"{tree.project}/late/[id]/*") == (
         "late/[id]/a:1: chaff\nlate/[id]/b:1: chaff"

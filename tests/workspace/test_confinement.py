@@ -156,7 +156,7 @@ def test_a_method_that_enforces_nothing_is_not_used(lab, monkeypatch):
     assert confinement.method.__wrapped__() is None
 
 
-def test_seatbelt_rules_take_paths_as_parameters_and_are_never_without_a_filter():
+def test_seatbelt_rules_take_paths_as_parameters():
     policy = confinement.Policy(('/a "b"',), "/tree", unreadable=("/keys",))
     _, _, profile, *parameters = confinement.seatbelt_arguments(policy)
     assert profile.splitlines() == [

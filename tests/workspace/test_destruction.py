@@ -148,3 +148,12 @@ async def test_a_later_task_may_change_an_earlier_ones_work(repo):
     tasks = [repo.task(replace("b", "<3>", "first")), repo.task(replace("b", "first", "<3>"), sh("mv draft.md moved"))]
     async with repo.open() as engine:
         assert (await engine.run(tasks)).state == "completed"
+
+
+async def test_a_run_that_wiped_work_is_pruned_only_by_age(repo):
+    careless = await repo.run(sh("rm draft.md"))
+    await repo.run(sh("touch other"))
+    repo.configure("retention.runs = 1")
+    repo.cli("gc")
+    repo.cli("undo", careless.run)
+    assert repo.read("draft.md") == "my own draft\n"

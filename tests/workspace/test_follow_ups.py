@@ -40,7 +40,9 @@ async def test_a_checkout_that_is_edited_during_the_follow_up_is_kept(repo):
 async def test_a_checkout_with_an_ignored_file_of_the_users_is_kept(repo):
     first = await rejected(repo)
     Path(first.checkout, ".env").write_text("mine")
+    repo.cli("diff", first.run)
     await repo.run(sh("echo good > new"), resume_from=first.run)
+    repo.cli("gc")
     assert Path(first.checkout, ".env").read_text() == "mine"
 
 

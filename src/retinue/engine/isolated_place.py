@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from functools import partial
 from typing import Any, TypeVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
@@ -36,12 +35,6 @@ Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
 Turn = Callable[[], AbstractAsyncContextManager[None]]
 _MOST_TRIALS = 10
 _OPERATION_POLL_SECONDS = 0.2
-
-
-class _Followed(Struct, frozen=True):
-    work: Work
-    # Its proposal holds all that its checkout does, so a follow-up that takes that in can take its place.
-    is_whole: bool
 
 
 class IsolatedPlace(Workplace):
@@ -110,28 +103,26 @@ class IsolatedPlace(Workplace):
     async def _begin_after_earlier_work(self) -> None:
         after, absorbed = self._after, None
         if earlier := await self._followed_work():
-            after = [*(after or ()), earlier.work]
-            absorbed = earlier.work.proposal if earlier.is_whole else None
+            after = [*(after or ()), earlier]
+            absorbed = None if earlier.undone else earlier.proposal
         # A follow-up is the same piece of work. A dependent's branch only builds on its dependency's.
         absorb = not self.job.keep or not self._after
         await self._do(partial(self.isolation.begin, after, absorb=absorb))
         self.isolation.work = replace(self.isolation.work, absorbed=absorbed)
         self.run.update(work=self.isolation.work)
 
-    async def _followed_work(self) -> "_Followed | None":
+    async def _followed_work(self) -> Work | None:
         """The work of the task that this one follows up, with what the user has since done in its checkout."""
         runs = self.engine.store.runs
         earlier = runs.look_up(self.job.follows or "")
         if earlier is None or (work := runs.report(earlier.id).work) is None:
             return None
         if not (work.slot and earlier.state.settled):
-            return _Followed(work, not work.undone)
+            return work
         with Opened(self.engine) as opened:
             proposal = opened.proposal(earlier)
             await proposal.do(proposal.catch_up)
-        now = proposal.work
-        has_new_ignored = work.captured and not set(now.ignored) <= set(work.ignored)
-        return _Followed(now, not (now.undone or now.obstacles or now.strays or now.unresolved or has_new_ignored))
+        return proposal.work
 
     async def _check_out(self, is_new: bool) -> Site:
         isolation = self.isolation
@@ -323,15 +314,11 @@ class IsolatedPlace(Workplace):
         absorbed, earlier = self.isolation.work.absorbed, self.engine.store.runs.look_up(self.job.follows or "")
         if not (absorbed and earlier and earlier.agent == self.run.agent):
             return
-        followed = await self._followed_work()
-        if (
-            not (followed and followed.is_whole and followed.work.proposal)
-            or followed.work.branch
-            or followed.work.landed
-        ):
+        work = await self._followed_work()
+        if not (work and work.proposal) or work.branch or work.landed or work.obstacles or work.unresolved:
             return
-        if await self._do(self.isolation.project.source.changes, absorbed, followed.work.proposal):
-            self.run.note(f"{followed.work.checkout} was changed after this task began, so it was kept")
+        if work.strays or await self._do(self.isolation.project.source.changes, absorbed, work.proposal):
+            self.run.note(f"{work.checkout} holds something that this task did not take in, so it was kept")
         else:
             await Proposals(self.engine, earlier).discard()
 

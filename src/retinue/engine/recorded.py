@@ -25,7 +25,7 @@ def with_recorded(engine: "Engine", task: Record, report: Report, recorded: Reco
     outside = [path for path in report.files if path.startswith("/")]
     notes = [f"wiped the work of {name} in {listed(paths)}" for name, paths in victims.items()]
     report = replace(report, work=work, landing=None, patch=None, files=tuple(sorted([*recorded.files, *outside])))
-    return report, [*notes, *map(well_formed, recorded.notes)]
+    return replace(report, destructive=bool(recorded.notes)), [*notes, *map(well_formed, recorded.notes)]
 
 
 def _others_with_work_in(engine: "Engine", task: Record, paths: list[str]) -> dict[str, list[str]]:

@@ -188,7 +188,7 @@ class SharedPlace(Workplace):
             recorded = await self._do(conclude, recording, run.draft.title)
             report, notes = with_recorded(engine, engine.store.runs.get(run.id), run.report, recorded)
             work = report.work and replace(report.work, verified=self._is_verified)
-            run.update(work=work, files=report.files, landing=None, patch=None)
+            run.update(work=work, files=report.files, landing=None, patch=None, destructive=report.destructive)
             for note in notes:
                 run.note(note)
                 if run.parent is not run.root:  # a result shows no task's own jobs

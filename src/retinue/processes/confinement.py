@@ -162,19 +162,17 @@ def seatbelt_arguments(policy: Policy) -> list[str]:
     parameters: list[str] = []
     rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
 
-    def add_rule(action: str, paths: Sequence[str]) -> None:
-        filters = []
+    def add_rules(action: str, paths: Sequence[str]) -> None:
         for path in paths:
-            filters.append(f'(subpath (param "P{len(parameters)}"))')
-            parameters.append(f"-DP{len(parameters)}={path}")
-        if filters:  # a rule without one would match every path
-            rules.append(f"({action} {' '.join(filters)})")
+            name = f"P{len(parameters)}"
+            rules.append(f'({action} (subpath (param "{name}")))')
+            parameters.append(f"-D{name}={path}")
 
-    add_rule("allow file-write*", policy.writable)
-    add_rule("deny file-write*", policy.unreadable)  # or one could be read after it was moved
+    add_rules("allow file-write*", policy.writable)
+    add_rules("deny file-write*", policy.unreadable)  # or one could be read after it was moved
     if policy.hidden:
-        add_rule("deny file-read-data", [policy.hidden])
-        add_rule("allow file-read-data", [*policy.shown, *policy.writable])
-    add_rule("deny file-read-data", policy.unreadable)
-    add_rule("allow file-read-data", policy.shown_credentials)
+        add_rules("deny file-read-data", [policy.hidden])
+        add_rules("allow file-read-data", [*policy.shown, *policy.writable])
+    add_rules("deny file-read-data", policy.unreadable)
+    add_rules("allow file-read-data", policy.shown_credentials)
     return [_SANDBOX_EXEC, "-p", "\n".join(rules), *parameters, "--"]

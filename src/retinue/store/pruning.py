@@ -7,6 +7,12 @@ _SPENT = """
         SELECT 1 FROM runs AS part WHERE part.root = runs.id AND (part.state = 'interrupted' OR part.holds_work)
     )
 """
+_DESTRUCTIVE = """
+    EXISTS (
+        SELECT 1 FROM runs AS part JOIN reports ON run = part.id
+        WHERE part.root = runs.id AND json_extract(body, '$.destructive')
+    )
+"""
 _TOTALS = ("tasks", "turns", "input", "output", "cache_read", "cache_write", "cost", "seconds")
 _PAGE = 100
 
@@ -16,11 +22,15 @@ class Pruning:
         self._db = database
 
     def due(self, keep: int, finished_before: float, after: int) -> list[tuple[int, str, str, float]]:
-        """Position, id, owner and end of the next trees that are too old, or read and not among the newest `keep`."""
+        """Position, id, owner and end of the next trees that are too old, or not among the newest `keep`.
+
+        One that is unread, or that destroyed something, goes only by age.
+        """
         newest = "SELECT seq FROM runs WHERE parent IS NULL ORDER BY seq DESC LIMIT 1 OFFSET ?1"
         return self._db.query(
             f"SELECT seq, id, owner, finished FROM runs WHERE seq > ?3"
-            f" AND (finished < ?2 OR (NOT unread AND seq <= ({newest}))) AND {_SPENT} ORDER BY seq LIMIT {_PAGE}",
+            f" AND (finished < ?2 OR (NOT unread AND seq <= ({newest}) AND NOT {_DESTRUCTIVE}))"
+            f" AND {_SPENT} ORDER BY seq LIMIT {_PAGE}",
             *(keep, finished_before, after),
         )
 

@@ -67,6 +67,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     work: Work | None = None
     patch: str | None = None
+    # It wiped or dropped something, of which Retinue may have the only copy.
+    destructive: bool = False
     repairs: int = 0
     # Resumed after a limit or a failure, and not yet told that it may go on.
     renewed: bool = False

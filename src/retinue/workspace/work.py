@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.errors import WorkspaceError
+from retinue.generated import is_generated
 from retinue.texts import well_formed
 from retinue.types import Start, Work
 from retinue.workspace import disk, landing, pool, publishing
@@ -144,6 +145,15 @@ class Isolation:
         """Make the checkout's files the proposal, unless they still hold a conflict."""
         assert self.checkout
         self.take(self.checkout.capture(written))
+
+    def capture_users_edits(self, written: Iterable[str]) -> None:
+        """For a kept checkout. An ignored file that appears there is the user's, and the checkout must stay for it."""
+        before = self.work
+        self.capture(written)
+        new = [path for path in self.work.ignored if before.captured and path not in before.ignored]
+        new = [path for path in new if not is_generated(f"{before.checkout}/{path}")]
+        users = tuple(path for path in self.work.ignored if path in (*before.users_ignored, *new))
+        self.work = replace(self.work, users_ignored=users, strays=(*self.work.strays, *users))
 
     def take(self, found: Capture) -> None:
         start, source = self.work.start, self._source
