@@ -317,7 +317,8 @@ class IsolatedPlace(Workplace):
         work = await self._followed_work()
         if not (work and work.proposal) or work.branch or work.landed or work.obstacles or work.unresolved:
             return
-        if work.strays or await self._do(self.isolation.project.source.changes, absorbed, work.proposal):
+        later_changes = await self._do(self.isolation.project.source.changes, absorbed, work.proposal)
+        if later_changes or work.strays:
             self.run.note(f"{work.checkout} holds something that this task did not take in, so it was kept")
         else:
             await Proposals(self.engine, earlier).discard()

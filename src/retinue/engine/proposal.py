@@ -72,10 +72,16 @@ class Proposal:
         return self.isolation.work
 
     def catch_up(self) -> None:
-        """Take in what a crash left behind, and what the user has since done in a kept checkout."""
+        """Take in what the user has done in a kept checkout."""
         self.isolation.reconcile()
         if self.isolation.checkout and not self.work.landed:
             self.isolation.capture_users_edits(self.report.files)
+
+    def salvage(self) -> None:
+        """Take in what a crash left behind."""
+        self.isolation.reconcile()
+        if self.isolation.checkout and not self.work.landed:
+            self.isolation.capture(self.report.files)
 
     async def do(self, *steps: Callable[[], object]) -> None:
         """Take steps that change the work, and then bring its report up to date, even if one fails."""

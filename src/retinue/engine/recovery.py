@@ -52,7 +52,7 @@ async def _salvage(engine: "Engine", record: Record) -> None:
             with Opened(engine) as opened:
                 proposal = opened.proposal(record)
                 try:
-                    await engine.blocking(proposal.catch_up)
+                    await engine.blocking(proposal.salvage)
                 finally:
                     await proposal.save()
     except (WorkspaceError, OSError) as error:

@@ -150,7 +150,7 @@ class Isolation:
         """For a kept checkout. An ignored file that appears there is the user's, and the checkout must stay for it."""
         before = self.work
         self.capture(written)
-        new = [path for path in self.work.ignored if before.captured and path not in before.ignored]
+        new = [path for path in self.work.ignored if path not in before.ignored]
         new = [path for path in new if not is_generated(f"{before.checkout}/{path}")]
         users = tuple(path for path in self.work.ignored if path in (*before.users_ignored, *new))
         self.work = replace(self.work, users_ignored=users, strays=(*self.work.strays, *users))
