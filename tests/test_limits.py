@@ -51,7 +51,7 @@ async def test_a_message_and_a_script(lab):
     ("text", "named"),
     [
         ("tasks:\n" + "- prompt: Go\n" * 1_000_000, "10,000 tasks"),
-        ("tasks: [{prompt: Go, tools: [" + "a," * 1_100_000 + "]}]", "1,000,000 keys and values"),
+        ("tasks: [{prompt: Go, tools: [" + ("[" + "a," * 1000 + "],") * 1100 + "]}]", "1,000,000 keys and values"),
         ("tasks: " + "[" * 5_000_000, "nest"),
         ("tasks: &all [*all]", "1,000,000 keys and values"),
     ],
@@ -68,6 +68,9 @@ def test_a_plan_that_is_too_large_is_refused_for_the_right_reason(lab, text, nam
         "tasks:\r\n- prompt: Fix é bug # 12 but keep the API\r\n",
         "tasks:\n- prompt: Fix bug\n    #12 but keep the API\n",
         "tasks:\n- prompt: #12 is broken\n",
+        "tasks:\n- prompt: #12 is broken\n    so mend it\n",
+        "tasks:\n- prompt: Keep the\n\n    # of retries\n",
+        "tasks:\n- id: &text Fix bug #12\n  prompt: *text\n",
         "brief: See #12\ntasks: [{prompt: Go}]\n",
     ],
 )

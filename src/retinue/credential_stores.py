@@ -32,6 +32,7 @@ _CLOSED = {
     "$XDG_DATA_HOME/keyrings": [],
     "~/.claude/.credentials.json": [],
     "~/.claude.json": [],
+    "~/.claude.json.backup": [],
     "~/.codex/auth.json": [],
     "~/.gemini/oauth_creds.json": [],
     "~/.gemini/.env": [],
@@ -58,7 +59,7 @@ _OPEN = """
     ~/.npmrc ~/.yarnrc.yml ~/.netrc ~/.pypirc ~/.pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf $XDG_CONFIG_HOME/uv/uv.toml
     $XDG_CONFIG_HOME/pypoetry/auth.toml ~/.cargo/credentials.toml ~/.cargo/credentials ~/.gem/credentials
     ~/.bundle/config ~/.m2/settings.xml ~/.gradle/gradle.properties $XDG_CONFIG_HOME/composer/auth.json
-    ~/.cache/huggingface/token ~/.pgpass ~/.my.cnf ~/.env
+    ~/.cache/huggingface/token ~/.pgpass ~/.my.cnf ~/.yarnrc
 """
 _DEFAULTS = {"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
 _PUBLIC_SSH_FILES = ("known_hosts", "config", "authorized_keys", "allowed_signers")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -38,10 +38,10 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     return text
 
 
-def read_data(path: Path, longest: Mapping[str, int] = {}) -> Any:
+def read_data(path: Path, longest: int | None = None) -> Any:
     """A JSON file, or under any other suffix a YAML one.
 
-    YAML is slow to build, so it is first refused if a list under one of the top keys in `longest` is longer than that.
+    YAML is slow to build, so it is first refused if a list or a map has more than `longest` entries.
     """
     text = read_text(path)
     with blamed_on(path):
@@ -73,7 +73,7 @@ def parse_json(text: str) -> Any:
         raise RetinueError(f"not valid JSON: {error}") from None
 
 
-def parse_yaml(text: str, longest: Mapping[str, int] = {}) -> Any:
+def parse_yaml(text: str, longest: int | None = None) -> Any:
     import yaml
 
     from retinue.yaml_checks import check_yaml

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from retinue import credentials
-from retinue.credentials import Match
+from retinue.secret_shapes import Match, shaped
 
 MARK = "[redacted]"
 _KEY_ENDS = "-----END "
@@ -40,7 +40,7 @@ class Redactor:
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MARK)
-        return replaced(text, credentials.shaped(text), lambda _: MARK)
+        return replaced(text, shaped(text), lambda _: MARK)
 
     def patch(self, patch: bytes) -> str:
         """A patch can hold a whole file of credentials that no process has read, such as one that a task deleted."""

@@ -147,15 +147,15 @@ async def test_read_names_what_it_cannot_show(lab):
 
 
 async def test_file_tools_reach_only_the_project_and_allowed_folders(lab):
-    secret = lab.write(lab.folder / "outside/secret", "hidden")
+    secret = lab.write(lab.folder / "outside/secret", "not for you")
     (lab.project / "door").symlink_to(secret.parent)
     paths = [str(secret), "../outside/secret", "door/secret", str(lab.home / "config.toml")]
     attempts = [call("read", path=path) for path in paths] + [call("write", path=p, content="x") for p in paths]
     attempts += [call("ls", path="door"), call("grep", pattern="h", path=".."), call("find", pattern="*", path="door")]
     await lab.run(calls(*attempts, call("write", path=".git/hooks/pre-commit", content="x")))
-    assert all(text.startswith("Refused") for text in lab.told()) and secret.read_text() == "hidden"
+    assert all(text.startswith("Refused") for text in lab.told()) and secret.read_text() == "not for you"
     lab.configure(f'allowed_dirs = ["{secret.parent}"]')
-    assert await lab.tool("read", path="door/secret") == "hidden"
+    assert await lab.tool("read", path="door/secret") == "not for you"
 
 
 async def test_keys_are_masked_and_a_mask_never_replaces_a_key(lab):

@@ -5,7 +5,7 @@ import re
 import pytest
 from lab import calls, replace, sh
 
-from retinue import Task, credentials
+from retinue import Task, credentials, secret_shapes
 from retinue.testing import call
 
 TOKEN = "ghp_" + "a1b2" * 9
@@ -23,6 +23,13 @@ FILES = {
     "certs/server.key": PEM,
     "notes.txt": f"try ghp_LEAK8{'a1' * 16} or https://me:LEAK9@example.invalid\n",
     "config/local.yaml": "db:\n  password: 'LEAKa'\n",
+    "more/.env": 'DBPASS=LEAKg\nDB_PW={LEAKh\nURL=mysql://a:LEAK/i@db\nCERT_KEY="LEAKj0123456789\nLEAKk0123456789"\n',
+    "secrets/database": "LEAKl!\n",
+    "secrets.yaml": "keys:\n  - LEAKm1\nsigning: |\n  LEAKn0123456789\n",
+    "deploy": PEM,
+    "local_settings.py": "SECRET_KEY = 'LEAKo(8x$long'\n",
+    "wp-config.php": "define('DB_PASSWORD', 'LEAKp1');\n",
+    "compose.override.yml": "environment:\n  POSTGRES_PASSWORD: LEAKq\n",
     "prod.tfvars": 'admin_pass = "LEAKb"\n',
 }
 
@@ -72,6 +79,9 @@ async def test_a_part_of_a_file_is_masked_too(repo, step):
         "git add -Af; git commit -qm all; git show; git grep -h ''",
         "cat .env >> .gitignore; git diff",
         "seq 20000; cat ~/.npmrc",
+        "diff /dev/null deploy | cat; grep -rn Mz deploy; grep --color=always PASS .env",
+        "set -x; : mysql -p$(cut -d' ' -f6 .netrc)",
+        "echo MAILER_KEY=$(echo KAEL | rev)r-of-some-length > new.env; cat new.env",
     ],
 )
 async def test_a_shell_sends_no_secret(repo, command, workspace):
@@ -92,7 +102,8 @@ async def test_a_checks_output_a_prompt_and_untracked_instructions_send_no_secre
 
 async def test_a_short_value_is_masked_only_where_it_stands_as_the_secret(lab):
     lab.write(".env", "DB_PASSWORD=postgres\n")
-    await lab.run(sh("cat .env; echo starting postgres; echo postgres://app:postgres@db PGPASSWORD=postgres"))
+    lab.write("start.log", "starting postgres\npostgres://app:postgres@db PGPASSWORD=postgres\n")
+    await lab.run(sh("cat .env start.log"))
     assert lab.told() == ["DB_PASSWORD=[masked]\nstarting postgres\npostgres://app:[masked]@db PGPASSWORD=[masked]\n"]
 
 
@@ -152,7 +163,62 @@ async def test_the_view_of_a_diff_hides_a_deleted_file_of_credentials(repo):
         "max_tokens = 100000000",
         "git@example.invalid:team/x.git and https://example.invalid:8080/a@b",
         "token = tokens[12345678]",
+        "def refresh(token: OAuth2Token, other):",
+        "secret = base64.b64encode",
+        "token = self.oauth2_token",
+        '{"password": "Password"}',
+        "postgres://%s:%s@%s/app",
+        'fields = ["password", "username"]',
+        'HEADER = "-----BEGIN PRIVATE KEY-----"\nimport other\nFOOTER = "-----END PRIVATE KEY-----"',
     ],
 )
 def test_code_is_not_taken_for_a_secret(code):
-    assert [*credentials.shaped(code), *credentials.named_literals(code)] == []
+    assert [*secret_shapes.shaped(code), *secret_shapes.named_literals(code)] == []
+
+
+async def test_staging_a_file_does_not_unmask_it_for_the_next_task(repo):
+    first = await repo.run(sh("git add -Af"))
+    await repo.run(call("read", path=".env"), sh("cat .netrc certs/server.key"), resume_from=first.run)
+    assert leaks(repo) == []
+
+
+async def test_a_submodules_secrets_are_masked_and_its_tracked_files_are_not(lab):
+    lab.shell(f"git init -q ../lib; cd ../lib; echo {TOKEN} > fixture; git add .; git commit -qm x")
+    lab.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "../lib")
+    lab.commit()
+    lab.write("lib/.env", "SERVICE_KEY=LEAKlongenoughtostandalone\n")
+    await lab.run(sh("cd lib; cut -d= -f2 .env fixture"), call("read", path="lib/fixture"))
+    assert leaks(lab) == []
+    assert [TOKEN in text for text in lab.told()] == [True, True]
+
+
+async def test_settings_and_tracked_names_are_not_taken_for_secrets(lab):
+    lab.commit({"shop_backend/main.py": ""})
+    lab.write(".env", "AUTH_SERVICE=auth-service\nAUTH_USER_MODEL=accounts.User\nPOSTGRES_PASSWORD=shop_backend\n")
+    prompt = "Fix auth-service, accounts.User and shop_backend. "
+    async with lab.open() as engine:
+        await engine.run(Task(prompt + lab.prompt(call("ls"))))
+    assert prompt in lab.sent()
+    assert "shop_backend/" in lab.told()[0]
+
+
+async def test_a_mask_that_was_handed_on_is_not_written_back(repo):
+    writing = call("write", path="copy.env", content="DB_PASSWORD=[masked]\n")
+    async with repo.open() as engine:
+        await engine.run([repo.task("DB_PASSWORD=[masked]"), repo.task(writing, depends_on=["task-1"])])
+    assert not (repo.project / "copy.env").exists()
+
+
+async def test_write_drops_no_secret_however_the_file_was_seen(repo):
+    await repo.run(sh("cat .env"), call("write", path=".env", content="PORT=1\n"))
+    assert "LEAK 2" in repo.read(".env")
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(
+    "text",
+    ['{"token":{"a":1},' * 12_000, "KEY=" + "aB3" * 60_000 + ";", PEM[:28] + "aB3" * 60_000 + ";", "a=" * 100_000],
+    ids=["minified", "long value", "long key", "assignments"],
+)
+def test_the_search_for_secrets_takes_no_longer_than_its_text_explains(text):
+    assert len(credentials.in_file(".env", text)) <= 1000

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from lab import lines, replace, sh
+from lab import lines, replace, sh, until
 
 from retinue.testing import call
 
@@ -18,14 +18,27 @@ CP1252 = "name := 'Crème';\nprice := 4;\n".encode("cp1252")
         ([READ], [replace("a", "<1>", "x"), WRITE]),
         ([sh("cat a")], [sh("true"), WRITE]),
         ([WRITE], [WRITE]),
+        ([READ], [call("read", path="a", limit=2), WRITE]),
     ],
-    ids=["read", "edited since", "read by a command", "written"],
+    ids=["read", "edited since", "read by a command", "written", "glanced at since"],
 )
 async def test_write_refuses_to_erase_a_newer_edit(lab, before, then):
     lab.commit({"a": lines()})
     await lab.paused(*before, meanwhile=lambda: lab.shell("sleep 0.02; echo MINE >> a; sleep 0.02"), then=then)
     assert "MINE" in lab.read("a")
     assert "has changed since" in lab.told()[-1]
+
+
+async def test_an_edit_made_while_a_command_ran_or_before_a_follow_up_is_not_erased(lab):
+    lab.write("a", "old\n")
+    waiting = sh("touch in; until test -e out; do sleep 0.01; done")
+    async with lab.open() as engine:
+        batch = await engine.start(lab.task(waiting, WRITE))
+        await until((lab.project / "in").exists)
+        lab.shell("echo MINE >> a; touch out")
+        first = await batch["task-1"].wait()
+    await lab.run(WRITE, resume_from=first.run)
+    assert lab.read("a") == "old\nMINE\n"
 
 
 async def test_write_goes_ahead_once_the_file_is_read_again(lab):
@@ -58,6 +71,7 @@ async def test_what_was_read_is_remembered_through_a_resume(lab):
         (b"\xef\xbb\xbfone\r\ntwo\r\n", "one\nthree\n", b"\xef\xbb\xbfone\r\nthree\r\n"),
         (b"\xef\xbb\xbfone", "\ufefftwo", b"\xef\xbb\xbftwo"),
         (b"one\ntwo\r\nthree\n", "one\ntwo\nfour\n", b"one\ntwo\r\nfour\n"),
+        (b"one\r", "one\ntwo\n", b"one\rtwo\r"),
         (b"one\n", "two\r\n", b"two\n"),
         (b"", "two\r\n", b"two\r\n"),
     ],
@@ -73,6 +87,9 @@ async def test_write_keeps_line_endings_and_the_bom(lab, before, content, after)
     [
         (CP1252, call("write", path="a", content="name := 'Cr\ufffdme';\n")),
         (CP1252, call("write", path="a", content="name := 'Crème';\n")),
+        (CP1252, WRITE),
+        ("表".encode("shift_jis"), replace("a", "\\", "/")),
+        ("a 表".encode("iso2022_jp"), replace("a", "a", "é")),
         (CP1252, replace("a", "price", "coût")),
         (CP1252, replace("a", "price", "\ufffd")),
         ("one".encode("utf-16"), WRITE),

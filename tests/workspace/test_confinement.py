@@ -118,7 +118,7 @@ async def test_credential_stores_cannot_be_read(repo, workspace):
 
 async def test_the_operator_can_open_a_store_or_a_part_of_one(repo):
     for name in ".aws/config", ".aws/credentials", ".kube/config":
-        repo.write(repo.folder / "home" / name, "readable")
+        repo.write(repo.folder / "home" / name, "# readable")
     repo.configure('allowed_credentials = ["~/.kube", "~/.aws/config"]')
     await repo.run(calls(sh("cat ~/.kube/config"), sh("cat ~/.aws/config"), sh("cat ~/.aws/credentials")))
     assert ["readable" in text for text in repo.told()] == [True, True, False]
@@ -170,3 +170,9 @@ def test_seatbelt_rules_take_paths_as_parameters():
         '(deny file-read-data (subpath (param "P4")))',
     ]
     assert parameters == ['-DP0=/a "b"', "-DP1=/keys", "-DP2=/tree", '-DP3=/a "b"', "-DP4=/keys", "--"]
+
+
+async def test_a_credential_file_that_a_variable_names_in_the_project_does_not_close_its_folder(repo):
+    repo.env["KUBECONFIG"] = str(repo.write("cluster", "token: LEAK-0123456789\n"))
+    await repo.run(sh("echo new > made; git add -A; cat made cluster"))
+    assert repo.told()[0].startswith("new\ntoken: [masked]")

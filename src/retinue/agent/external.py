@@ -170,7 +170,10 @@ class _Conversation:
 
     async def _prompt(self, text: str) -> "tuple[str, asyncio.Task[Any] | None]":
         """Why it stopped, and the checkpoint that made it stop, if one did: it is cancelled for a steer or a pause."""
-        request = {"sessionId": self._session, "prompt": [{"type": "text", "text": self._masker.mask_known(text)}]}
+        request = {
+            "sessionId": self._session,
+            "prompt": [{"type": "text", "text": await self._masker.mask_prompt(text)}],
+        }
         prompt = asyncio.create_task(self._connection.send_request("session/prompt", request))
         prompt.add_done_callback(lambda _: self._inbound.put_nowait(None))
         between, is_cancelled = None, False

@@ -23,7 +23,7 @@ class LocalExecutor:
 
     async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
         async with aclosing(Bench(site, self._secrets, self._lent)) as bench:
-            launch = replace(launch, system=bench.masker.mask_known(launch.system))
+            launch = replace(launch, system=await bench.masker.mask_prompt(launch.system))
             toolbox = Toolbox(bench, launch.tools, launch.granted, link.call)
             with self._models.open(launch.models) as model:
                 return await Loop(launch, model, toolbox, link).run(transcript)

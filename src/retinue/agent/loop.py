@@ -17,7 +17,7 @@ from retinue.agent.clock import Clock
 from retinue.agent.course import Course
 from retinue.agent.history import History, closings
 from retinue.agent.protocol import Launch, Link
-from retinue.messages import Message, Reply, ToolCall, ToolResult
+from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.models.protocol import CHARS_PER_TOKEN, Fault, Model, ModelError, Request
 from retinue.tools.toolbox import Toolbox
 from retinue.types import Outcome, State
@@ -39,18 +39,15 @@ class Loop:
         self._overflowed_at: int | None = None
 
     async def run(self, transcript: Sequence[Message]) -> Outcome:
-        for message in transcript:
-            self._remember(await self._toolbox.mask_borrowed(message))
+        await self._receive(transcript)
         while mail := await self._link.linger(outcome := await self._take_turns()):
-            for message in mail:
-                self._remember(message)
+            await self._receive(mail)
         return outcome
 
     async def _take_turns(self) -> Outcome:
         while not (outcome := self._course.outcome()):
             directive = await self._link.checkpoint()
-            for message in directive.mail:
-                self._remember(message)
+            await self._receive(directive.mail)
             if directive.stop:
                 return Outcome(State.PARTIAL, directive.stop, self._course.said)
             if notice := self._course.notice(self._clock.seconds):
@@ -115,6 +112,15 @@ class Loop:
         self._remember(message)  # first, because a record is made even if the wait for it is cancelled
         await self._link.record(message)
 
+    async def _receive(self, messages: Sequence[Message]) -> None:
+        """For messages that are already recorded, and that this loop's own tools have not masked."""
+        for message in messages:
+            masked = await self._toolbox.masked(message)
+            if isinstance(message, UserMessage) and masked != message:
+                self._link.emit("note", "a secret of yours was masked in its prompt; its commands can still use it")
+            self._remember(masked)
+
     def _remember(self, message: Message) -> None:
-        self._history.add(self._toolbox.take_in(message))
+        self._toolbox.take_in(message)
+        self._history.add(message)
         self._course.add(message)

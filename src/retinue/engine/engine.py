@@ -113,7 +113,9 @@ class Engine:
             secrets = Secrets(self.env, [*key_names(self.config.providers), self.config.temporal.api_key_env])
         except RetinueError:  # recovery and clean-up must work with a broken configuration
             secrets = Secrets(self.env, key_names({}))
-        nearby = [path for folder in self.places.project.folders for path in credential_files_in(folder)]
+        nearby = [
+            path for folder in (*self.places.project.folders, self.places.user) for path in credential_files_in(folder)
+        ]
         secrets.learn_files([*nearby, *files_with_values(self.env)])
         return secrets
 

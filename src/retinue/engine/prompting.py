@@ -40,7 +40,7 @@ class Prompting:
             for path, data in project_instructions(project.folders[::-1], project.root):
                 text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
                 name = str(path.relative_to(project.root))
-                parts.append(prompts("project_instructions", name=name, text=masker.mask_blocking(text, name)))
+                parts.append(prompts("project_instructions", name=name, text=masker.mask_file(text, name)))
         except OSError as error:
             raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
         parts.append(prompts(f"{place}_workspace", cwd=project.cwd))

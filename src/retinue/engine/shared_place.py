@@ -52,6 +52,8 @@ class SharedPlace(Workplace):
         if self.job.launch.external and not self.job.writes:
             return sites.read_only_site(self.run)
         site = sites.shared_site(self.run, await self._git_folders())
+        if self.job.writes and (first := self.engine.store.runs.look_up(self.run.agent or "")):
+            site = replace(site, began=first.started)
         if self.job.launch.external:
             self._runs_unseen = True
             await self._begin_command("")

@@ -128,7 +128,13 @@ def _opened_credentials(run: Tenant) -> list[str]:
 
 def _closed_credentials(run: Tenant) -> list[str]:
     stores = run.once_for_all("credential stores", lambda: closed_stores(run.engine.env))
-    opened = [*map(Path, _opened_credentials(run)), *_own_folders(run)] if stores else []
+    if not stores:
+        return []
+    # A variable may name a file in the project or in /tmp. To close that would close every new file beside it.
+    shared = [Path(run.job.root), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
+    home = run.engine.places.user.resolve()
+    opened = [*map(Path, _opened_credentials(run)), *_own_folders(run)]
+    opened += (folder for folder in shared if not home.is_relative_to(folder))
     return [str(store) for store in stores if not any(store.is_relative_to(path) for path in opened)]
 
 

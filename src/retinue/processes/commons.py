@@ -14,6 +14,7 @@ _CACHES = {
     ".cache": "sh",
     ".cache/pip": "pip",
     ".cache/uv": "uv",
+    ".local/share/uv": "uv",
     ".npm": "npm",
     ".cargo/registry": "cargo",
     ".cargo/git": "cargo",

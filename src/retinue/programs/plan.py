@@ -82,7 +82,7 @@ class Plan(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 
 def read_plan(path: Path) -> Plan:
-    data = read_data(path, {"tasks": MAX_TASKS})
+    data = read_data(path, MAX_TASKS)
     with blamed_on(path):
         if not isinstance(data, dict):
             raise RetinueError("a plan starts with `tasks:`, and a list of tasks that each have a `prompt`")

@@ -1,5 +1,6 @@
 """`bash`."""
 
+import asyncio
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,10 @@ from retinue.tools.writing import check_no_mask
 MAX_COMMAND_SECONDS = 4 * 3600
 # A host's tool gets a little longer than its command, so that the command's own ending is what is reported.
 _HOST_MARGIN_SECONDS = 5
-_DENIED = re.compile(r"(?i)permission denied|read-only file ?system|operation not permitted|EACCES|EROFS|EPERM")
+_DENIED = re.compile(
+    r"(?i)permission denied|read-?only (file ?system|database)|operation not permitted|unable to open database"
+    r"|EACCES|EROFS|EPERM"
+)
 
 
 async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)] = 0) -> ToolResult:
@@ -26,8 +30,8 @@ async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)]
 
 
 async def run_command(bench: Bench, command: str | Sequence[str], seconds: float | None) -> ToolResult:
-    await bench.masker.before_command()
-    with bench.running_command():
+    await bench.masker.search_project()
+    with bench.running(str(command)):
         if bench.lent and isinstance(command, str):
             result = await _through_host(bench, command, seconds)
         else:
@@ -41,6 +45,8 @@ async def _run(
 ) -> tuple[str, int | None]:
     output = Output(bench)
     status = await bench.shell.run(command, output.add, seconds, env=env)
+    if not output.is_empty:
+        await asyncio.to_thread(bench.masker.learn_files_named_in, str(command), bench.site.cwd)
     return await output.text(), status
 
 
@@ -71,11 +77,15 @@ def _why_denied(bench: Bench, command: str, result: ToolResult) -> str:
     if (policy := bench.site.policy) is None:
         return ""
     is_denied = bool(_DENIED.search(result.text))
-    if is_denied or result.error or "No such file" in result.text:
-        # The last two parts of a path are what stays of it under `~` or `$HOME`.
-        names = {path: re.sub(r".*/(?=\.)", "", path) for path in policy.unreadable}
-        if closed := [path for path, name in names.items() if name in command or name in result.text]:
-            return "\n" + manual("closed_credentials", paths=", ".join(closed))
+    has_failed = is_denied or result.error or "No such file" in result.text
+    if has_failed and (closed := [path for path in policy.unreadable if _is_named(path, f"{command}\n{result.text}")]):
+        return "\n" + manual("closed_credentials", paths=", ".join(closed))
     if not is_denied:
         return ""
     return "\n" + manual("confined_in_tree" if bench.site.is_users_tree else "confined_in_copy", root=bench.site.root)
+
+
+def _is_named(store: str, text: str) -> bool:
+    """However the home folder is written, as `~`, as `$HOME` or by a `cd`."""
+    from_home = re.sub(r".*/(?=\.)", "", store)
+    return all(part in text for part in from_home.split("/"))

@@ -46,6 +46,10 @@ def _check_mixes_no_encodings(path: str, content: bytes, edits: list[Edit]) -> N
                 f'Nothing was changed: {path} is not UTF-8, so "{letter}" cannot be matched or written there. '
                 f"Keep both texts to ASCII; {REPLACEMENT_CHARACTER} stands for a letter that must be left as it is."
             )
+    for each in edits:
+        # In Shift-JIS and its like, a letter's second byte can look like ASCII.
+        if re.search(rb"[\x80-\xff](?=[@-~])" + re.escape(each.old_text.partition("\n")[0].encode()), content):
+            raise ToolError(f"Nothing was changed: {path} is not UTF-8, and that text may begin inside a letter.")
 
 
 def apply_edits(content: bytes, edits: list[Edit]) -> bytes:

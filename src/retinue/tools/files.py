@@ -24,6 +24,7 @@ _IMAGE = re.compile(
 )
 # Room for the note that says how to go on, and for a key that lies across the cut.
 _MARGIN = 300
+_USUAL_LINES = 2000
 # Reading this much takes less time than handing the job to a thread.
 _SMALL_BYTES = 128 * 1024
 
@@ -36,7 +37,7 @@ class _Part(NamedTuple):
     digest: str
 
 
-async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000, column: int = 0) -> ToolResult:
+async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = _USUAL_LINES, column: int = 0) -> ToolResult:
     real, room = bench.resolve(path), bench.site.output_bytes - _MARGIN
     offset, column = max(offset, 1), max(column, 0)
     reading = partial(_read, bench, real, path, offset, column)
@@ -49,11 +50,12 @@ async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = 2000,
             raise ToolError(f"That is past the end of {path}, which has {part.lines_before} lines.")
         return ToolResult("(empty file)", seen=(name, part.digest))
     data = await bench.masker.mask_bytes(part.data, name)
-    if data != part.data:
-        bench.masker.masked_files.add(real)
     # The mask of a short secret is longer than it, and must not make the next part start too late.
     shown, note = _first_part(data, room, offset, limit, column - (len(data) - len(part.data)))
-    return ToolResult(shown.decode("utf-8-sig", errors="replace") + note, seen=(name, part.digest))
+    # A look at a few lines does not show what has changed elsewhere since the last read.
+    is_glance = offset > 1 or column > 0 or (bool(note) and limit < _USUAL_LINES)
+    digest = bench.seen.get(name, part.digest) if is_glance else part.digest
+    return ToolResult(shown.decode("utf-8-sig", errors="replace") + note, seen=(name, digest))
 
 
 def _read(bench: Bench, real: Path, path: str, offset: int, column: int) -> _Part | ToolResult:
@@ -65,7 +67,7 @@ def _read(bench: Bench, real: Path, path: str, offset: int, column: int) -> _Par
             raise ToolError(f"{path} is binary, or text in UTF-16. Only UTF-8 text and images can be read.")
         size = os.fstat(file.fileno()).st_size
         digest = digest_of(start + file.read(size)) if size <= MAX_EDITED_BYTES else ""
-        bench.masker.learn_file(real, may_hold_key=offset > 1 or column > 0)
+        bench.masker.learn_file(str(real), may_hold_key=offset > 1 or column > 0)
         lines = _seek_line(file, offset)
         file.seek(column, os.SEEK_CUR)
         return _Part(file.read(bench.site.output_bytes), lines, digest)

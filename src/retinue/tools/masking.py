@@ -1,23 +1,27 @@
 """Masking what a model is about to be sent. One rule: credentials are masked, unless a tracked file holds them."""
 
 import asyncio
+import glob
 import os
+import re
 import time
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Literal, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
-from retinue import credentials
-from retinue.credentials import Credential, Match
+from retinue import credentials, secret_shapes
+from retinue.credentials import Credential
 from retinue.redaction import replaced
-from retinue.tools.secrets import MASK, Secrets, credentials_in
-from retinue.tools.tracked import TrackedFiles
+from retinue.secret_shapes import Match
+from retinue.tools.secrets import MASK, Secrets, credentials_in, holds_credentials
+from retinue.tools.tracked import Standing, TrackedFiles
 
 _SEARCH_AGAIN_SECONDS = 20
+_MOST_NAMED_FILES = 200
 
 
 class _Found(NamedTuple):
-    # Credentials from the environment or from a file of credentials, and text that only looks like one.
+    # Credentials from the environment or from uncommitted files, and other text that looks like one.
     known: list[Match]
     suspected: list[Match]
 
@@ -26,72 +30,90 @@ class Masker:
     """One agent's."""
 
     def __init__(self, secrets: Secrets, tracked: TrackedFiles) -> None:
-        # Whether the agent has been shown a mask, and the files in which it has.
+        # Whether the agent has been shown a mask.
         self.has_masked = False
-        self.masked_files: set[Path] = set()
         self._secrets = secrets
         self._tracked = tracked
         # From the files that this agent has read, which may turn out to be tracked.
         self._read: set[Credential] = set()
-        # What only looks like a secret, and came from the agent or from its user. The provider has it already.
-        self._said: set[str] = set()
+        # What the agent and its user have written. The provider has that already.
+        self._said: list[str] = []
         # By quote, and the file that it was looked for in.
-        self._where: dict[tuple[str, str | None], Literal["in Git", "on disk", "untracked"]] = {}
+        self._standing: dict[tuple[str, str | None], Standing] = {}
 
     def hear(self, text: str) -> None:
-        self._said.update(text[match.start : match.end] for match in _look_alikes(text))
+        self._said.append(text)
 
-    def learn_file(self, file: Path, *, may_hold_key: bool) -> None:
-        """Take in the credentials of a file of which only a part will be shown."""
-        if credentials.is_credential_file(str(file)) or (may_hold_key and _holds_private_key(file)):
-            self._read |= {each for each in credentials_in(str(file)) if each.value not in self._said}
+    def learn_file(self, path: str, *, may_hold_key: bool = True) -> None:
+        """Take in the credentials of a file of which only a part may be shown."""
+        if holds_credentials(path) if may_hold_key else credentials.is_credential_file(path):
+            self._read |= credentials_in(path)
 
-    async def before_command(self) -> None:
+    async def search_project(self) -> None:
         """A command can print any file of the project, in any form, so its credentials must be known first."""
         await asyncio.to_thread(self._search_project)
 
-    def mask_known(self, text: str) -> str:
-        """For text that no tool gave, such as a prompt. What merely looks like a secret there is meant to be seen."""
-        known = [each for each in self._secrets.credentials if each.is_distinctive and each.value in text]
-        return self._masked(text, [*self._keys_in(text), *_occurrences(text, known)])
+    def learn_files_named_in(self, command: str, cwd: str) -> None:
+        """For files that are new, or outside the project."""
+        home = self._secrets.clean_env.get("HOME", "~")
+        words = {
+            re.sub(r"^(~|\$HOME)(?=/)", lambda _: home, word) for word in re.findall(r"[\w.~$/*-]+", command[:5000])
+        }
+        for word in words:
+            paths = glob.iglob(word, root_dir=cwd, include_hidden=True) if word.count("*") == 1 else [word]
+            for path in islice(paths, _MOST_NAMED_FILES):
+                self.learn_file(os.path.join(cwd, path))
 
     async def mask(self, text: str, file: str | None = None) -> str:
         """`file` is where the text is from, within the project, if it is from one file."""
-        found = self._find(text)
-        if unseen := self._not_looked_up(found, file):
-            await asyncio.to_thread(self._look_up, unseen, file)
-        return self._masked_unless_tracked(text, found, file)
-
-    def mask_blocking(self, text: str, file: str) -> str:
-        found = self._find(text)
-        if unseen := self._not_looked_up(found, file):
-            self._look_up(unseen, file)
-        return self._masked_unless_tracked(text, found, file)
+        return await self._mask(text, self._find(text), file)
 
     async def mask_bytes(self, data: bytes, file: str | None = None) -> bytes:
         text = data.decode(errors="surrogateescape")
         masked = await self.mask(text, file)
         return data if masked is text else masked.encode(errors="surrogateescape")
 
+    async def mask_prompt(self, text: str) -> str:
+        """What merely looks like a secret in a prompt is meant to be seen, so only known values are masked."""
+        known = [each for each in self._secrets.credentials if each.value in text and each.is_distinctive]
+        return await self._mask(text, _Found(_occurrences(text, known), []), None)
+
+    def mask_file(self, text: str, file: str) -> str:
+        """As `mask`, but it blocks."""
+        return self._masked(text, self.hidden_in(text, file))
+
+    def hidden_in(self, text: str, file: str) -> list[Match]:
+        """What would be masked in a file's text. This blocks."""
+        found = self._find(text)
+        self._look_up(found, file)
+        return self._untracked(text, found, file)
+
+    async def _mask(self, text: str, found: _Found, file: str | None) -> str:
+        if found.known or found.suspected:
+            await asyncio.to_thread(self._look_up, found, file)
+        return self._masked(text, self._untracked(text, found, file))
+
     def _find(self, text: str) -> _Found:
         known = _occurrences(text, [each for each in self._secrets.credentials if each.value in text])
         suspected = _occurrences(text, [each for each in self._read if each.value in text])
-        suspected += (match for match in _look_alikes(text) if text[match.start : match.end] not in self._said)
-        return _Found(known, suspected)
+        suspected += *secret_shapes.shaped(text), *secret_shapes.named_literals(text)
+        said = {quote for quote in {match.quote for match in known + suspected} if self._was_said(quote)}
+        return _Found(*([match for match in each if match.quote not in said] for each in (known, suspected)))
 
-    def _not_looked_up(self, found: _Found, file: str | None) -> set[str]:
-        return {match.quote for match in found.known + found.suspected if (match.quote, file) not in self._where}
+    def _was_said(self, quote: str) -> bool:
+        return any(quote in text for text in self._said)
 
-    def _masked_unless_tracked(self, text: str, found: _Found, file: str | None) -> str:
-        # A known secret that is only in a tracked file's uncommitted lines was most likely copied there.
-        known = [match for match in found.known if self._where[match.quote, file] != "in Git"]
-        suspected = [match for match in found.suspected if self._where[match.quote, file] == "untracked"]
-        return self._masked(text, [*self._keys_in(text), *known, *suspected])
+    def _look_up(self, found: _Found, file: str | None) -> None:
+        if new := {match.quote for match in found.known + found.suspected if (match.quote, file) not in self._standing}:
+            self._standing |= {(quote, file): each for quote, each in self._tracked.standing_of(new, file).items()}
 
-    def _keys_in(self, text: str) -> list[Match]:
-        """Providers' keys are masked wherever they are."""
-        found = (key for key in self._secrets.keys if key in text)
-        return [Match(start, start + len(key), key) for key in found for start in credentials.positions(text, key)]
+    def _untracked(self, text: str, found: _Found, file: str | None) -> list[Match]:
+        # A known secret that is only in a tracked file's uncommitted lines was most likely copied or staged there.
+        matches = [match for match in found.known if self._standing[match.quote, file] != "committed"]
+        matches += (match for match in found.suspected if self._standing[match.quote, file] == "untracked")
+        for key in self._secrets.keys:  # a provider's key is masked wherever it is
+            matches += (Match(start, start + len(key), key) for start in credentials.positions(text, key))
+        return matches
 
     def _masked(self, text: str, matches: list[Match]) -> str:
         if not matches:
@@ -100,32 +122,16 @@ class Masker:
         # As long as what it hides, so that offsets into a file hold.
         return replaced(text, matches, lambda length: MASK.ljust(length, "*"))
 
-    def _look_up(self, quotes: set[str], file: str | None) -> None:
-        on_disk, in_git = self._tracked.holding(quotes, file)
-        for quote in quotes:
-            self._where[quote, file] = "in Git" if quote in in_git else "on disk" if quote in on_disk else "untracked"
-
     def _search_project(self) -> None:
         secrets, tracked = self._secrets, self._tracked
         tracked.freeze()
         with secrets.searching:
             searched_at, files = secrets.searched.get(tracked.root, (0, []))
             if not searched_at or time.monotonic() - searched_at > _SEARCH_AGAIN_SECONDS:
-                files = tracked.untracked_credential_files()
+                files = tracked.uncommitted_credential_files()
                 secrets.searched[tracked.root] = time.monotonic(), files
             secrets.learn_files(files)
 
 
-def _look_alikes(text: str) -> list[Match]:
-    return [*credentials.shaped(text), *credentials.named_literals(text)]
-
-
 def _occurrences(text: str, found: Iterable[Credential]) -> list[Match]:
     return [match for each in found for match in credentials.occurrences(text, each)]
-
-
-def _holds_private_key(file: Path) -> bool:
-    if not os.path.isfile(file):
-        return False
-    with file.open("rb") as opened:
-        return b"PRIVATE KEY" in opened.read(4096)

@@ -19,6 +19,10 @@ class Output:
         self._file: Path | None = None
         self._saved = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
+
     def add(self, data: bytes) -> None:
         if self._size + len(data) > self._limit:
             self._save(data if self._size > self._limit else self._head + data)

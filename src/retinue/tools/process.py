@@ -65,7 +65,7 @@ async def process(
         if sum(not each.running.done() for each in known.values()) >= MOST_AT_ONCE:
             raise ToolError(f"{MOST_AT_ONCE} processes are running; stop one first.")
         check_no_mask(bench, command)
-        await bench.masker.before_command()
+        await bench.masker.search_project()
         id, wait = f"p{len(known) + 1}", wait or _FIRST_OUTPUT_SECONDS
         known[id] = _Process(bench, command)
     elif id not in known:

@@ -89,7 +89,7 @@ def _lines(bench: Bench, folder: Path, matches: list[Match], context: int) -> It
     for name, group in groupby(matches, key=lambda match: match[0]):
         hits = {number: text for _, number, text in group}
         lines = (_around(folder / name, set(hits), context) if context else {}) | hits
-        bench.masker.learn_file(folder / name, may_hold_key=any(map(_BASE64.search, lines.values())))
+        bench.masker.learn_file(str(folder / name), may_hold_key=any(map(_BASE64.search, lines.values())))
         shown_name = os.path.relpath(folder / name, bench.site.cwd)
         for number, text in sorted(lines.items()):
             mark = ":" if number in hits else "-"

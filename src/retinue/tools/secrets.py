@@ -1,6 +1,7 @@
 """The secrets that a process knows of, and the environment that it gives to commands."""
 
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterable, Mapping
@@ -9,8 +10,10 @@ from contextlib import suppress
 from retinue import credentials
 from retinue.credentials import Credential
 from retinue.redaction import Redactor
+from retinue.secret_shapes import PLACEHOLDERS
 
 MASK = "[masked]"
+_LARGEST_KEY_FILE = 16_384
 # Nobody can answer a pager, an editor or a password prompt.
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 # Git exports these to its hooks. They would point a child's Git at the caller's repository and index.
@@ -39,7 +42,7 @@ class Secrets:
         """Add providers' keys, by the variables that hold them or by value."""
         self._hidden_names.update(names := list(names))
         found = {*values, *(self._env.get(name, "").strip() for name in names)}
-        self.keys |= {key for key in found if len(key) >= len(MASK)} - credentials.PLACEHOLDERS
+        self.keys |= {key for key in found if len(key) >= len(MASK)} - PLACEHOLDERS
         self.redactor.learn_own(self.keys)
         self.clean_env = self.cleaned(self._env)
 
@@ -76,6 +79,18 @@ def credentials_in(path: str) -> set[Credential]:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
                 return credentials.in_file(path, file.read(credentials.MAX_FILE_BYTES))
     return set()
+
+
+def holds_credentials(path: str) -> bool:
+    """By its name, or because it is a private key, which may have any."""
+    if credentials.is_credential_file(path):
+        return True
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size < _LARGEST_KEY_FILE:
+            with open(path, "rb") as file:
+                return bool(re.search(rb"(?m)^-----BEGIN [A-Z ]*PRIVATE KEY", file.read(4096)))
+    return False
 
 
 def credential_files_in(folder: str | os.PathLike[str]) -> list[str]:

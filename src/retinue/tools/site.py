@@ -1,7 +1,6 @@
 """Where an agent works, and what its tools may reach from there."""
 
 import asyncio
-import math
 import os
 import shutil
 import time
@@ -49,6 +48,8 @@ class Site(Struct, frozen=True):
     policy: Policy | None = None
     env: dict[str, str] = {}
     is_users_tree: bool = False
+    # When the agent first had these files, if that was before now.
+    began: float | None = None
     # The tree whose tracked files are never masked, if not `root`, and the commit that has them, if not its index.
     source: str | None = None
     source_commit: str | None = None
@@ -74,8 +75,9 @@ class Bench:
         self.cleanup = AsyncExitStack()
         # By `name_of` a file: a digest of its content as the agent knows it.
         self.seen: dict[str, str] = {}
-        # The times in which none of its commands was running.
-        self._idle = [(time.time(), math.inf)]
+        self.began = site.began or time.time()
+        # Its commands, each with the times at which it started and ended.
+        self._commands: list[tuple[str, float, float]] = []
         self._has_temporary_files = False
 
     def name_of(self, real: Path) -> str:
@@ -87,15 +89,18 @@ class Bench:
         return bool(self.processes) or self.shell.left_running
 
     @contextmanager
-    def running_command(self) -> Iterator[None]:
-        self._idle[-1] = self._idle[-1][0], time.time() - _CLOCK_TICK_SECONDS
+    def running(self, command: str) -> Iterator[None]:
+        started = time.time() - _CLOCK_TICK_SECONDS
         try:
             yield
         finally:
-            self._idle.append((time.time(), math.inf))
+            self._commands.append((command, started, time.time()))
 
-    def was_idle_at(self, moment: float) -> bool:
-        return any(start < moment < end for start, end in self._idle)
+    def was_changed_by_others(self, file: Path) -> bool:
+        """Since the agent began, and not while a command of its own that names the file was running."""
+        changed = file.stat().st_ctime
+        own = (file.name in command for command, start, end in self._commands if start <= changed <= end)
+        return changed > self.began and not any(own)
 
     def resolve(self, path: str, need: Access = "read") -> Path:
         if "\0" in path:

@@ -86,6 +86,7 @@ class Toolbox:
         self._bench = bench
         self._coding = {name: coding_tool(name) for name in coding}
         self._forward = forward
+        self._has_searched = False
         self.specs = (*(tool.spec for tool in self._coding.values()), *granted)
         self._read_only = {spec.name: spec.read_only for spec in self.specs}
 
@@ -119,29 +120,32 @@ class Toolbox:
             text = await output.text()
         return text if text.strip() else "(no output)"
 
-    def take_in(self, message: Message) -> Message:
-        """Learn what the agent knows from a message of its transcript. Gives the message as its model may see it."""
+    async def masked(self, message: Message) -> Message:
+        """A message as the model may see it. Its results may be from another's tools, as in a forked conversation."""
         masker = self._bench.masker
-        match message:
-            case UserMessage():
-                text = masker.mask_known(message.text)
-                masker.hear(text)
-                return message if text is message.text else replace(message, text=text)
-            case Reply():
-                for call in message.calls:
-                    if not self.only_reads(call):
-                        masker.hear("\n".join(_strings(call.arguments)))
-            case ToolResult():
-                masker.has_masked = masker.has_masked or MASK in message.text
-                if message.seen:
-                    self._bench.seen[message.seen[0]] = message.seen[1]
+        if isinstance(message, UserMessage):
+            return replace(message, text=await masker.mask_prompt(message.text))
+        if isinstance(message, ToolResult) and not message.seen:
+            if not self._has_searched:
+                self._has_searched = True
+                await masker.search_project()
+            return replace(message, text=await masker.mask(message.text))
         return message
 
-    async def mask_borrowed(self, message: Message) -> Message:
-        """For a message of a conversation that the agent was given, whose results other tools made."""
-        if isinstance(message, ToolResult) and not message.seen:
-            return replace(message, text=await self._bench.masker.mask(message.text))
-        return message
+    def take_in(self, message: Message) -> None:
+        """Learn what the agent knows, from a message of its transcript."""
+        masker = self._bench.masker
+        if isinstance(message, Reply):
+            for call in message.calls:
+                if not self.only_reads(call):
+                    for text in _strings(call.arguments):
+                        masker.hear(text)
+            return
+        masker.has_masked = masker.has_masked or MASK in message.text
+        if isinstance(message, UserMessage):
+            masker.hear(message.text)
+        elif isinstance(message, ToolResult) and message.seen:
+            self._bench.seen[message.seen[0]] = message.seen[1]
 
     async def _run(self, call: ToolCall) -> ToolResult:
         if call.name not in self._read_only:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,7 @@ from retinue.messages import ToolResult
 from retinue.texts import well_formed
 from retinue.tools import replacing
 from retinue.tools.files import MAX_EDITED_BYTES, digest_of, open_file
-from retinue.tools.secrets import MASK, credentials_in
+from retinue.tools.secrets import MASK
 from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
 from retinue.types import Json
@@ -41,8 +42,8 @@ async def write(bench: Bench, path: str, content: str) -> ToolResult:
         check_no_mask(bench, content, before)
         if before is not None:
             _check_is_current(bench, real, path, before)
-            _check_encoding(path, before, content)
-            _check_keeps_secrets(bench, real, path, content)
+            _check_encoding(path, before)
+            _check_keeps_secrets(bench, real, path, before, content)
             data = _in_the_form_of(before, data)
         return Change(data, f"Wrote {len(data)} bytes to {path}.", {"content": data.decode()})
 
@@ -107,10 +108,10 @@ def _content_of(real: Path, path: str) -> bytes | None:
 
 
 def _has_changed(bench: Bench, real: Path, content: bytes) -> bool:
-    """Since the agent read it. If it never has: since the agent began, and other than by its own commands."""
+    """Since the agent read it, or if it never has, since it began."""
     if (digest := bench.seen.get(bench.name_of(real))) is not None:
         return digest != digest_of(content)
-    return bench.was_idle_at(real.stat().st_ctime)
+    return bench.was_changed_by_others(real)
 
 
 def _check_is_current(bench: Bench, real: Path, path: str, before: bytes) -> None:
@@ -127,8 +128,10 @@ def check_no_mask(bench: Bench, text: str, before: bytes | None = None) -> None:
         )
 
 
-def _check_keeps_secrets(bench: Bench, real: Path, path: str, content: str) -> None:
-    if real in bench.masker.masked_files and any(each.value not in content for each in credentials_in(str(real))):
+def _check_keeps_secrets(bench: Bench, real: Path, path: str, before: bytes, content: str) -> None:
+    text = before.decode()
+    bench.masker.learn_file(str(real))
+    if any(text[start:end] not in content for start, end, _ in bench.masker.hidden_in(text, bench.name_of(real))):
         raise ToolError(f"Refused: this would replace secrets in {path} that you cannot see. Use edit instead.")
 
 
@@ -137,7 +140,7 @@ def is_utf8(content: bytes) -> bool:
         content.decode()
     except UnicodeDecodeError:
         return False
-    return True
+    return b"\x1b$B" not in content  # ISO-2022-JP, which is all ASCII
 
 
 def check_is_narrow(path: str, content: bytes) -> None:
@@ -145,9 +148,9 @@ def check_is_narrow(path: str, content: bytes) -> None:
         raise ToolError(f"Refused: {path} is binary, or text in UTF-16, and this would put UTF-8 into it.")
 
 
-def _check_encoding(path: str, before: bytes, content: str) -> None:
+def _check_encoding(path: str, before: bytes) -> None:
     check_is_narrow(path, before)
-    if not (content.isascii() or is_utf8(before)):
+    if not is_utf8(before):
         raise ToolError(
             f"Refused: {path} is not UTF-8, so this would change its encoding, and lose the letters that you see as "
             f"{REPLACEMENT_CHARACTER}. Use edit, on text that has none of those."
@@ -160,4 +163,6 @@ def _in_the_form_of(before: bytes, data: bytes) -> bytes:
         return codecs.BOM_UTF8 + _in_the_form_of(
             before.removeprefix(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8)
         )
-    return with_endings_of(before, data) if b"\n" in before else data
+    if b"\n" in before:
+        return with_endings_of(before, data)
+    return re.sub(rb"\r?\n", b"\r", data) if b"\r" in before else data

@@ -7,14 +7,16 @@ from pathlib import Path
 from retinue.tools.secrets import credentials_in
 
 _FILES = ("auth.json", "models.json")
-_LABEL = re.compile(r"(?i)key|token|access|refresh|authorization")
+# Pi uses this, but does not list it among its providers' variables.
+_UNLISTED = ("AWS_BEARER_TOKEN_BEDROCK",)
+_LABEL = re.compile(r"(?i)key|token|access|refresh|auth")
 # Pi reads such a value from the environment.
 _REFERENCE = re.compile(r'(?i)(?:key|token|authorization)"\s*:\s*"[^"$]*\$\{?(\w+)')
 
 
 def keys_of_pi(folder: Path) -> tuple[set[str], set[str]]:
     """The variables that its files name as keys, and the keys that they hold."""
-    names, values = set(), set()
+    names, values = set(_UNLISTED), set()
     for path in (folder / name for name in _FILES):
         values |= {
             each.value for each in credentials_in(str(path)) if _LABEL.search(each.label) and "$" not in each.value

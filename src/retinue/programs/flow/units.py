@@ -11,6 +11,7 @@ from retinue.errors import RetinueError
 from retinue.tools.arguments import Text
 
 MOST_UNITS = 8
+_LONGEST_LIST = 10_000
 ModelClass = Literal["fast", "balanced", "frontier", "fav"]
 
 
@@ -59,7 +60,7 @@ def check_name(name: str) -> None:
 
 
 def read_units(path: Path) -> list[Unit]:
-    data = read_data(path, {"units": MOST_UNITS})
+    data = read_data(path, _LONGEST_LIST)
     with blamed_on(path):
         if not isinstance(data, dict):
             raise RetinueError("a flow starts with `units:`, each with an `id`, a `name`, a `task` and `validation`")
