@@ -89,18 +89,22 @@ def recording() -> None:
         def task(*steps: dict) -> Cost:
             return place.measure([RETINUE, "run", place.model.script(*steps)])
 
-        def commands(count: int) -> list[dict]:
-            return [call("bash", command=f"echo {random.random()} >> edited/{n % 4}.py") for n in range(count)]
+        def commands(count: int, pause: float = 0) -> list[dict]:
+            writes = (f"echo {random.random()} >> edited/{n % 4}.py" for n in range(count))
+            return [call("bash", command=command) | {"delay": pause} for command in writes]
 
-        def unrecorded(count: int) -> Cost:
+        def recorded(count: int, pause: float) -> Cost:
+            return task(*commands(count, pause))
+
+        def unrecorded(count: int, pause: float) -> Cost:
             """The same commands outside Git, where a shell's changes are not recorded."""
             (elsewhere / "edited").mkdir(exist_ok=True)
-            return replace(place, work=elsewhere).measure([RETINUE, "run", place.model.script(*commands(count))])
+            return replace(place, work=elsewhere).measure([RETINUE, "run", place.model.script(*commands(count, pause))])
 
         task(*commands(1))
-        for count in 1, 20:
-            entrants = {"not recorded": partial(unrecorded, count), "recorded": lambda n=count: task(*commands(n))}
-            compare(f"A shared task of {count} commands in 7,000 files", 15, entrants)
+        for count, pause in (1, 0), (20, 0), (20, 0.05):
+            entrants = {"not recorded": partial(unrecorded, count, pause), "recorded": partial(recorded, count, pause)}
+            compare(f"A shared task of {count} commands, {pause} s apart, in 7,000 files", 15, entrants)
         entrants = {
             "a read": lambda: task(call("read", path="edited/5.py")),
             "a write": lambda: task(call("write", path="edited/5.py", content=f"# {random.random()}\n")),

@@ -106,6 +106,10 @@ class Start(Struct, frozen=True, omit_defaults=True):
     conflicts: tuple[str, ...] = ()
 
 
+# In place of a branch's name, which cannot hold a space.
+DETACHED = "a detached HEAD"
+
+
 class Work(Struct, frozen=True, omit_defaults=True):
     """Where a task's changes are. They are the difference between two commits, `base` and `proposal`."""
 
@@ -158,12 +162,17 @@ class Work(Struct, frozen=True, omit_defaults=True):
     moved_head: bool = False
     changed_ignored: tuple[str, ...] = ()
     wiped_tasks: tuple[str, ...] = ()
+    # Files whose first changes it does not hold, and those of them from which someone took those changes out.
+    interleaved: tuple[str, ...] = ()
+    taken_out: tuple[str, ...] = ()
 
     @property
     def change_of_branch(self) -> str | None:
-        if self.landed and self.began_on and self.landed_on != self.began_on:
-            return f"began on the branch {self.began_on}, and landed on {self.landed_on or 'a detached HEAD'}"
-        return None
+        landed_on = self.landed_on or DETACHED
+        if not (self.landed and self.began_on) or landed_on == self.began_on:
+            return None
+        began_on = DETACHED if self.began_on == DETACHED else f"the branch {self.began_on}"
+        return f"began on {began_on}, and landed on {landed_on}"
 
     @property
     def commits_of_change(self) -> tuple[str, str]:

@@ -32,6 +32,7 @@ def notes_on(result, word):
         ("git clean -qfdx", ".env, draft.md"),
         ("echo other words > draft.md", "draft.md"),
         ("git stash -q", "a"),
+        ("git checkout -q a; echo 'my line, own style' > new", "a"),
     ],
 )
 async def test_wiped_work_is_named(repo, command, wiped):
@@ -46,6 +47,7 @@ async def test_wiped_work_is_named(repo, command, wiped):
         sh("sed -i s/own/better/ a draft.md"),
         sh("mkdir docs; mv draft.md docs"),
         sh("rm b"),
+        sh("sed -i 's/my own line/quite other words/' a"),
         sh("git add -A; git commit -qm all"),
         replace("a", "my own line", "<9>"),
     ],
@@ -82,6 +84,12 @@ def test_the_line_between_editing_and_wiping(committed, before, after, expected)
         ),
         ("git stash -qm precious", "git stash clear", "the stash", "git log -g refs/stash"),
         ("git commit -qam precious; git tag v1", "git tag -d v1", "the tag v1", "git log v1"),
+        (
+            "git init -q inner; cd inner; git commit -q --allow-empty -m precious; git branch side",
+            "git -C inner branch -qD side",
+            "the branch side in inner",
+            "git -C inner log side",
+        ),
         ("git commit -qam precious", "rm -rf .git", "the branch main", "git log main"),
     ],
 )
@@ -94,6 +102,24 @@ async def test_what_was_dropped_comes_back_by_the_command_in_the_note(repo, setu
     repo.shell("git init -q -b other")
     repo.shell(note.partition("To get that back: ")[2])
     assert "precious" in repo.shell(check)
+
+
+async def test_a_dropped_branch_outlives_undo_and_discard(repo):
+    repo.git("branch", "side")
+    result = await repo.run(sh("git branch -qD side; touch new"))
+    repo.cli("undo", result.run)
+    repo.cli("discard", result.run)
+    repo.shell(result.notes[0].partition("To get that back: ")[2])
+    assert repo.git("branch", "--list", "side").strip() == "side"
+
+
+async def test_a_stash_of_the_tasks_own_is_not_missed(repo):
+    assert (await repo.run(sh("git stash -q"), sh("git stash pop -q"))).notes == []
+
+
+async def test_a_lost_credential_is_named_though_most_of_its_file_stays(repo):
+    repo.write(".env", "HOST=localhost\nUSER=app\nCOLOUR=teal\nAPI_KEY=real\n")
+    assert notes_on(await repo.run(sh("printf 'HOST=localhost\\nUSER=app\\nCOLOUR=teal\\nAPI_KEY=' > .env")), "wiped")
 
 
 async def test_a_staged_version_that_is_in_no_file_is_saved(repo):
@@ -122,6 +148,48 @@ async def test_a_run_in_which_one_task_wiped_anothers_work_fails(repo, first, se
     assert "wiped the work of task-1" in result.reason
     repo.cli(*re.search(r"`retinue (undo \w+)`", result.reason)[1].split())
     assert any(b"first" in content for content, _ in repo.files().values())
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (sh("rm b"), sh("git checkout -q b")),
+        (sh("chmod +x b"), sh("git checkout -q b")),
+        (replace("a", "<3>", "x"), sh("git checkout -q a")),
+        (sh("echo first >> b; git commit -qm first b"), sh("git checkout -qb other HEAD~1")),
+    ],
+)
+async def test_to_revert_anothers_change_is_to_wipe_it(repo, first, second):
+    repo.git("add", "a")
+    async with repo.open() as engine:
+        batch = await engine.start([repo.task(first), repo.task(second)])
+        assert "wiped the work of task-1" in (await batch.wait()).reason
+        await batch["task-2"].undo()
+        assert "it wiped the work of task-1" in (await batch.apply())["task-2"]
+
+
+async def test_to_wipe_what_a_running_command_wrote_fails_only_the_wiper(repo):
+    writer = repo.task(sh("echo first > new; until test -e .git/end; do sleep 0.01; done"))
+    wiper = repo.task(sh("until test -e n?w; do sleep 0.01; done"), sh("git clean -qf"), sh("touch .git/end"))
+    async with repo.open() as engine:
+        batch = await engine.start([writer, wiper], team=True)
+        assert [task.state for task in (await batch.wait()).tasks] == ["completed", "failed"]
+        await batch["task-2"].undo()
+    assert repo.read("new") == "first\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options"),
+    [
+        ("echo one report > .env.out", "echo quite another > .env.out", {}),
+        ("sed -i 's/<3>/version 2/' b", "sed -i 's/version 2/release 3/' b", {}),
+        ("echo the plan > PLAN.md", "rm PLAN.md", {"depends_on": ["task-1"]}),
+    ],
+)
+async def test_ordinary_work_on_anothers_files_is_no_failure(repo, first, second, options):
+    repo.write(".git/info/exclude", "*.out")
+    async with repo.open() as engine:
+        assert (await engine.run([repo.task(sh(first)), repo.task(sh(second), **options)])).state == "completed"
 
 
 async def test_a_job_that_wipes_a_running_teammates_work_fails_the_run(repo):

@@ -1,12 +1,15 @@
 """Whatever a task does in the user's own tree can be shown and taken back."""
 
+import asyncio
 import os
 import shutil
+import signal
 
 import pytest
 from lab import lines, replace, sh, wait_for
 
 from retinue.testing import call
+from retinue.workspace import scanning
 
 
 @pytest.fixture
@@ -70,10 +73,11 @@ async def test_an_edit_that_git_overlooks_comes_back(repo, flag):
     assert repo.read("b") == "hidden edit\n"
 
 
-async def test_work_inside_a_nested_repository_comes_back(repo):
+@pytest.mark.parametrize("command", ["cd inner; git reset -q --hard; echo two >> g", "rm -rf inner"])
+async def test_work_inside_a_nested_repository_comes_back(repo, command):
     repo.shell("git init -q inner; cd inner; echo one > f; echo one > g; git add .; git commit -qm x; echo mine >> f")
     before = repo.files()
-    result = await repo.run(sh("cd inner; git reset -q --hard; echo two >> g"))
+    result = await repo.run(sh(command))
     assert result.files == ["inner/f", "inner/g"]
     repo.cli("undo", result.run)
     assert repo.files() == before
@@ -110,10 +114,11 @@ async def test_an_edit_between_two_of_the_tasks_own_stays(repo):
     assert repo.read("b") == lines(l5="user")
 
 
-async def test_an_edit_made_while_the_task_worked_comes_back_when_a_later_command_wipes_it(repo):
-    result = await repo.paused(
-        sh("true"), meanwhile=lambda: repo.write("b", lines(l1="typed meanwhile")), then=[sh("git checkout -q b")]
-    )
+@pytest.mark.parametrize("command", ["git checkout -q b", "sh reset.sh", "sed -i s/3/three/ b"])
+async def test_an_edit_made_while_the_model_thought_outlives_the_next_command(repo, command):
+    repo.write("reset.sh", "git checkout -q b")
+    typing = "sleep 0.05; sed -i 's/<1>/typed meanwhile/' b"
+    result = await repo.paused(sh("true"), meanwhile=lambda: repo.shell(typing), then=[sh(command)])
     repo.cli("undo", result.run)
     assert repo.read("b") == lines(l1="typed meanwhile")
 
@@ -134,12 +139,56 @@ def test_undo_after_a_kill_keeps_what_the_user_did_since(repo, last):
     assert list(repo.home.glob("state/runs/*/tmp")) == []
 
 
-async def test_undo_after_a_failed_verify_also_takes_out_what_the_check_did(repo):
+def test_undo_after_a_power_cut_keeps_what_the_user_did_since(repo):
+    owner = repo.spawn(
+        "run", repo.prompt(sh("rm draft.md; echo x >> b; echo $PPID $$ > ../home/.cache/in; exec sleep 60"))
+    )
+    pids = wait_for(lambda: (ids := repo.folder / "home/.cache/in").exists() and ids.read_text().split())
+    everything = [owner.pid, *map(int, pids)]
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        for pid in everything:
+            os.kill(pid, number)
+    owner.wait()
+    repo.shell("sleep 0.3; echo mine > new.md; git mv dir lib; git commit -qm renamed")
+    repo.cli("undo", repo.json("ls")[0]["id"])
+    assert (repo.read("b"), repo.read("draft.md")) == (lines(), "my own draft\n")
+    assert [name for name in ("new.md", "lib", "dir") if (repo.project / name).exists()] == ["new.md", "lib"]
+
+
+async def test_undo_after_a_failed_verify_brings_back_what_the_check_wiped(repo):
     before = repo.files()
-    result = await repo.run(replace("b", "<1>", "x"), verify="touch residue; rm draft.md; false")
+    result = await repo.run(replace("b", "<1>", "x"), verify="sed -i s/x/y/ b; rm draft.md; git checkout a; false")
     assert result.state == "failed"
     repo.cli("undo", result.run)
     assert repo.files() == before
+
+
+async def test_what_the_user_writes_during_verify_stays(repo):
+    verify = "touch .git/begun; until test -e notes.md; do sleep 0.01; done"
+    async with repo.open() as engine:
+        batch = await engine.start(repo.task(replace("b", "<1>", "x"), verify=verify))
+        await asyncio.to_thread(wait_for, (repo.project / ".git/begun").exists)
+        repo.shell("echo more >> a; echo mine > notes.md")
+        await batch.wait()
+        await batch.undo()
+    assert (repo.read("a"), repo.read("b"), repo.read("notes.md")) == (lines(l9="MINE") + "more\n", lines(), "mine\n")
+
+
+async def test_a_folder_that_the_user_moves_in_stays(repo):
+    repo.write(repo.folder / "photos/one.jpg", "the only copy")
+    result = await repo.paused(sh("echo x >> b"), meanwhile=lambda: repo.shell("mv ../photos ."))
+    repo.cli("undo", result.run)
+    assert repo.read("photos/one.jpg") == "the only copy"
+
+
+async def test_undo_refuses_while_the_work_is_stashed_or_another_run_writes(repo):
+    result = await repo.run(replace("b", "<1>", "x"))
+    repo.git("stash", "-q")
+    assert "none of its changes are in the tree" in repo.cli("undo", result.run, status=1).stderr
+    repo.git("stash", "pop", "-q")
+    await repo.paused(sh("true"), meanwhile=lambda: repo.cli("undo", result.run, status=2))
+    repo.cli("undo", result.run)
+    assert repo.read("b") == lines()
 
 
 async def test_a_resumed_task_is_undone_as_one_change(repo):
@@ -174,9 +223,40 @@ async def test_what_was_too_large_to_record_is_named_and_never_deleted_by_undo(r
     repo.write("shrunk.bin", b"x" * 2**21)
     result = await repo.run(sh("rm .gitignore gone.bin data/1*; echo small > shrunk.bin"))
     assert result.files == [".gitignore"]
-    assert any("deleted gone.bin" in note and "cannot bring back" in note for note in result.notes)
+    assert any("data, gone.bin, shrunk.bin, which `undo` cannot bring back" in note for note in result.notes)
     repo.cli("undo", result.run)
     assert all((repo.project / path).exists() for path in ("data/2", "node_modules/x/index.js", "shrunk.bin"))
+
+
+async def test_undo_never_deletes_unrecorded_data_that_was_only_moved(repo):
+    for number in range(250):
+        repo.write(f"data/{number}", "row")
+    repo.write("large.bin", b"x" * 2**21)
+    result = await repo.run(sh("mv data dataset; cp large.bin large.bak; rm large.bin b"))
+    repo.cli("undo", result.run)
+    assert all((repo.project / path).exists() for path in ("dataset/2", "large.bak", "b"))
+
+
+async def test_credentials_are_recorded_however_many_ignored_files_come_first(repo, monkeypatch):
+    monkeypatch.setattr(scanning, "MAX_IGNORED_FILES", 1)
+    repo.write("a.bin", "first")
+    result = await repo.run(sh("git clean -qfdX"))
+    repo.cli("undo", result.run)
+    assert (repo.project / "backend/.env").exists()
+
+
+async def test_commands_that_overlap_each_own_the_files_that_they_name(repo):
+    first = repo.task(sh("echo 1 > one; until test -e .git/end; do sleep 0.01; done"))
+    second = repo.task(sh("echo 2 > two; until test -e o?e; do sleep 0.01; done"), sh("touch .git/end"))
+    async with repo.open() as engine:
+        result = await engine.run([first, second], team=True)
+    assert [task.files for task in result.tasks] == [["one"], ["two"]]
+
+
+async def test_outside_git_a_file_that_the_task_wrote_and_removed_is_not_missed(repo):
+    shutil.rmtree(repo.project / ".git")
+    result = await repo.run(call("write", path="scratch", content="x"), sh("rm scratch"))
+    assert (result.state, result.files) == ("completed", [])
 
 
 async def test_an_ignored_file_that_changed_again_does_not_block_the_rest(repo):

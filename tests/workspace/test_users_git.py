@@ -199,3 +199,27 @@ async def test_the_store_stays_beside_a_repository_on_another_filesystem(lab, wo
         lab.cli("undo", result.run)
         assert lab.read("a") == "a\n"
         assert (lab.project / ".git/retinue/snapshots/HEAD").exists()
+
+
+async def test_a_stash_between_two_edits_of_a_file_is_no_success(repo):
+    first, second = replace("b", "<1>", "first"), replace("b", "<9>", "second")
+    result = await repo.paused(first, meanwhile=lambda: repo.git("stash", "-q"), then=[second])
+    assert result.state == "failed"
+    assert repo.read(f"{result.notes[0].split()[-1]}/b") == lines(l1="first")
+
+
+async def test_apply_does_not_bring_back_rejected_work_that_the_user_cleared_away(repo):
+    await repo.run(sh("echo bad > new"), verify="false")
+    (repo.project / "new").unlink()
+    repo.cli("apply", repo.json("ls")[0]["id"], status=1)
+    assert not (repo.project / "new").exists()
+
+
+async def test_a_branch_holds_only_those_uncommitted_lines_that_the_task_changed(repo):
+    repo.write("b", lines(l1="PRIVATE", l4="PRIVATE", l8="draft"))
+    repo.write("private.json", "PRIVATE")
+    task = repo.task(sh("sed -i 's/<5>/beside/; s/draft/done/' b; chmod +x private.json"))
+    async with repo.open() as engine:
+        [result] = (await engine.run([task], keep=True)).tasks
+    assert repo.git("show", f"{result.ref}:b").split() == lines(l5="beside", l8="done").split()
+    assert "PRIVATE" not in repo.git("log", "--all", "-p")

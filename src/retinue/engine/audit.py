@@ -61,6 +61,8 @@ async def _look_again(root: Run) -> None:
 def _complaint(task: Run, work: Work) -> str | None:
     if work.landed and work.wiped_tasks:
         return f"it wiped the work of {listed(work.wiped_tasks)}; `retinue undo {task.id}` brings that back"
+    if work.landed and work.taken_out:
+        return f"its first changes to {listed(work.taken_out)} were taken out of the tree, as by `git stash`"
     if work.landed and work.missing:
         return (
             f"its changes to {listed(work.missing)} are no longer in the tree, as after `git stash`; "

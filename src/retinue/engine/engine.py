@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -65,6 +66,7 @@ class Engine:
         self.has_person = False
         # The tasks whose changes to a shared tree are being recorded.
         self.shared_writers: list[SharedPlace] = []
+        self.recording_turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._salvaging: asyncio.Task[None] | None = None
         self._paused: set[str] = set()
         self._pruner = retention.Pruner(self)

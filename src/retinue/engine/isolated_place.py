@@ -1,6 +1,5 @@
 """A task that works in a private checkout, and whose changes are merged, checked and landed."""
 
-import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from retinue.agent.protocol import prompts
 from retinue.engine import sites
 from retinue.engine.audit import remember_landing
-from retinue.engine.proposal import Opened, open_project, reported
+from retinue.engine.proposal import Opened, open_project, outwait_operation, reported
 from retinue.engine.proposals import Proposals
 from retinue.engine.run import Run
 from retinue.engine.shared_place import tell_writers, warn_writers
@@ -34,7 +33,6 @@ T = TypeVar("T")
 Referee = Callable[[Callable[[], Awaitable[bool]]], Awaitable[bool]]
 Turn = Callable[[], AbstractAsyncContextManager[None]]
 _MOST_TRIALS = 10
-_OPERATION_POLL_SECONDS = 0.2
 
 
 class IsolatedPlace(Workplace):
@@ -211,7 +209,7 @@ class IsolatedPlace(Workplace):
             self.run.note(
                 f"hard links were split: the other names of {listed(isolation.split_links)} keep the old content"
             )
-        await tell_writers(self.run, list(isolation.as_landed), by_command=False)
+        await tell_writers(self.run, list(isolation.as_landed))
 
     async def _keep(self) -> Setback | None:
         work = self.isolation.work
@@ -273,13 +271,13 @@ class IsolatedPlace(Workplace):
         source, seconds = self.isolation.project.source, self.engine.config.landing_wait_seconds
         deadlines = self.run.root.sharing("landing deadlines", dict[str, float])
         deadline = deadlines.setdefault(self.job.root, time.monotonic() + seconds)
-        while operation := source.operation_under_way():
-            if time.monotonic() >= deadline:
-                return False
+
+        def announce(operation: str) -> None:
             self.run.enter(State.WAITING, f"your {operation} to end, for up to {seconds:g} s")
-            await asyncio.sleep(_OPERATION_POLL_SECONDS)
-        deadlines.pop(self.job.root, None)
-        return True
+
+        if has_ended := await outwait_operation(source, deadline, announce):
+            deadlines.pop(self.job.root, None)
+        return has_ended
 
     async def _when_unclaimed(self, step: Callable[[], T]) -> T:
         rival = partial(self.engine.foreign_claim, self.job.root, self.run.holder)
@@ -287,7 +285,7 @@ class IsolatedPlace(Workplace):
             self.run.enter(State.WAITING, "paused" if self.run.paused else f"{holder} is writing to the tree")
             await self.run.unpaused()
             await self.engine.changes.until(lambda: not rival())
-        await warn_writers(self.run)
+        await warn_writers(self.run, self.run.report.files)
         with self.engine.chores([self.run.id]):
             return await self._do(step)
 

@@ -1,5 +1,7 @@
 """One stored task's work, and how its report follows from it."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 from retinue.engine.specs import Job
 from retinue.errors import WorkspaceError
 from retinue.store.runs import Record, Report
-from retinue.texts import well_formed
+from retinue.texts import listed, well_formed
 from retinue.types import Landing, State, Work
 from retinue.workspace.project import Project
 from retinue.workspace.repository import Repository
@@ -19,11 +21,24 @@ from retinue.workspace.work import Isolation
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
 
+_OPERATION_POLL_SECONDS = 0.2
+
 
 @contextmanager
 def open_project(engine: "Engine", job: Job) -> Iterator[Project]:
     with closing(Repository(Path(job.root), engine.secrets.clean_env, engine.places.state)) as source:
         yield Project(source, job.furnishing)
+
+
+async def outwait_operation(source: Repository, deadline: float, announce: Callable[[str], None]) -> bool:
+    """Wait for the user's rebase or the like. Returns whether it ended in time."""
+    if (operation := source.operation_under_way()) and time.monotonic() < deadline:
+        announce(operation)
+    while source.operation_under_way():
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(_OPERATION_POLL_SECONDS)
+    return True
 
 
 def reported(isolation: Isolation, report: Report, folder: Path, unlanded: Landing) -> dict[str, Any]:
@@ -111,8 +126,12 @@ class Proposal:
             return "its script no longer makes this call"
         if latest != record.id and not self.work.undone:
             return f"it was continued as {latest}"
-        if record.state is State.COMPLETED or self.work.verified or self.work.missing:
+        if self.work.wiped_tasks:
+            return f"it wiped the work of {listed(self.work.wiped_tasks)}"
+        if record.state is State.COMPLETED or self.work.verified or (self.work.missing and not self.work.shared):
             return None
+        if record.state is State.CANCELLED and len(runs.children(record.root)) > 1:
+            return "it was cancelled before it had finished"
         if self.report.landing == "rejected":
             return "it failed its check"
         has_check = self.job.verify or runs.get(record.root).kind == "flow"

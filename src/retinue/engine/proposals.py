@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from retinue.engine.ordering import task_order
-from retinue.engine.proposal import Opened, Proposal, name_of
+from retinue.engine.proposal import Opened, Proposal, name_of, outwait_operation
 from retinue.engine.results import chosen
 from retinue.errors import RetinueError, WorkspaceError
 from retinue.store.runs import Record, Report
@@ -75,9 +76,10 @@ class Proposals:
         problems: dict[str, str | None] = {}
         with Opened(self._engine) as opened:
             proposals = [opened.proposal(record) for record in records]
-            for proposal in proposals:
-                if holder := self._engine.foreign_claim(proposal.job.root):
-                    raise RetinueError(f"{holder} is writing to {proposal.job.root}; wait for it, or cancel it")
+            self._check_unclaimed(proposals)
+            for proposal in (group[0] for group in _by_tree(proposals)):
+                deadline = time.monotonic() + self._engine.config.landing_wait_seconds
+                await outwait_operation(proposal.isolation.project.source, deadline, self._say_waiting)
             for proposal in proposals:
                 try:
                     await self._apply(proposal, problems)
@@ -85,6 +87,14 @@ class Proposals:
                 except WorkspaceError as error:
                     problems[proposal.name] = str(error)
         return problems
+
+    def _check_unclaimed(self, proposals: Sequence[Proposal]) -> None:
+        for root in {proposal.job.root for proposal in proposals}:
+            if holder := self._engine.foreign_claim(root):
+                raise RetinueError(f"{holder} is writing to {root}; wait for it, or cancel it")
+
+    def _say_waiting(self, operation: str) -> None:
+        self._say(f"waiting for your {operation} to end, for up to {self._engine.config.landing_wait_seconds:g} s")
 
     async def _apply(self, proposal: Proposal, problems: dict[str, str | None]) -> None:
         isolation = proposal.isolation
@@ -116,6 +126,7 @@ class Proposals:
             proposals = [opened.proposal(record) for record in records]
             if len(_by_tree(proposals)) > 1:
                 raise RetinueError("its tasks landed in several repositories; undo them one task at a time")
+            self._check_unclaimed(proposals)
             with self._engine.chores([record.id for record in records]):
                 try:
                     left = await self._engine.blocking(_undo, proposals)
@@ -136,6 +147,11 @@ class Proposals:
                 "undone of them shows as uncommitted changes"
             )
         for proposal in proposals:
+            if paths := proposal.work.interleaved:
+                self._say(
+                    f"someone else changed {listed(paths)} between the edits of {proposal.name}, so only its later "
+                    "ones were undone; its notes say where the earlier versions are"
+                )
             if outside := [path for path in proposal.report.files if path.startswith("/")]:
                 self._say(f"{proposal.name} also wrote {listed(outside)} outside the project, which stays")
 

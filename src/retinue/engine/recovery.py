@@ -17,7 +17,6 @@ from retinue.texts import well_formed
 from retinue.tools.replacing import remove_drafts
 from retinue.types import Work
 from retinue.workspace import disk, pool, temporary
-from retinue.workspace.shared_work import conclude
 
 if TYPE_CHECKING:
     from retinue.engine.engine import Engine
@@ -73,12 +72,11 @@ def _free_slots(state: Path, run_id: str, work: Work) -> None:
 
 async def _finish_recording(engine: "Engine", record: Record, ended_at: int | None) -> None:
     with closing(recording_of(engine, record.id, engine.job_of(record.id).root)) as recording:
-        await engine.blocking(recording.load)
+        await engine.blocking(recording.load, ended_at)
         if not recording.log.is_open:
             return
-        await engine.blocking(recording.finish, ended_at)
-        recorded = await engine.blocking(conclude, recording, record.title)
-        report, notes = with_recorded(engine, record, engine.store.runs.report(record.id), recorded)
+        await engine.blocking(recording.finish)
+        report, notes = await with_recorded(engine, record, engine.store.runs.report(record.id), recording)
         engine.store.runs.set_report(record.id, report)
         _add_notes(engine, record.id, notes)
         if record.parent != record.root:

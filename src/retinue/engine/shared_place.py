@@ -1,10 +1,10 @@
 """A task that works in the user's own tree. All that it changes there is recorded, so that it can be undone."""
 
+import asyncio
 import os
-import re
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,25 +22,24 @@ from retinue.tools.servers import PREFIX
 from retinue.tools.site import Site
 from retinue.tools.toolbox import runs_commands
 from retinue.types import CommandLine, Outcome
+from retinue.workspace import commands
 
 if TYPE_CHECKING:
+    from retinue.workspace.authorship import Period
     from retinue.workspace.recording import Recording
 
 T = TypeVar("T")
-# A scan reads the whole tree, so not every command gets one. But the user goes on editing, and what no scan has seen
-# cannot be brought back. So there is one before any command that looks as if it could destroy work, and now and then.
-_DESTRUCTIVE = re.compile(
-    r"\bgit\b[^;&|\n]*\s(reset|checkout|restore|clean|stash|switch|rebase|pull|merge|branch|revert|apply)\b"
-    r"|\b(rm|mv|unlink|rsync|shred|truncate|rimraf|rmtree)\b|\s-delete\b"
-)
-_RESCAN_SECONDS = 20
+# What the user changes while the model thinks must be scanned before a command can wipe it. Commands that follow one
+# another faster than this share a scan, unless they look destructive.
+_NO_PAUSE_SECONDS = 0.015
 
 
 class SharedPlace(Workplace):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._recording: Recording | None = None
-        self._scanned_at = 0.0
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._idle_since = 0.0
         # Another task has changed the tree since the last scan.
         self._is_stale = False
         # Something of the task's runs between its calls: an external agent, or what a command left behind.
@@ -73,8 +72,9 @@ class SharedPlace(Workplace):
         if call.name in ("edit", "write") and call.name in self.job.launch.tools:
             if (path := self._in_tree(call.arguments.get("path"))) is not None:
                 recording = await self._open()
-                await warn_writers(self.run)
-                await self._do(recording.begin_write, path, is_whole=call.name == "write")
+                async with self._turn:
+                    await warn_writers(self.run, [path])
+                    await self._do(recording.begin_write, path, is_whole=call.name == "write")
                 self._open_calls[call.id] = path
         elif self._may_change_anything(call):
             self._runs_unseen |= call.name == "process"
@@ -84,26 +84,27 @@ class SharedPlace(Workplace):
     def _may_change_anything(self, call: ToolCall) -> bool:
         if call.name.startswith(PREFIX):
             return self.job.mcp is not None and self.job.mcp.writes
+        if call.name == "bash" and commands.only_reads(str(call.arguments.get("command", ""))):
+            return False
         return call.name in self.job.launch.tools and runs_commands([call.name])
 
     async def after_call(self, result: ToolResult) -> None:
         if result.call_id not in self._open_calls or self._recording is None:
             return
         if (path := self._open_calls.pop(result.call_id)) is not None:
-            await self._do(self._recording.end_write)
-            await tell_writers(self.run, [path], by_command=False)
+            async with self._turn:
+                await self._do(self._recording.end_write)
+                await tell_writers(self.run, [path])
         elif not self._open_calls:
             self._runs_unseen |= result.left_running
             await self._end_command()
 
     async def command(self, what: str, command: CommandLine, site: Site) -> str | None:
         await self._begin_command("", is_check=True)
-        assert self._recording
         try:
             return await super().command(what, command, site)
         finally:
-            changed = await uninterrupted(self._do(self._recording.end_check))
-            await tell_writers(self.run, changed, by_command=True)
+            await uninterrupted(self._end_command(rescan=True))
 
     async def deliver(self) -> Setback | None:
         setback = await super().deliver()
@@ -113,7 +114,7 @@ class SharedPlace(Workplace):
     async def exit(self) -> None:
         self._runs_unseen = False
         self._open_calls.clear()
-        if self._recording and self._recording.is_command_running:
+        if self.running:
             with suppress(WorkspaceError):  # the last look meets the same fault, and reports it
                 await self._end_command()
 
@@ -123,6 +124,15 @@ class SharedPlace(Workplace):
         if self.job.claims:
             for other in self.engine.store.claims.alongside(self.run.id):
                 self.run.note(f"{other} was writing to this tree at the same time, so some of these files may be its")
+
+    @property
+    def running(self) -> "Period | None":
+        return self._recording.running if self._recording else None
+
+    @property
+    def _turn(self) -> asyncio.Lock:
+        """A tree's writers record one at a time, so that each change goes to just one of them."""
+        return self.engine.recording_turns[self.job.root]
 
     def _in_tree(self, given: object) -> str | None:
         """The file that a tool's `path` leads to, from the project's root, if it is in the project."""
@@ -142,60 +152,77 @@ class SharedPlace(Workplace):
 
             recording, work = recording_of(self.engine, self.run.id, self.job.root), self.run.report.work
             await self._do(recording.start_over if work and work.undone else recording.load)
+            recording.rivals = lambda: [period for place in _other_writers(self.run) if (period := place.running)]
             self._recording = recording
             self.engine.shared_writers.append(self)
         return self._recording
 
     async def _begin_command(self, command: str, *, is_check: bool = False) -> None:
+        has_paused = time.monotonic() - self._idle_since > _NO_PAUSE_SECONDS
         recording = await self._open()
-        await warn_writers(self.run)
-        is_due = is_check or self._is_stale or time.monotonic() - self._scanned_at > _RESCAN_SECONDS
-        if rescan := is_due or bool(_DESTRUCTIVE.search(command)):
-            self._is_stale, self._scanned_at = False, time.monotonic()
-        await self._found(await self._do(recording.begin_command, rescan=rescan))
-        if recording.log.scan is None and not is_check:
+        async with self._turn:
+            rescan = has_paused or is_check or self._is_stale or commands.may_destroy(command)
+            rescan |= bool(_other_writers(self.run))
+            self._is_stale = False
+            await self._found(await self._do(recording.begin_command, command, rescan=rescan, is_check=is_check))
+            await warn_writers(self.run, recording.listed)
+        self._heartbeat = self._heartbeat or asyncio.create_task(self._beat(recording))
+        if not (is_check or (recording.log.scan and recording.log.scan.heads) or recording.log.first_head):
             self.run.note("files: unknown (a shell was used outside Git, so `undo` covers only its file tools)")
 
-    async def _end_command(self) -> None:
+    async def _beat(self, recording: "Recording") -> None:
+        from retinue.workspace.recording import HEARTBEAT_SECONDS
+
+        while recording.running:
+            recording.beat()
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+        self._heartbeat = None
+
+    async def _end_command(self, *, rescan: bool = False) -> None:
         assert self._recording
-        rescan = bool(_other_writers(self.run))
-        await self._found(await self._do(self._recording.end_command, rescan=rescan, left_running=self._runs_unseen))
+        async with self._turn:
+            rescan |= bool(_other_writers(self.run))
+            changed = await self._do(self._recording.end_command, rescan=rescan, left_running=self._runs_unseen)
+            await self._found(changed)
+        self._idle_since = time.monotonic()
 
     async def _found(self, changed: list[str]) -> None:
         if changed:
             self.run.add_files(changed)
-            await tell_writers(self.run, changed, by_command=True)
+            await tell_writers(self.run, changed)
 
-    async def notice(self, paths: Iterable[str], *, by_command: bool) -> None:
+    async def notice(self, paths: Iterable[str]) -> None:
         """Another task has changed these files."""
         assert self._recording
         self._is_stale = True
-        if self._recording.is_command_running:
-            await self._do(self._recording.notice, paths, by_command=by_command)
+        if self.running:
+            await self._do(self._recording.notice, paths)
 
-    async def make_way(self) -> None:
-        """Another task is about to change the tree."""
+    async def make_way(self, paths: Iterable[str]) -> None:
+        """Another task is about to change the tree, and perhaps these files."""
         assert self._recording
-        if self._recording.log.commands and not self._recording.is_command_running:
-            await self._found(await self._do(self._recording.close_commands))
+        if self._recording.log.commands:
+            await self._found(await self._do(self._recording.make_way, paths))
 
     async def _conclude(self, recording: "Recording") -> None:
         from retinue.engine.recorded import with_recorded
-        from retinue.workspace.shared_work import conclude
 
         run, engine = self.run, self.engine
-        engine.shared_writers.remove(self)
+        if self._heartbeat:
+            self._heartbeat.cancel()
         try:
-            await tell_writers(run, await self._do(recording.finish), by_command=True)
-            recorded = await self._do(conclude, recording, run.draft.title)
-            report, notes = with_recorded(engine, engine.store.runs.get(run.id), run.report, recorded)
+            async with self._turn:
+                engine.shared_writers.remove(self)
+                await tell_writers(run, await self._do(recording.finish))
+            with _as_fault_of_recording():
+                report, notes = await with_recorded(engine, engine.store.runs.get(run.id), run.report, recording)
             work = report.work and replace(report.work, verified=self._is_verified)
             run.update(work=work, files=report.files, landing=None, patch=None, destructive=report.destructive)
             for note in notes:
                 run.note(note)
                 if run.parent is not run.root:  # a result shows no task's own jobs
                     run.root.note(f"{run.name} {note}")
-            if recorded.work:
+            if work:
                 remember_landing(run, await self._do(recording.as_left, recording.changed_files()))
             await self._do(recording.mark_reported)
         except WorkspaceError as error:
@@ -204,25 +231,31 @@ class SharedPlace(Workplace):
             await engine.blocking(recording.close)
 
     async def _do(self, step: Callable[..., T], *args: Any, **options: Any) -> T:
-        try:
+        with _as_fault_of_recording():
             return await self.engine.blocking(lambda: step(*args, **options))
-        except (WorkspaceError, OSError) as error:
-            raise WorkspaceError(well_formed(f"its changes could not be recorded ({error})")) from None
+
+
+@contextmanager
+def _as_fault_of_recording() -> Iterator[None]:
+    try:
+        yield
+    except (WorkspaceError, OSError) as error:
+        raise WorkspaceError(well_formed(f"its changes could not be recorded ({error})")) from None
 
 
 def _other_writers(run: Run) -> list[SharedPlace]:
     return [place for place in run.engine.shared_writers if place.run is not run and place.job.root == run.job.root]
 
 
-async def warn_writers(run: Run) -> None:
-    """Tell the tasks that are at work in the same tree that `run` is about to change it."""
+async def warn_writers(run: Run, paths: Sequence[str]) -> None:
+    """Tell the tasks that are at work in the same tree that `run` is about to change it, or these files."""
     for place in _other_writers(run):
         with suppress(WorkspaceError):  # its own next step meets the same fault, and reports it
-            await place.make_way()
+            await place.make_way(paths)
 
 
-async def tell_writers(run: Run, paths: list[str], *, by_command: bool) -> None:
+async def tell_writers(run: Run, paths: Sequence[str]) -> None:
     """Tell them that `run` has changed these files."""
     for place in _other_writers(run) if paths else ():
         with suppress(WorkspaceError):
-            await place.notice(paths, by_command=by_command)
+            await place.notice(paths)

@@ -22,6 +22,8 @@ class ChangeFolder:
         self.after = folder / "after"
         # Files as they were at first, where `before` has had to move on.
         self.at_first = folder / "at-first"
+        # Files as the task had them, before someone took that change out.
+        self.taken_out = folder / "taken-out"
         self._git = git
 
     def begin(self, path: str, old: Path) -> None:
@@ -44,6 +46,20 @@ class ChangeFolder:
             _put(old, self.before, path)
         return is_whole
 
+    def is_taken_out(self, path: str, now: Path) -> bool:
+        """Whether someone else has taken the task's change out of a file."""
+        before, after = self.before / path, self.after / path
+        if is_same(before, after) or is_same(after, now):
+            return False
+        without_change = self._merged(now, after, before)
+        return is_same(before, now) or (without_change is not None and without_change == now.read_bytes())
+
+    def is_changed_back(self, path: str, now: Path) -> bool:
+        return is_same(self.before / path, now) and not is_same(self.after / path, now)
+
+    def set_aside(self, path: str) -> None:
+        _put(self.after / path, self.taken_out, path)
+
     def end(self, path: str, new: Path) -> None:
         _put(new, self.after, path)
 
@@ -51,14 +67,17 @@ class ChangeFolder:
         return sorted(path for path in paths if not is_same(self.before / path, self.after / path))
 
     def _merge_into(self, ours: Path, base: Path, theirs: Path) -> bool:
-        if not all(file.is_file() and not file.is_symlink() for file in (ours, base, theirs)):
-            return False
-        merged = self._git.attempt("merge-file", "-p", ours, base, theirs)
-        if merged.returncode == 0:
+        if (merged := self._merged(ours, base, theirs)) is not None:
             mode = ours.stat().st_mode
-            disk.write_whole(ours, merged.stdout)
+            disk.write_whole(ours, merged)
             ours.chmod(mode)
-        return merged.returncode == 0
+        return merged is not None
+
+    def _merged(self, ours: Path, base: Path, theirs: Path) -> bytes | None:
+        if not all(file.is_file() and not file.is_symlink() for file in (ours, base, theirs)):
+            return None
+        merged = self._git.attempt("merge-file", "-p", ours, base, theirs)
+        return merged.stdout if merged.returncode == 0 else None
 
 
 def is_same(first: Path, second: Path) -> bool:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from retinue.workspace import disk
 from retinue.workspace.git import nul_separated
+from retinue.workspace.nested import Repositories
 from retinue.workspace.repository import SUBMODULE, Repository
-from retinue.workspace.scanning import Scan, git_of
+from retinue.workspace.scanning import Scan
 
 # With more paths than this, it is cheaper to list a whole commit.
 _MOST_PATH_ARGUMENTS = 200
@@ -44,17 +45,25 @@ def release(source: Repository, run_id: str) -> None:
     (source.store.scans / run_id).unlink(missing_ok=True)
 
 
-def check_out_committed(source: Repository, scan: Scan, paths: Iterable[str], folder: Path) -> None:
-    """Write these files into `folder` as they were committed at the time of the scan, if they were."""
+def check_out_committed(repositories: Repositories, scan: Scan, paths: Iterable[str], folder: Path) -> set[str]:
+    """Write these files into `folder` as they were committed at the time of the scan, if they were.
+
+    Gives the Git folders whose commits can no longer be had.
+    """
+    lost = set()
     by_repository: defaultdict[str, list[str]] = defaultdict(list)
     for path in paths:
         prefix = scan.repository_of(path)
         by_repository[prefix].append(path.removeprefix(prefix))
     for prefix, own_paths in by_repository.items():
-        head = scan.heads.get(prefix)
-        if head is None or (prefix and not (source.root / prefix / ".git").exists()):
+        head, source = scan.heads.get(prefix), repositories[prefix]
+        if head is None:
             continue
-        with source.indexed(git_of(source, prefix).using(GIT_LITERAL_PATHSPECS="1")) as git:
+        if not (source.is_under_git or source.has(head)):
+            lost.add(f"{prefix}.git")
+            continue
+        tree = source.root if source.root.is_dir() else folder
+        with source.indexed(source.git.using(cwd=tree, GIT_WORK_TREE=tree, GIT_LITERAL_PATHSPECS="1")) as git:
             limit = own_paths if len(own_paths) <= _MOST_PATH_ARGUMENTS else []
             wanted = set(own_paths)
             entries = [
@@ -65,6 +74,7 @@ def check_out_committed(source: Repository, scan: Scan, paths: Iterable[str], fo
             if entries:
                 git.raw("update-index", "-z", "--index-info", stdin=nul_separated(entries))
                 git.raw("checkout-index", "--all", f"--prefix={folder}/{prefix}")
+    return lost
 
 
 def _name(path: str, signature: disk.Signature) -> str:

@@ -1,4 +1,4 @@
-"""Telling destruction from editing: work that a task wiped, and commits, branches and stashes that it dropped."""
+"""Telling work that a task wiped from work that it edited."""
 
 import io
 import os
@@ -6,17 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
-from msgspec import Struct
-
+from retinue import credentials
 from retinue.workspace import disk
 from retinue.workspace.change_folder import ChangeFolder
 from retinue.workspace.git import nul_separated
 from retinue.workspace.repository import Repository
-from retinue.workspace.snapshots import ref_of
 
-_STASH = "refs/stash"
 _WORD = re.compile(rb"[A-Za-z0-9]+|[\x80-\xff]{1,3}")
 _MOST_CREATED = 200
 # Larger files are not compared line by line, and count as wiped only if they are gone.
@@ -25,67 +21,44 @@ _MAX_COMPARED_BYTES = 4 * 2**20
 _SURVIVING_SHARE = 0.5
 
 
-class Dropped(Struct, frozen=True):
-    kind: Literal["branch", "tag", "stash", "commits"]
-    # The branch or the tag.
-    name: str
-    commit: str
-
-
-def read_refs(source: Repository, head: str | None) -> dict[str, str]:
-    """The user's branches and tags, their HEAD, and each of their stashes."""
-    if not source.is_under_git:
-        return {}
-    refs = source.refs("refs/heads", "refs/tags", _STASH)
-    if refs.pop(_STASH, None):
-        stashes = source.git.line("rev-list", "--walk-reflogs", _STASH).split()
-        refs |= {f"{_STASH}/{commit}": commit for commit in stashes}
-    return refs | ({"HEAD": head} if head else {})
-
-
-def dropped_refs(source: Repository, run_id: str, old: Mapping[str, str], new: Mapping[str, str]) -> list[Dropped]:
-    """What was there and no longer is. Each is pinned in the snapshot store, where the user's `git gc` cannot reach."""
-    dropped: list[Dropped] = []
-    for ref, commit in old.items():
-        kind, _, name = ref.removeprefix("refs/").partition("/")
-        if new.get(ref) == commit or (ref == "HEAD" and any(each.commit == commit for each in dropped)):
-            continue
-        if ref.startswith(_STASH):
-            dropped.append(Dropped("stash", "", commit))
-        elif ref not in new and ref != "HEAD":
-            dropped.append(Dropped("tag" if kind == "tags" else "branch", name, commit))
-        elif source.git.line("rev-list", "-1", commit, "--not", "--branches", "--tags", "--remotes", *_head(new)):
-            dropped.append(Dropped("commits", name or ref, commit))
-    if dropped:
-        source.pin({dropped_ref(run_id, each): each.commit for each in dropped})
-    return dropped
-
-
-def _head(refs: Mapping[str, str]) -> list[str]:
-    return [refs["HEAD"]] if "HEAD" in refs else []
-
-
-def dropped_ref(run_id: str, dropped: Dropped) -> str:
-    return ref_of(run_id, f"dropped/{dropped.commit[:12]}")
-
-
-def wiped_files(
-    source: Repository, change: ChangeFolder, paths: Sequence[str], created: Sequence[str], commit: str | None
-) -> list[str]:
+def wiped_files(source: Repository, change: ChangeFolder, paths: Sequence[str], commit: str | None) -> list[str]:
     """Of these files, those whose difference from `commit` the task deleted, reverted or wrote over."""
     present = [path for path in paths if disk.is_file_in(change.before, path)]
     committed = _blobs(source, [f"{commit}:{path}" for path in present]) if commit else [None] * len(present)
-    suspects = [
+    return [
         path
         for path, base in zip(present, committed, strict=True)
         if is_wiped(base, _content(change.before, path) or b"", _content(change.after, path))
+        or (base is None and _lost_a_credential(change, path))
     ]
-    moved_to = [_content(change.after, path) for path in created[:_MOST_CREATED]] if suspects else []
-    return [path for path in suspects if not _was_moved(_content(change.before, path) or b"", moved_to)]
 
 
-def _was_moved(content: bytes, new_files: Sequence[bytes | None]) -> bool:
-    return any(not is_wiped(None, content, new) for new in new_files)
+def _lost_a_credential(change: ChangeFolder, path: str) -> bool:
+    if not credentials.is_credential_file(path):
+        return False
+    before, after = (
+        (_content(folder, path) or b"")[: credentials.MAX_FILE_BYTES].decode(errors="replace")
+        for folder in (change.before, change.after)
+    )
+    return any(each.value not in after for each in credentials.in_file(path, before))
+
+
+def moved_files(change: ChangeFolder, paths: Sequence[str], changed: Sequence[str]) -> set[str]:
+    """Those of `paths` whose lines have left them, and are now mostly in one of the `changed` files that is new."""
+    created = [path for path in changed if not disk.is_file_in(change.before, path)]
+    new_files = [_lines(_content(change.after, path)) for path in created[:_MOST_CREATED]]
+    moved = set()
+    for path in paths if new_files else ():
+        gone = _lines(_content(change.before, path)) - _lines(_content(change.after, path))
+        if any((gone & new).total() > _SURVIVING_SHARE * gone.total() for new in new_files):
+            moved.add(path)
+    return moved
+
+
+def is_lost(source: Repository, committed: str, old: Path, new: Path) -> bool:
+    """Whether a file was deleted, or its difference from the blob that `committed` names was wiped."""
+    before, after = _content(old.parent, old.name), _content(new.parent, new.name)
+    return before is not None and (after is None or is_wiped(_blobs(source, [committed])[0], before, after))
 
 
 def wiped_staged(source: Repository, staged: Mapping[str, str], head: str | None) -> dict[str, bytes]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import copies, snapshots
+from retinue.workspace.dropped import ref_of_dropped
 from retinue.workspace.repository import Repository
 from retinue.workspace.work import unpin
 
@@ -15,6 +16,10 @@ def forget_runs(root: Path, env: Mapping[str, str], state: Path, run_ids: Sequen
         unpin(source, run_ids)
         for run_id in run_ids:
             copies.release(source, run_id)
+    for nested in snapshots.roots(state):
+        if nested.is_relative_to(root):
+            with closing(Repository(nested, env, state)) as source:
+                source.pin(dict.fromkeys(source.pinned(*map(ref_of_dropped, run_ids))))
 
 
 def compact_stores(env: Mapping[str, str], state: Path, older_than: float) -> None:

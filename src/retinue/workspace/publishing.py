@@ -1,16 +1,22 @@
 """Putting a task's commits into the user's repository, without the uncommitted work that they were built on."""
 
+import io
+import re
 import tempfile
+from bisect import bisect_left, bisect_right
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk
-from retinue.workspace.repository import UNCOMMITTED, Repository
+from retinue.workspace.repository import ABSENT, UNCOMMITTED, Repository
 from retinue.workspace.snapshots import set_refs
 
 # For `git rev-list`: whatever the user's own refs reach.
 _NOT_THE_USERS = ("--not", "--exclude=refs/retinue/*", "--all")
+_FILE_MODES = {"100644", "100755"}
+_HUNK_HEADER = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 def publish(source: Repository, commit: str, ref: str) -> None:
@@ -36,7 +42,7 @@ def publish(source: Repository, commit: str, ref: str) -> None:
 def without_uncommitted_work(source: Repository, base: str, tip: str) -> str:
     """The commits up to `tip`, made again on the user's last commit.
 
-    Where a change cannot stand without the user's uncommitted version of a file, that version comes before it, in
+    Where a change cannot stand without the user's untracked or binary file, that comes before it, in
     a commit of its own. The same commits always give the same result, so a dependent's branch builds on its
     dependency's.
     """
@@ -52,13 +58,66 @@ def without_uncommitted_work(source: Repository, base: str, tip: str) -> str:
     for commit in history:
         if commit in other_snapshots:
             continue
-        tree, conflicts = source.merge(snapshot, foundation, commit)
+        tree, conflicts = _merge(source, snapshot, foundation, commit)
         if conflicts:
             foundation, tree, needed = _with_what_it_needs(source, snapshot, foundation, commit, conflicts)
             carried = source.graft(head or source.empty_tree(), snapshot, needed)
             head = source.recommit(snapshot, carried, [head] if head else [])
         head = source.recommit(commit, tree, [head] if head else [])
     return head or tip
+
+
+def _merge(source: Repository, snapshot: str, foundation: str, commit: str) -> tuple[str, list[str]]:
+    """A merge in which a text file's conflict keeps only those of the user's edits that the task changed."""
+    tree, conflicts = source.merge(snapshot, foundation, commit)
+    if not conflicts:
+        return tree, conflicts
+    users, own = ({each.path: each for each in source.changes(snapshot, end)} for end in (foundation, commit))
+    entries = {}
+    for path in set(conflicts) & users.keys() & own.keys():
+        committed, changed = users[path], own[path]
+        if committed.new_mode == ABSENT and changed.old_id == changed.new_id:  # only an untracked file's mode
+            entries[path] = ABSENT, committed.new_id
+        elif {committed.new_mode, changed.old_mode, changed.new_mode} <= _FILE_MODES and (
+            blob := _line_by_line(source, changed.old_id, committed.new_id, changed.new_id)
+        ):
+            entries[path] = changed.new_mode, blob
+    return source.with_entries(tree, entries), [path for path in conflicts if path not in entries]
+
+
+class _Hunk(NamedTuple):
+    """Lines that take the place of those from `start` to `end`."""
+
+    start: int
+    end: int
+    lines: list[bytes]
+
+
+def _line_by_line(source: Repository, uncommitted: str, committed: str, changed: str) -> str | None:
+    """A blob of the task's version, without the uncommitted edits that it left alone. None for a binary file."""
+    own, reverts = _hunks(source, uncommitted, changed), _hunks(source, uncommitted, committed)
+    if not (own and reverts):
+        return None
+    starts, ends = [hunk.start for hunk in own], [hunk.end for hunk in own]
+    apart = [hunk for hunk in reverts if bisect_right(ends, hunk.start) >= bisect_left(starts, hunk.end)]
+    lines = _lines(source, uncommitted)
+    for hunk in sorted(own + apart, reverse=True):
+        lines[hunk.start : hunk.end] = hunk.lines
+    return source.git.line("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
+
+
+def _hunks(source: Repository, old: str, new: str) -> list[_Hunk]:
+    options = "--unified=0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff", "--no-textconv"
+    lines, hunks = _lines(source, new), []
+    for header in _HUNK_HEADER.finditer(source.git.raw("diff", *options, old, new)):
+        first, removed, new_first, added = map(int, header.groups(b"1"))
+        start = first - 1 if removed else first
+        hunks.append(_Hunk(start, start + removed, lines[new_first - 1 : new_first - 1 + added] if added else []))
+    return hunks
+
+
+def _lines(source: Repository, blob: str) -> list[bytes]:
+    return io.BytesIO(source.git.raw("cat-file", "blob", blob)).readlines()
 
 
 def _with_what_it_needs(
@@ -69,7 +128,7 @@ def _with_what_it_needs(
     # A conflict over a rename or a folder is reported under a name of its own, so the first list may not be enough.
     for needed in [path for path in changed if path in conflicts], changed:
         wider = source.graft(foundation, snapshot, needed)
-        tree, conflicts = source.merge(snapshot, wider, commit)
+        tree, conflicts = _merge(source, snapshot, wider, commit)
         if not conflicts:
             return wider, tree, needed
     raise WorkspaceError(f"its changes to {', '.join(conflicts[:20])} cannot be told apart from your uncommitted work")

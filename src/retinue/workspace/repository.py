@@ -214,6 +214,9 @@ class Repository:
     def resolve(self, name: str) -> str | None:
         return self.git.line("rev-parse", "-q", "--verify", name, ok=(0, 1)) or None
 
+    def has(self, commit: str) -> bool:
+        return self.git.attempt("cat-file", "-e", commit).returncode == 0
+
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         parents = ["-p", parent] if parent else []
         return self.git.line("commit-tree", "--no-gpg-sign", f"{tree}^{{tree}}", *parents, stdin=message.encode())
@@ -231,12 +234,16 @@ class Repository:
         """`tree`, with these paths as they are in `donor`."""
         if not (wanted := set(paths)):
             return tree
-        changes = [change for change in self.changes(tree, donor) if change.path in wanted]
-        changes.sort(key=lambda change: change.new_mode != ABSENT)
+        changes = (change for change in self.changes(tree, donor) if change.path in wanted)
+        return self.with_entries(tree, {change.path: (change.new_mode, change.new_id) for change in changes})
+
+    def with_entries(self, tree: str, entries: Mapping[str, tuple[str, str]]) -> str:
+        """`tree`, with a new mode and object at each of these paths."""
+        deletions_first = sorted(entries.items(), key=lambda entry: entry[1][0] != ABSENT)
         with self.indexed() as git:
             git.raw("read-tree", tree)
-            entries = nul_separated(f"{change.new_mode} {change.new_id}\t{change.path}" for change in changes)
-            git.raw("update-index", "-z", "--index-info", stdin=entries)
+            lines = nul_separated(f"{mode} {object_id}\t{path}" for path, (mode, object_id) in deletions_first)
+            git.raw("update-index", "-z", "--index-info", stdin=lines)
             return git.line("write-tree")
 
     def commit_onto(self, tree: str, parent: str | None, message: str) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from retinue.errors import WorkspaceError
 from retinue.texts import well_formed
-from retinue.types import Start
+from retinue.types import Start, Work
 from retinue.workspace import landing
 from retinue.workspace.merging import Conflict, merged, present_files, retrying
 from retinue.workspace.project import Project
@@ -48,6 +49,7 @@ def undo(project: Project, landed: Sequence[Isolation]) -> list[str]:
 def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: list[str]) -> str:
     """Newest first. Shared writers that worked at once have no one order, so one that conflicts waits for the rest."""
     tree, waiting = now, [each.work for each in reversed(landed)]
+    is_any_there = False
     while waiting:
         first_conflict = None
         for work in waiting:
@@ -55,6 +57,7 @@ def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: l
             result, conflicts = source.merge(proposal, tree, base)
             # A database or a log that some program keeps changing must not stand in the way of the rest.
             if set(map(well_formed, conflicts)) <= set(work.changed_ignored):
+                is_any_there |= bool(conflicts or source.changes(tree, result)) or not source.changes(base, proposal)
                 tree = source.graft(result, tree, conflicts)
                 left += map(well_formed, conflicts)
                 waiting.remove(work)
@@ -63,7 +66,26 @@ def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: l
         else:
             assert first_conflict
             raise Conflict(first_conflict)
+    if not is_any_there:
+        raise WorkspaceError("none of its changes are in the tree now, as after `git stash`")
     return tree
+
+
+def reverted_by(source: Repository, earlier: Work, later: Work) -> set[str]:
+    """The files that held the `earlier` change before the `later` one, and hold none of it afterwards."""
+    base, proposal = earlier.commits_of_change
+    common = _paths(source, base, proposal) & _paths(source, *later.commits_of_change)
+
+    def holding_it(tree: str) -> set[str]:
+        without, conflicts = source.merge(proposal, source.graft(proposal, tree, common), base)
+        return common & (_paths(source, tree, without) | set(conflicts))
+
+    before, after = later.commits_of_change
+    return holding_it(before) - holding_it(after) if common else set()
+
+
+def _paths(source: Repository, old: str, new: str) -> set[str]:
+    return {change.path for change in source.changes(old, new)}
 
 
 def find_missing(project: Project, landed: Sequence[Isolation]) -> None:
@@ -91,8 +113,8 @@ def _look_for(source: Repository, tree: str, landed: Sequence[Isolation]) -> tup
         base, proposal = each.work.commits_of_change
         result, conflicts = source.merge(proposal, tree, base)
         result = source.graft(result, tree, conflicts)
-        own = {change.path for change in source.changes(base, proposal)}
-        present[each.run_id] = own & {change.path for change in source.changes(tree, result)}
+        own = _paths(source, base, proposal)
+        present[each.run_id] = own & _paths(source, tree, result)
         missing[each.run_id] = own - present[each.run_id] - set(conflicts)
         if conflicts:
             missing[each.run_id] |= _as_before(source, tree, own & set(conflicts), earlier)
@@ -106,9 +128,9 @@ def _as_before(source: Repository, tree: str, paths: set[str], landed: Sequence[
     found: set[str] = set()
     for each in landed:
         base, proposal = each.work.commits_of_change
-        own = paths & {change.path for change in source.changes(base, proposal)}
+        own = paths & _paths(source, base, proposal)
         for commit in filter(None, [base, source.last_commit_below(base)]) if own else ():
-            found |= own - {change.path for change in source.changes(tree, commit)}
+            found |= own - _paths(source, tree, commit)
     return found
 
 

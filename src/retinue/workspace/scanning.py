@@ -2,21 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from retinue.generated import is_generated_file, is_generated_folder
+from retinue.credentials import is_credential_file
+from retinue.generated import CACHE_FOLDERS, is_generated_file, is_generated_folder
 from retinue.workspace import disk
 from retinue.workspace.git import Git
-from retinue.workspace.repository import SUBMODULE, Repository
+from retinue.workspace.nested import Repositories
+from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
 
 MAX_IGNORED_FILE_BYTES = 2**20
 # An ignored folder with more entries than this holds data or build output, whatever its name.
 MAX_IGNORED_FOLDER_ENTRIES = 200
 MAX_IGNORED_FILES = 2000
+_MOST_MEASURED_FOLDERS = 30
 _STATUS = """
     status --porcelain=v2 -z --branch --no-ahead-behind -uall --no-renames --ignore-submodules=all --ignored=matching
 """
@@ -33,7 +37,9 @@ class Scan(Struct):
     files: dict[str, disk.Signature | None] = {}
     ignored: list[str] = []
     # Files and folders that are too large, or generated.
-    skipped: list[str] = []
+    skipped: set[str] = set()
+    # Of those, and some of their folders: the bytes of a file, or the entries of a folder. A loss shows in these.
+    sizes: dict[str, int] = {}
     # The blobs that are staged, where the file itself holds something else.
     staged: dict[str, str] = {}
 
@@ -46,14 +52,79 @@ def scan_tree(source: Repository) -> Scan:
     scan = Scan()
     git, overlooked = _with_own_index(source)
     _add_repository(scan, source, "", git, overlooked)
+    for path in scan.skipped:
+        scan.sizes |= _sizes(source.root, path)
     return scan
 
 
-def git_of(source: Repository, prefix: str) -> Git:
-    """Git for one of the repositories of a scan."""
-    if not prefix:
-        return source.git
-    return Git.at(source.root / prefix, source.git.env).using(GIT_DIR=source.root / prefix / ".git")
+def scan_files(root: Path, paths: Iterable[str]) -> Scan:
+    """Without Git, only files that are already known can be watched."""
+    return Scan(files={path: disk.file_signature(root, path) for path in paths})
+
+
+def _sizes(root: Path, path: str) -> dict[str, int]:
+    full = f"{root}/{path}"
+    if not os.path.isdir(full) or os.path.islink(full):
+        status = None if is_generated_file(path) else disk.status_of(full)
+        return {path: status.st_size} if status else {}
+    if is_generated_folder(full, is_ignored=True):
+        return {}
+    walk = islice(os.walk(full), _MOST_MEASURED_FOLDERS)
+    return {os.path.relpath(folder, root): len(folders + files) for folder, folders, files in walk}
+
+
+def lost_unrecorded(scan: Scan, root: Path) -> set[str]:
+    """What the scan left out, and has since been deleted or emptied, wholly or in part."""
+    gone = {path for path in scan.skipped if not disk.status_of(root / path) and _would_be_missed(path)}
+    shrunk = {path for path, size in scan.sizes.items() if not is_within(path, gone) and _has_shrunk(root / path, size)}
+    return gone | {path for path in shrunk if shrunk.isdisjoint(disk.ancestors(path)) and _would_be_missed(path)}
+
+
+def _would_be_missed(path: str) -> bool:
+    return CACHE_FOLDERS.isdisjoint(path.split("/")) and (path.endswith(".log") or not is_generated_file(path))
+
+
+def _has_shrunk(path: Path, size: int) -> bool:
+    if path.is_dir() and not path.is_symlink():
+        return os.access(path, os.R_OK) and len(os.listdir(path)) < size
+    status = disk.status_of(path)
+    return status is None or status.st_size < size / 2
+
+
+def appeared(old: Scan, new: Scan) -> list[str]:
+    """Whatever was left out of the first scan would look new in the second, and `undo` would delete it."""
+    return [path for path in new.files if old.heads and path not in old.files and not is_within(path, old.skipped)]
+
+
+def may_be_moved(file: Path, since: int) -> bool:
+    """Whether a new file may hold something that was too large to record, or was in a folder that was."""
+    status = disk.status_of(file)
+    return status is not None and (status.st_mtime_ns < since or status.st_size > MAX_IGNORED_FILE_BYTES)
+
+
+def moved_with_heads(repositories: Repositories, old: Scan, new: Scan) -> Iterator[str]:
+    """Files that are committed in the first scan or the second, but not in the same way in both."""
+    root = repositories[""].root
+    for prefix, head in old.heads.items():
+        if head == new.heads.get(prefix, ""):
+            continue
+        source = repositories[prefix]
+        ends = [end if end and source.has(end) else source.empty_tree() for end in (head, new.heads.get(prefix))]
+        for change in source.changes(*ends):
+            path = prefix + change.path
+            # One that is committed and absent, and that Git does not miss, is outside a sparse checkout.
+            is_present = change.new_mode == ABSENT or path in new.files or disk.status_of(root / path)
+            if is_present and SUBMODULE not in (change.old_mode, change.new_mode):
+                yield path
+
+
+def carry_over(old: Scan, new: Scan, root: Path) -> None:
+    """What is recorded stays recorded, even if it has since grown or come to be ignored."""
+    ignored = set(old.ignored)
+    for path in old.files.keys() - new.files.keys():
+        if path in ignored or is_within(path, new.skipped):
+            new.files[path] = disk.file_signature(root, path)
+    new.skipped |= {path for path in old.skipped if disk.status_of(root / path)}
 
 
 def is_within(path: str, folders: Collection[str]) -> bool:
@@ -109,9 +180,9 @@ def _add_path(scan: Scan, source: Repository, path: str) -> None:
     if signature or not os.path.lexists(f"{source.root}/{path}/.git"):
         scan.files[path] = signature
     elif f"{path}/" not in scan.heads:
-        git = git_of(source, f"{path}/")
+        git = Git.at(source.root / path, source.git.env).using(GIT_DIR=source.root / path / ".git")
         if git.attempt("rev-parse").returncode:
-            scan.skipped.append(path)
+            scan.skipped.add(path)
             return
         entries = git.fields("ls-files", "-z", "--stage")
         submodules = [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
@@ -128,7 +199,7 @@ def _without_generated(scan: Scan, root: Path, untracked: list[str]) -> list[str
             skipped.add(folder)
         else:
             kept.append(path)
-    scan.skipped += skipped
+    scan.skipped |= skipped
     return kept
 
 
@@ -136,15 +207,15 @@ def _add_ignored(scan: Scan, source: Repository, top: str) -> None:
     found = []
     for count, (path, is_wanted) in enumerate(_walk_ignored(source, top)):
         if count >= MAX_IGNORED_FOLDER_ENTRIES:
-            scan.skipped.append(top)
+            scan.skipped.add(top)
             return
         found.append((path, is_wanted))
     for path, is_wanted in found:
-        if is_wanted and len(scan.ignored) < MAX_IGNORED_FILES:
+        if is_wanted and (len(scan.ignored) < MAX_IGNORED_FILES or is_credential_file(path)):
             scan.files[path] = disk.file_signature(source.root, path)
             scan.ignored.append(path)
         else:
-            scan.skipped.append(path)
+            scan.skipped.add(path)
 
 
 def _walk_ignored(source: Repository, path: str) -> Iterator[tuple[str, bool]]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from retinue.texts import listed, well_formed
 from retinue.types import Work
 from retinue.workspace import damage, disk
-from retinue.workspace.damage import Dropped
+from retinue.workspace.dropped import Dropped, ref_of_dropped
 from retinue.workspace.recording import Recording
 from retinue.workspace.snapshots import ref_of
 
@@ -20,6 +20,8 @@ class Recorded(Struct, frozen=True):
     work: Work | None
     files: list[str]
     wiped: list[str]
+    # Files whose content is now in a new file.
+    moved: list[str]
     notes: list[str]
 
 
@@ -28,10 +30,15 @@ def conclude(recording: Recording, title: str) -> Recorded:
     work = _commit(recording, files, title) if files else None
     if work is None and log.touched:  # an earlier run of the task may have left a change that this one took back
         recording.source.pin({ref_of(recording.run_id, "landed"): None})
-    wiped = _wiped(recording, files)
+    moved = damage.moved_files(recording.change, [path for path in files if path in log.replaced], files)
+    wiped = _wiped(recording, [path for path in files if path not in moved])
     notes = [*_wiping_notes(recording, wiped), *_dropping_notes(recording)]
-    named = {*files, *log.committed} - log.residue
-    return Recorded(work, list(map(well_formed, named)), list(map(well_formed, wiped)), notes)
+    named = {*files, *log.committed}
+    return Recorded(work, _shown(named), _shown(wiped), _shown(moved), notes)
+
+
+def _shown(paths: Iterable[str]) -> list[str]:
+    return sorted(map(well_formed, paths))
 
 
 def _commit(recording: Recording, files: list[str], title: str) -> Work:
@@ -51,7 +58,9 @@ def _commit(recording: Recording, files: list[str], title: str) -> Work:
         shared=True,
         landed=True,
         landed_at=log.last_change,
-        moved_head=log.first_head != log.last_head,
+        moved_head=log.moved_head,
+        interleaved=tuple(map(well_formed, sorted(log.interleaved | log.taken_out))),
+        taken_out=tuple(map(well_formed, sorted(log.taken_out))),
         private=tuple(map(well_formed, private)),
         changed_ignored=tuple(well_formed(path) for path in files if path in log.ignored),
     )
@@ -59,7 +68,7 @@ def _commit(recording: Recording, files: list[str], title: str) -> Work:
 
 def _wiped(recording: Recording, files: list[str]) -> list[str]:
     log = recording.log
-    rewound = [each.commit for each in log.dropped if each.kind == "commits"]
+    rewound = [each.commit for each in log.dropped if each.kind == "commits" and not each.within]
     suspects = [path for path in files if path in (log.replaced if rewound else log.at_risk)]
     if not suspects:
         return []
@@ -67,8 +76,7 @@ def _wiped(recording: Recording, files: list[str]) -> list[str]:
     safe = log.first_head or source.head()
     if rewound and log.last_head:  # then only what both histories hold is still committed
         safe = source.git.line("merge-base", rewound[0], log.last_head, ok=(0, 1)) or None
-    created = [path for path in files if not disk.is_file_in(recording.change.before, path)]
-    return damage.wiped_files(source, recording.change, suspects, created, safe)
+    return damage.wiped_files(source, recording.change, suspects, safe)
 
 
 def _wiping_notes(recording: Recording, wiped: list[str]) -> Iterable[str]:
@@ -85,9 +93,16 @@ def _wiping_notes(recording: Recording, wiped: list[str]) -> Iterable[str]:
         yield f"wiped what was staged in {listed(list(staged))}. There are copies in {recording.folder / 'staged'}"
     if log.unrecorded:
         yield (
-            f"deleted {listed(sorted(log.unrecorded))}, which `undo` cannot bring back: "
+            f"deleted, moved or emptied {listed(sorted(log.unrecorded))}, which `undo` cannot bring back: "
             "generated folders and large ignored files are not recorded"
         )
+    if log.changed_back:
+        yield (
+            f"took back changes to {listed(sorted(log.changed_back))} that another task's command may have made. "
+            f"There are copies in {change.taken_out}"
+        )
+    if log.taken_out:
+        yield f"someone took its first changes out of {listed(sorted(log.taken_out))}. They are in {change.taken_out}"
     if log.interleaved:
         yield (
             f"someone else changed the same lines of {listed(sorted(log.interleaved))} between its edits, so `undo` "
@@ -99,8 +114,10 @@ def _dropping_notes(recording: Recording) -> Iterable[str]:
     dropped = list(dict.fromkeys(recording.log.dropped))
     if not dropped:
         return
-    if not recording.source.is_under_git:
-        yield "deleted the Git repository. Run `git init`, and then the commands for what it dropped"
+    for prefix in dict.fromkeys(each.within for each in dropped):
+        if not recording.repositories[prefix].is_under_git:
+            git = _git_in(prefix)
+            yield f"deleted {prefix}.git. Run `{git} init`, the commands for what it dropped, and then `{git} reset`"
     for each in dropped[:_MOST_DROPPED]:
         yield f"dropped {_described(each)}. To get that back: {_rescue(recording, each)}"
     if rest := dropped[_MOST_DROPPED:]:
@@ -110,19 +127,27 @@ def _dropping_notes(recording: Recording) -> Iterable[str]:
 
 
 def _rescue(recording: Recording, dropped: Dropped) -> str:
-    store = shlex.quote(str(recording.source.store.path))
-    return f"git fetch {store} {damage.dropped_ref(recording.run_id, dropped)} && {_restoring(dropped)}"
+    source, git = recording.repositories[dropped.within], _git_in(dropped.within)
+    if not source.has(dropped.commit):
+        return "fetch it from another clone"
+    store, ref = shlex.quote(str(source.store.path)), ref_of_dropped(recording.run_id, dropped.commit)
+    return f"{git} fetch {store} {ref} && {git} {_restoring(dropped)}"
+
+
+def _git_in(prefix: str) -> str:
+    return f"git -C {shlex.quote(prefix[:-1])}" if prefix else "git"
 
 
 def _described(dropped: Dropped) -> str:
+    where = f" in {dropped.within[:-1]}" if dropped.within else ""
     if dropped.kind == "commits":
-        return f"commits from {dropped.name}, which was at {dropped.commit[:12]}"
-    return f"the {dropped.kind} {dropped.name}".rstrip() + f" ({dropped.commit[:12]})"
+        return f"commits from {dropped.name}{where}, which was at {dropped.commit[:12]}"
+    return f"the {dropped.kind} {dropped.name}".rstrip() + f"{where} ({dropped.commit[:12]})"
 
 
 def _restoring(dropped: Dropped) -> str:
     if dropped.kind == "stash":
-        return f"git stash store {dropped.commit[:12]}"
+        return f"stash store {dropped.commit[:12]}"
     if dropped.kind == "commits":
-        return f"git branch rescued-{dropped.commit[:12]} {dropped.commit[:12]}"
-    return f"git {dropped.kind} {shlex.quote(dropped.name)} {dropped.commit[:12]}"
+        return f"branch rescued-{dropped.commit[:12]} {dropped.commit[:12]}"
+    return f"{dropped.kind} {shlex.quote(dropped.name)} {dropped.commit[:12]}"

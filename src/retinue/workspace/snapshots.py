@@ -44,10 +44,10 @@ class SnapshotStore:
         self.linked = self.path / "linked"
         # A file for each shared task whose scan of the tree is still needed.
         self.scans = self.path / "scans"
-        # The uncommitted files that those scans found.
-        self.copies = self.path / "copies"
         self._root = root
         self._listing = locate(state, root, None).with_suffix(".root")
+        # The uncommitted files that those scans found. Never inside `.git`, which a task may delete.
+        self.copies = self._listing.with_suffix(".copies")
         self._users_objects = users_objects
         self._lock: BinaryIO | None = None
 
@@ -164,6 +164,7 @@ class SnapshotStore:
     def remove(self) -> None:
         """Needs `take_alone`."""
         (self.path / "HEAD").unlink(missing_ok=True)
+        disk.remove(self.copies)
         self._listing.unlink(missing_ok=True)
         for entry in self.path.iterdir():
             if entry.name != "lock":

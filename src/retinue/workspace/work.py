@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from retinue.errors import WorkspaceError
 from retinue.generated import is_generated
 from retinue.texts import well_formed
-from retinue.types import Start, Work
+from retinue.types import DETACHED, Start, Work
 from retinue.workspace import disk, landing, pool, publishing
 from retinue.workspace.checkout import Capture, Checkout
 from retinue.workspace.journal import Identity, Journal, Moved
@@ -80,7 +80,8 @@ class Isolation:
             head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
         self.start_from(Start(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
-        self.work = replace(self.work, began_on=self.project.first_branch if after is None else source.branch())
+        branch = self.project.first_branch if after is None else source.branch()
+        self.work = replace(self.work, began_on=branch or DETACHED)
 
     def begin_at_head(self) -> bool:
         """Returns whether that leaves uncommitted work out."""
