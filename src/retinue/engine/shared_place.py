@@ -51,12 +51,18 @@ class SharedPlace(Workplace):
         if self.job.launch.external and not self.job.writes:
             return sites.read_only_site(self.run)
         site = sites.shared_site(self.run, await self._git_folders())
+        site = replace(site, just_listed=self._just_listed)
         if self.job.writes and (first := self.engine.store.runs.look_up(self.run.agent or "")):
             site = replace(site, began=first.started)
         if self.job.launch.external:
             self._runs_unseen = True
             await self._begin_command("")
         return site
+
+    def _just_listed(self) -> list[str] | None:
+        """The scan before a command spares the search for credentials a walk of the tree."""
+        scan = self._recording.log.scan if self._recording and self.running and not self._runs_unseen else None
+        return scan.others if scan and scan.heads else None
 
     async def _git_folders(self) -> list[Path]:
         """Those outside the tree: a linked worktree and a submodule commit to a folder elsewhere."""

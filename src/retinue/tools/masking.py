@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -29,11 +29,14 @@ class _Found(NamedTuple):
 class Masker:
     """One agent's."""
 
-    def __init__(self, secrets: Secrets, tracked: TrackedFiles) -> None:
+    def __init__(
+        self, secrets: Secrets, tracked: TrackedFiles, just_listed: Callable[[], list[str] | None] = lambda: None
+    ) -> None:
         # Whether the agent has been shown a mask.
         self.has_masked = False
         self._secrets = secrets
         self._tracked = tracked
+        self._just_listed = just_listed
         # From the files that this agent has read, which may turn out to be tracked.
         self._read: set[Credential] = set()
         # What the agent and its user have written. The provider has that already.
@@ -128,7 +131,7 @@ class Masker:
         with secrets.searching:
             searched_at, files = secrets.searched.get(tracked.root, (0, []))
             if not searched_at or time.monotonic() - searched_at > _SEARCH_AGAIN_SECONDS:
-                files = tracked.uncommitted_credential_files()
+                files = tracked.uncommitted_credential_files(self._just_listed())
                 secrets.searched[tracked.root] = time.monotonic(), files
             secrets.learn_files(files)
 

@@ -53,6 +53,8 @@ class Site(Struct, frozen=True):
     # The tree whose tracked files are never masked, if not `root`, and the commit that has them, if not its index.
     source: str | None = None
     source_commit: str | None = None
+    # Gives the files and folders that Git does not track, if they have just been listed for another purpose.
+    just_listed: Callable[[], list[str] | None] = lambda: None
     # Private hosts and networks that may be fetched from.
     private_hosts: tuple[str, ...] = ()
 
@@ -70,7 +72,7 @@ class Bench:
         self.site = site
         self.secrets = secrets
         tracked = TrackedFiles(site.source or site.root, secrets.clean_env, self.temporary_folder, site.source_commit)
-        self.masker = Masker(secrets, tracked)
+        self.masker = Masker(secrets, tracked, site.just_listed)
         self.processes: dict[str, Any] = {}
         self.cleanup = AsyncExitStack()
         # By `name_of` a file: a digest of its content as the agent knows it.

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from retinue.credentials import is_credential_file
 from retinue.generated import is_generated_folder
 from retinue.processes.git_variables import QUIET_GIT, for_git
 from retinue.tools.secrets import holds_credentials
@@ -54,14 +55,15 @@ class TrackedFiles:
             with suppress(OSError):
                 shutil.copy2(os.path.join(self.root, original), self._index)
 
-    def uncommitted_credential_files(self) -> list[str]:
-        """At any depth, ignored or not, apart from installed packages and build output."""
+    def uncommitted_credential_files(self, untracked: list[str] | None = None) -> list[str]:
+        """At any depth, ignored or not, apart from installed packages and build output. Folders end in a slash."""
         if not self._is_under_git:
             return _credential_files_below(self.root)
         found = [f"{self.root}/.git/config"]
-        paths = self._paths("ls-files", "-z", "--others", "--directory")
-        paths += self._newly_staged()
-        for path in islice(paths, _MOST_FILES_SEARCHED):
+        if untracked is None:
+            untracked = self._paths("ls-files", "-z", "--others", "--directory")
+        likeliest_first = sorted([*untracked, *self._newly_staged()], key=lambda path: not _is_likely(path))
+        for path in likeliest_first[:_MOST_FILES_SEARCHED]:
             if path.endswith("/"):
                 found += _credential_files_below(f"{self.root}/{path[:-1]}")
             elif holds_credentials(f"{self.root}/{path}"):
@@ -128,6 +130,10 @@ class TrackedFiles:
             done = subprocess.run([*QUIET_GIT, *arguments], cwd=self.root, env=env, input=given, capture_output=True)
             return os.fsdecode(done.stdout)
         return ""
+
+
+def _is_likely(path: str) -> bool:
+    return path.endswith("/") or is_credential_file(path)
 
 
 def _credential_files_below(top: str) -> list[str]:

@@ -36,6 +36,8 @@ class Scan(Struct):
     # None is a file that is not there.
     files: dict[str, disk.Signature | None] = {}
     ignored: list[str] = []
+    # What Git lists as untracked or ignored in the project's own repository. Folders end in a slash.
+    others: list[str] = []
     # Files and folders that are too large, or generated.
     skipped: set[str] = set()
     # Of those, and some of their folders: the bytes of a file, or the entries of a folder. A loss shows in these.
@@ -169,7 +171,10 @@ def _add_repository(scan: Scan, source: Repository, prefix: str, git: Git, overl
                 scan.staged[prefix + path] = fields[7]
         elif entry[0] in "?!" and not source.is_ours(path := prefix + entry[2:].removesuffix("/")):
             (untracked if entry[0] == "?" else ignored).append(path)
-    for path in tracked + _without_generated(scan, source.root, untracked):
+    untracked = _without_generated(scan, source.root, untracked)
+    if not prefix:
+        scan.others = [f"{path}/" if os.path.isdir(f"{source.root}/{path}") else path for path in untracked + ignored]
+    for path in tracked + untracked:
         _add_path(scan, source, path)
     for path in ignored:
         _add_ignored(scan, source, path)
