@@ -14,8 +14,8 @@ import psutil
 
 import retinue
 from retinue import Task
-from retinue.hosts.ceiling import rights_of_host
-from retinue.surfaces.desk import Desk
+from retinue.hosts.ceiling import permissions_of_host
+from retinue.surfaces.router import ToolRouter
 from retinue.surfaces.surface import Call, Caller
 from retinue.testing import call
 
@@ -88,8 +88,8 @@ class Lab:
     async def desk(self, *surfaces, read_only=False, host="test", **settings):
         """A function that makes tool calls as a host's model would."""
         async with self.open(host=host, **settings) as engine:
-            desk = Desk(
-                Caller(engine, rights_of_host(engine, "read" if read_only else "exec")), surfaces or ["delegate"]
+            desk = ToolRouter(
+                Caller(engine, permissions_of_host(engine, "read" if read_only else "exec")), surfaces or ["delegate"]
             )
 
             async def ask(tool, /, *, error=False, **arguments):

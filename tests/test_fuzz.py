@@ -16,13 +16,13 @@ from lab import APIS
 from retinue import RetinueError
 from retinue.hosts.pi.channel import Channel
 from retinue.hosts.pi.lending import PiModels
+from retinue.library.plan import read_plan
 from retinue.messages import Message
 from retinue.models.events import Events
 from retinue.models.protocol import ModelError, Request
 from retinue.models.stream import MALFORMED
 from retinue.profiles import parsing
-from retinue.programs.flow.units import read_units
-from retinue.programs.plan import read_plan
+from retinue.specs.units import read_units
 
 fuzzing = settings(max_examples=int(os.environ.get("FUZZ", 150)))
 ODD = [None, True, -1, 1.5, 2**70, "", "x", "\ud800", "*", "(", [], [None], [[]], {}, {"": None}, ["a", {}]]

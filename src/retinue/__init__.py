@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from retinue.library.api import Retinue, open
     from retinue.library.handles import Batch, TaskHandle
     from retinue.library.roles import ChildError
-    from retinue.programs.flow.units import Command, Unit
+    from retinue.specs.units import Command, Unit
     from retinue.types import (
         Ask,
         Event,
@@ -62,7 +62,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that each command pays only for what it needs.
     if name in __all__:
-        for module in "errors", "types", "library.handles", "library.api", "programs.flow.units", "library.roles":
+        for module in "errors", "types", "library.handles", "library.api", "specs.units", "library.roles":
             if hasattr(loaded := import_module(f"retinue.{module}"), name):
                 return getattr(loaded, name)
     raise AttributeError(f"module 'retinue' has no attribute {name!r}")

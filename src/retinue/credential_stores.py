@@ -81,8 +81,8 @@ def files_with_values(env: Mapping[str, str]) -> list[str]:
 def _expanded(name: str, env: Mapping[str, str]) -> Iterator[str]:
     variable, slash, rest = name.partition("/")
     home = env.get("HOME") or str(Path.home())
-    places = "~" if variable == "~" else env.get(variable[1:]) or _DEFAULTS.get(variable[1:], "")
-    for place in places.split(os.pathsep):
+    paths = "~" if variable == "~" else env.get(variable[1:]) or _DEFAULTS.get(variable[1:], "")
+    for place in paths.split(os.pathsep):
         place = home + place[1:] if place.startswith("~") else place
         if os.path.isabs(place):
             yield place + slash + rest

@@ -12,14 +12,11 @@ from retinue.errors import RunFailed
 Json = dict[str, Any]
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
-Inside = Annotated[str, Meta(pattern=r"^(?![/~]|\.?/*$)(?!(.*/)?\.\.(/|$))")]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
-Where = Literal["shared", "scratch", "isolated"]
+WorkspaceKind = Literal["shared", "scratch", "isolated"]
 Ceiling = Literal["read", "write", "exec"]
 Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
-# Text for a shell, or a program with its arguments.
-CommandLine = str | Sequence[str]
 # Takes a remark for the user.
 Say = Callable[[str], None]
 AtLimit = Literal["wrap_up", "hand_off", "stop"]
@@ -85,106 +82,6 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         return Limits(*(min(filter(None, pair), default=None) for pair in pairs))
 
 
-class Furnishing(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What an isolated checkout gets beside the project's tracked files."""
-
-    copy: tuple[Inside, ...] = ()
-    link: tuple[Inside, ...] = ()
-    setup: str | None = None
-    # Globs for the files that `setup` depends on. Unless they are given, that is every file.
-    setup_inputs: tuple[str, ...] | None = None
-    # Idle checkouts to keep for each repository.
-    pool: Annotated[int, Meta(ge=0)] = 8
-
-
-class Start(Struct, frozen=True, omit_defaults=True):
-    """What to put in a checkout: the files of `tree`, with `head` as its HEAD. Work there is measured from `base`."""
-
-    base: str
-    head: str
-    tree: str
-    conflicts: tuple[str, ...] = ()
-
-
-# In place of a branch's name, which cannot hold a space.
-DETACHED = "a detached HEAD"
-
-
-class Work(Struct, frozen=True, omit_defaults=True):
-    """Where a task's changes are. They are the difference between two commits, `base` and `proposal`."""
-
-    start: Start | None = None
-    base: str | None = None
-    proposal: str | None = None
-    # The user's tree, where `base` also holds the unlanded work of dependencies.
-    origin: str | None = None
-    landed: bool = False
-    branch: str | None = None
-    branch_at: str | None = None
-    slot: str | None = None
-    checkout: str | None = None
-    # Whether the checkout's files have been stored since anyone could last change them.
-    captured: bool = False
-    # Slots that were set aside because of their `strays`.
-    retained: tuple[str, ...] = ()
-    # What the checkout holds that the proposal does not: conflicts, changes that no tree can hold, and other refs.
-    unresolved: tuple[str, ...] = ()
-    obstacles: tuple[str, ...] = ()
-    strays: tuple[str, ...] = ()
-    # The ignored files that the user has put into its kept checkout.
-    users_ignored: tuple[str, ...] = ()
-    # What the child made that Git ignores, and its files that are for their owner alone.
-    ignored: tuple[str, ...] = ()
-    private: tuple[str, ...] = ()
-    # What landed before the task was resumed.
-    earlier: str | None = None
-    # For work that starts from HEAD: the child's own commits, and whether it left files out of them.
-    from_head: bool = False
-    commits: int | None = None
-    dirty: bool | None = None
-    # The commit that passed its checks, and that the user's branch is about to move to.
-    passed: str | None = None
-    # It was done in the user's own tree. Its commits then hold only the files that it changed.
-    shared: bool = False
-    verified: bool = False
-    # The proposal that its ref in the user's repository was made from.
-    published: str | None = None
-    # The user's branch when it began and when it landed, and the time at which it did.
-    began_on: str | None = None
-    landed_on: str | None = None
-    landed_at: float = 0
-    undone: bool = False
-    # Files in which its change landed, and is no longer there.
-    missing: tuple[str, ...] = ()
-    # The proposal of the task that it follows up, as that was taken in.
-    absorbed: str | None = None
-    # For shared work: whether HEAD moved, the ignored files that it changed, and the tasks whose work it wiped.
-    moved_head: bool = False
-    changed_ignored: tuple[str, ...] = ()
-    wiped_tasks: tuple[str, ...] = ()
-    # Files whose first changes it does not hold, and those of them from which someone took those changes out.
-    interleaved: tuple[str, ...] = ()
-    taken_out: tuple[str, ...] = ()
-
-    @property
-    def change_of_branch(self) -> str | None:
-        landed_on = self.landed_on or DETACHED
-        if not (self.landed and self.began_on) or landed_on == self.began_on:
-            return None
-        began_on = DETACHED if self.began_on == DETACHED else f"the branch {self.began_on}"
-        return f"began on {began_on}, and landed on {landed_on}"
-
-    @property
-    def commits_of_change(self) -> tuple[str, str]:
-        assert self.base and self.proposal
-        return self.base, self.proposal
-
-    @property
-    def has_unlanded(self) -> bool:
-        unseen = self.slot is not None and not self.captured
-        return not self.landed and bool(self.proposal or self.obstacles or self.strays or self.retained or unseen)
-
-
 class Task(Struct, frozen=True):
     """A request for one agent. What it leaves unset comes from its profile, then from the configuration."""
 
@@ -199,7 +96,7 @@ class Task(Struct, frozen=True):
     schema: Json | type | None = None
     cwd: str | os.PathLike[str] | None = None
     depends_on: Sequence[str] = ()
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
     verify: str | None = None
     # How many agents try it, or a model for each.
     attempts: int | Sequence[str] | None = None
@@ -272,17 +169,6 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     data: Any = None
     # The agent has said that it is done, so it takes no more turns.
     final: bool = False
-
-
-class Checked(Struct, frozen=True):
-    """How a list of commands went, in a clean checkout. They stop at the first that fails."""
-
-    # The output of `setup`, if that failed.
-    setup: str | None = None
-    failed: int | None = None
-    output: str = ""
-    # The tracked files that they changed.
-    modified: tuple[str, ...] = ()
 
 
 class Isolated(Struct, frozen=True):

@@ -150,7 +150,7 @@ async def test_a_base_is_sent_once_in_parts_and_a_large_one_goes_through_a_remot
     lab.commit({"large": os.urandom(3 * 2**20)})
     worker = cluster.worker()
     assert (await lab.run(sh("head -c 1500000 /dev/urandom > more"), "ok")).check().files == ["more"]
-    monkeypatch.setattr("retinue.remote.home.MOST_BYTES", 2 * 2**20)
+    monkeypatch.setattr("retinue.remote.files.MOST_BYTES", 2 * 2**20)
     (await lab.run("ok")).check()
     worker.terminate(), worker.wait()
     worker = cluster.worker()

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from engine import crashing
 from lab import sh, until
+from upkeep import crashing
 
 from retinue.testing import call
 

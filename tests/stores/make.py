@@ -33,7 +33,7 @@ async def main():
         text = text.replace(str(Path(retinue.__file__).parent), "/retinue")
         for path, name in (
             (project, "/project"),
-            (engine.core.places.home, "/home"),
+            (engine.core.paths.home, "/home"),
             (sys.prefix, "/usr"),
         ):
             text = text.replace(str(path), name)

@@ -66,11 +66,11 @@ def write_in_a_process(lab, path, trouble, folder=None):
     code = f"""
 import asyncio, concurrent.futures.thread, os, resource, sys
 from retinue.tools.secrets import Secrets
-from retinue.tools.site import Bench, Site
+from retinue.tools.scope import ToolContext, ToolScope
 from retinue.tools.writing import write
-site = Site(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
+site = ToolScope(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
 {trouble}
-asyncio.run(write(Bench(site, Secrets({{}}, [])), {path!r}, "x" * 9000))"""
+asyncio.run(write(ToolContext(site, Secrets({{}}, [])), {path!r}, "x" * 9000))"""
     return subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, capture_output=True)
 
 

@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 
 import retinue
-import retinue.engine.upkeep
+import retinue.upkeep.cleanup
 from retinue.workspace import disk
 
 FAULT, RUN = sys.argv[1:]

@@ -15,14 +15,14 @@ from acp.connection import Connection
 from acp.exceptions import RequestError
 
 from retinue.agent.compaction import retell
-from retinue.agent.protocol import Launch, Link, prompts
+from retinue.agent.protocol import AgentConfig, Link, prompts
 from retinue.agent.reporting import Reporting
 from retinue.messages import Message, Summary, ToolCall, ToolResult, UserMessage
-from retinue.processes.partner import Partner, talk_to
+from retinue.processes.stdio import StdioProcess, talk_to
 from retinue.texts import one_line
 from retinue.tools.masking import Masker
+from retinue.tools.scope import ToolContext, ToolScope
 from retinue.tools.secrets import Secrets
-from retinue.tools.site import Bench, Site
 from retinue.tools.tool import ToolError
 from retinue.tools.toolbox import ceiling_of
 from retinue.types import Json, Outcome, State
@@ -43,17 +43,19 @@ class ExternalExecutor:
         self._secrets = secrets
         self._env = env
 
-    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        assert launch.external
+    async def __call__(
+        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+    ) -> Outcome:
+        assert agent_config.external
         logging.getLogger().addHandler(_QUIET)
-        variables = {name: self._env[name] for name in launch.external.variables if name in self._env}
-        if site.policy:
-            variables |= launch.external.confined_env
+        variables = {name: self._env[name] for name in agent_config.external.variables if name in self._env}
+        if scope.policy:
+            variables |= agent_config.external.confined_env
         async with (
-            aclosing(Bench(site, self._secrets)) as bench,
-            talk_to(bench.new_shell(variables), launch.external.argv) as partner,
+            aclosing(ToolContext(scope, self._secrets)) as ctx,
+            talk_to(ctx.new_shell(variables), agent_config.external.argv) as process,
         ):
-            return await _Conversation(launch, partner, link, bench.masker).run(site.cwd, transcript)
+            return await _Conversation(agent_config, process, link, ctx.masker).run(scope.cwd, transcript)
 
 
 # The library logs a broken peer through the root logger, which would write to a host's terminal.
@@ -61,38 +63,38 @@ _QUIET = logging.NullHandler()
 
 
 class _Conversation:
-    def __init__(self, launch: Launch, partner: Partner, link: Link, masker: Masker) -> None:
+    def __init__(self, agent_config: AgentConfig, process: StdioProcess, link: Link, masker: Masker) -> None:
         self._masker = masker
-        self._launch = launch
-        self._partner = partner
+        self._agent_config = agent_config
+        self._process = process
         self._link = link
-        self._reporting = Reporting(launch.models[0], link, masker)
+        self._reporting = Reporting(agent_config.models[0], link, masker)
         # Updates, requests for permission with their answers to come, and None when a prompt has ended.
         self._inbound: asyncio.Queue[tuple[Json, asyncio.Future[Json] | None] | None] = asyncio.Queue()
-        self._connection = Connection(self._receive, partner.writer, partner.reader)
+        self._connection = Connection(self._receive, process.writer, process.reader)
         self._session = ""
-        self._seconds_left = launch.limits.timeout_seconds
+        self._seconds_left = agent_config.limits.timeout_seconds
         self._grace_ends: float | None = None
 
     async def run(self, cwd: str, transcript: Sequence[Message]) -> Outcome:
         try:
             await self._open(cwd)
             text = self._opening(transcript)
-            while mail := await self._link.linger(outcome := await self._work(text)):
+            while mail := await self._link.await_mail(outcome := await self._work(text)):
                 text = _joined(mail)
             return outcome
         except TimeoutError:
             if limit := self._limit_reached():
                 return Outcome(State.PARTIAL, limit, self._reporting.said)
-            stall = f"nothing for {self._launch.limits.stall_seconds:g} s (limits.stall_seconds)"
+            stall = f"nothing for {self._agent_config.limits.stall_seconds:g} s (limits.stall_seconds)"
             problem = f"stalled: {stall if self._session else 'it did not start'}"
         except (RequestError, ConnectionError, ValueError, LookupError, TypeError, AttributeError) as error:
-            problem = await self._partner.last_words() or one_line(f"{error} {getattr(error, 'data', None) or ''}", 500)
+            problem = await self._process.last_words() or one_line(f"{error} {getattr(error, 'data', None) or ''}", 500)
             problem += "; log in with that agent's own command" * ("auth" in problem.lower())
         finally:
             with suppress(Exception):
                 await self._connection.close()
-        return Outcome(State.FAILED, f"{self._launch.models[0]}: {problem}", self._reporting.said)
+        return Outcome(State.FAILED, f"{self._agent_config.models[0]}: {problem}", self._reporting.said)
 
     async def _receive(self, method: str, params: Any, is_notification: bool) -> Any:
         if method == "session/update":
@@ -104,9 +106,9 @@ class _Conversation:
             raise RequestError.method_not_found(method)
 
     async def _open(self, cwd: str) -> None:
-        assert self._launch.external
-        ask, wanted = self._connection.send_request, self._launch.external.model
-        async with asyncio.timeout(min(self._launch.limits.stall_seconds or _START_SECONDS, _START_SECONDS)):
+        assert self._agent_config.external
+        ask, wanted = self._connection.send_request, self._agent_config.external.model
+        async with asyncio.timeout(min(self._agent_config.limits.stall_seconds or _START_SECONDS, _START_SECONDS)):
             await ask("initialize", {"protocolVersion": _PROTOCOL_VERSION, "clientCapabilities": {}})
             session = await ask("session/new", {"cwd": cwd, "mcpServers": []})
             self._session = session["sessionId"]
@@ -127,11 +129,11 @@ class _Conversation:
         while new and isinstance(visible[new - 1], UserMessage):
             new -= 1
         parts = [
-            self._launch.system,
+            self._agent_config.system,
             prompts("external_history", history=retell(visible[:new], _HISTORY_CHARS)) if new else "",
         ]
         parts += [message.text for message in visible[new:]] or [prompts("external_go_on")]
-        for spec in (spec for spec in self._launch.granted if spec.name == self._launch.deliver_with):
+        for spec in (spec for spec in self._agent_config.granted if spec.name == self._agent_config.deliver_with):
             parts.append(prompts("external_schema", schema=msgspec.json.encode(spec.parameters).decode()))
         return "\n\n".join(filter(None, parts))
 
@@ -153,13 +155,13 @@ class _Conversation:
             if stop != "end_turn":
                 state = State.PARTIAL if stop.startswith("max_") else State.FAILED
                 return Outcome(state, f"the agent stopped with {stop}", reporting.said)
-            if self._launch.deliver_with is None:
+            if self._agent_config.deliver_with is None:
                 return (
                     Outcome(State.COMPLETED, None, reporting.said)
                     if reporting.answered
                     else Outcome(State.FAILED, "the agent gave no answer", reporting.said)
                 )
-            result = await self._structured(self._launch.deliver_with)
+            result = await self._structured(self._agent_config.deliver_with)
             if result.final or (tries := tries + 1) == _SCHEMA_TRIES:
                 return (
                     Outcome(State.COMPLETED, None, "", result.data)
@@ -201,7 +203,7 @@ class _Conversation:
         return str(response["stopReason"]), between
 
     async def _next(self) -> "tuple[Json, asyncio.Future[Json] | None] | None":
-        now, stall, left = asyncio.get_running_loop().time, self._launch.limits.stall_seconds, self._seconds_left
+        now, stall, left = asyncio.get_running_loop().time, self._agent_config.limits.stall_seconds, self._seconds_left
         if self._limit_reached():
             self._grace_ends = self._grace_ends or now() + _GRACE_SECONDS
             if (stall := self._grace_ends - now()) <= 0:
@@ -219,7 +221,7 @@ class _Conversation:
 
     def _limit_reached(self) -> str | None:
         """Its turns cannot be seen, so each tool call counts as one."""
-        limits, reporting = self._launch.limits, self._reporting
+        limits, reporting = self._agent_config.limits, self._reporting
         spent = {"max_turns": reporting.calls, "max_tool_calls": reporting.calls, "max_tokens": reporting.usage.tokens}
         reached = [name for name, count in spent.items() if count >= (getattr(limits, name) or count + 1)]
         reached += ["timeout_seconds"] * (self._seconds_left is not None and self._seconds_left <= 0)
@@ -227,7 +229,10 @@ class _Conversation:
 
     async def _decide(self, request: Json) -> Json:
         kind, call = self._reporting.describe(request["toolCall"])
-        tools, barred = self._launch.tools, self._launch.external.barred if self._launch.external else ()
+        tools, barred = (
+            self._agent_config.tools,
+            self._agent_config.external.barred if self._agent_config.external else (),
+        )
         is_barred = not tools or call.name in barred or (call.name == "edit" and "write" in barred)
         allowed = kind in _KINDS.get(ceiling_of(tools), [kind]) and not is_barred and not await self._link.permit(call)
         # Never "always", which the agent may save in the user's own settings.

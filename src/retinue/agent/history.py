@@ -51,7 +51,7 @@ class History:
         self.tokens = self.preamble_tokens + estimate(self.messages)
 
 
-def closings(transcript: Sequence[Message]) -> list[ToolResult]:
+def interrupted_results(transcript: Sequence[Message]) -> list[ToolResult]:
     """Results for the calls that were left without one. Such a call may have had its effect, so it never runs again."""
     answered = set()
     for message in reversed(transcript):

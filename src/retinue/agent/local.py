@@ -6,11 +6,11 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from retinue.agent.loop import Loop
-from retinue.agent.protocol import Launch, Link
+from retinue.agent.protocol import AgentConfig, Link
 from retinue.messages import Message
 from retinue.models.client import Models
+from retinue.tools.scope import LentTools, ToolContext, ToolScope
 from retinue.tools.secrets import Secrets
-from retinue.tools.site import Bench, LentTools, Site
 from retinue.tools.toolbox import Toolbox
 from retinue.types import Outcome
 
@@ -21,9 +21,11 @@ class LocalExecutor:
         self._models = models
         self._secrets = secrets
 
-    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        async with aclosing(Bench(site, self._secrets, self._lent)) as bench:
-            launch = replace(launch, system=await bench.masker.mask_prompt(launch.system))
-            toolbox = Toolbox(bench, launch.tools, launch.granted, link.call)
-            with self._models.open(launch.models) as model:
-                return await Loop(launch, model, toolbox, link).run(transcript)
+    async def __call__(
+        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+    ) -> Outcome:
+        async with aclosing(ToolContext(scope, self._secrets, self._lent)) as ctx:
+            agent_config = replace(agent_config, system=await ctx.masker.mask_prompt(agent_config.system))
+            toolbox = Toolbox(ctx, agent_config.tools, agent_config.granted, link.call)
+            with self._models.open(agent_config.models) as model:
+                return await Loop(agent_config, model, toolbox, link).run(transcript)

@@ -14,9 +14,9 @@ import msgspec
 
 from retinue.agent import compaction
 from retinue.agent.clock import Clock
-from retinue.agent.course import Course
-from retinue.agent.history import History, closings
-from retinue.agent.protocol import Launch, Link
+from retinue.agent.history import History, interrupted_results
+from retinue.agent.progress import TaskProgress
+from retinue.agent.protocol import AgentConfig, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.models.protocol import CHARS_PER_TOKEN, Fault, Model, ModelError, Request
 from retinue.tools.toolbox import Toolbox
@@ -26,56 +26,58 @@ _MOST_CALLS_AT_ONCE = 16
 
 
 class Loop:
-    def __init__(self, launch: Launch, model: Model, toolbox: Toolbox, link: Link) -> None:
-        self._launch = launch
+    def __init__(self, agent_config: AgentConfig, model: Model, toolbox: Toolbox, link: Link) -> None:
+        self._agent_config = agent_config
         self._model = model
         self._toolbox = toolbox
         self._link = link
-        preamble = msgspec.json.encode([launch.system, toolbox.specs])
+        preamble = msgspec.json.encode([agent_config.system, toolbox.specs])
         self._prefix = hashlib.sha256(preamble).hexdigest()[:32]
         self._history = History(len(preamble) // CHARS_PER_TOKEN)
-        self._course = Course(launch)
-        self._clock = Clock(launch.limits.timeout_seconds)
+        self._progress = TaskProgress(agent_config)
+        self._clock = Clock(agent_config.limits.timeout_seconds)
         self._overflowed_at: int | None = None
 
     async def run(self, transcript: Sequence[Message]) -> Outcome:
         await self._receive(transcript)
-        while mail := await self._link.linger(outcome := await self._take_turns()):
+        while mail := await self._link.await_mail(outcome := await self._take_turns()):
             await self._receive(mail)
         return outcome
 
     async def _take_turns(self) -> Outcome:
-        while not (outcome := self._course.outcome()):
+        while not (outcome := self._progress.outcome()):
             directive = await self._link.checkpoint()
             await self._receive(directive.mail)
             if directive.stop:
-                return Outcome(State.PARTIAL, directive.stop, self._course.said)
-            if notice := self._course.notice(self._clock.seconds):
+                return Outcome(State.PARTIAL, directive.stop, self._progress.said)
+            if notice := self._progress.notice(self._clock.seconds):
                 await self._record(notice)
             try:
-                async with self._clock.running(last_turn=self._course.on_last_turn):
+                async with self._clock.running(last_turn=self._progress.on_last_turn):
                     reply = await self._ask(directive.goal)
                     await self._record(reply)
                     await self._run_calls(reply)
             except ModelError as error:
-                return Outcome(State.FAILED, str(error), self._course.said)
+                return Outcome(State.FAILED, str(error), self._progress.said)
             except TimeoutError:
-                for result in closings(self._history.messages):
+                for result in interrupted_results(self._history.messages):
                     await self._record(result)
-                if self._course.on_last_turn or self._launch.at_limit == "stop":
-                    return Outcome(State.PARTIAL, "reached its limit on time (timeout_seconds)", self._course.said)
+                if self._progress.on_last_turn or self._agent_config.at_limit == "stop":
+                    return Outcome(State.PARTIAL, "reached its limit on time (timeout_seconds)", self._progress.said)
         return outcome
 
     async def _ask(self, goal: str | None) -> Reply:
-        launch, history, emit = self._launch, self._history, self._link.emit
-        stall, overflowed = launch.limits.stall_seconds, False
+        agent_config, history, emit = self._agent_config, self._history, self._link.emit
+        stall, overflowed = agent_config.limits.stall_seconds, False
         while True:
             window = min(filter(None, (self._overflowed_at, self._model.context_window)), default=None)
             if window and (overflowed or compaction.is_full(history, window)):
                 await self._record(await compaction.summarize(history, window, self._model, stall, emit, goal))
             emit("request", "thinking")
-            tools, may_call = self._toolbox.specs, self._course.may_call
-            request = Request(launch.system, history.messages, tools, may_call, launch.thinking, stall, self._prefix)
+            tools, may_call = self._toolbox.specs, self._progress.may_call
+            request = Request(
+                agent_config.system, history.messages, tools, may_call, agent_config.thinking, stall, self._prefix
+            )
             try:
                 return await self._model.complete(request, emit)
             except ModelError as error:
@@ -98,7 +100,7 @@ class Loop:
 
     async def _work_through(self, reply: Reply, calls: Iterator[ToolCall]) -> None:
         for call in calls:
-            if not (refusal := self._course.refusal(reply, call)):
+            if not (refusal := self._progress.refusal(reply, call)):
                 with self._clock.stopped():
                     refusal = await self._link.permit(call)
             if refusal:
@@ -123,4 +125,4 @@ class Loop:
     def _remember(self, message: Message) -> None:
         self._toolbox.take_in(message)
         self._history.add(message)
-        self._course.add(message)
+        self._progress.add(message)

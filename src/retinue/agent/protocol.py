@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from retinue.messages import Message, ToolCall, ToolResult, ToolSpec, UserMessage
 from retinue.texts import Texts
-from retinue.tools.site import Site
+from retinue.tools.scope import ToolScope
 from retinue.types import AtLimit, EventKind, Limits, Outcome, Thinking
 
 prompts = Texts("agent/prompts.md")
@@ -30,7 +30,7 @@ class External(Struct, frozen=True):
     confined_env: dict[str, str] = {}
 
 
-class Launch(Struct, frozen=True, kw_only=True):
+class AgentConfig(Struct, frozen=True, kw_only=True):
     """Plain data, so that it can be stored or sent to another machine."""
 
     system: str
@@ -74,7 +74,7 @@ class Link(Protocol):
     async def permit(self, call: ToolCall) -> str | None:
         """Called before each tool runs. Gives the reason if it must not."""
 
-    async def linger(self, outcome: Outcome) -> tuple[UserMessage, ...]:
+    async def await_mail(self, outcome: Outcome) -> tuple[UserMessage, ...]:
         """Called when the agent has ended. Gives mail, already in the stored transcript, if it is to go on."""
 
     async def call(self, call: ToolCall) -> ToolResult:
@@ -86,5 +86,7 @@ class Handover(Exception):
 
 
 class Executor(Protocol):
-    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
+    async def __call__(
+        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+    ) -> Outcome:
         """Take an unfinished transcript, with no open call, to its end. A failure of the agent is an outcome."""

@@ -67,8 +67,8 @@ class Reporting:
         fields |= {name: value for name, value in update.items() if value is not None}
         kind, given = str(fields.get("kind", "other")), fields.get("rawInput")
         arguments = dict(given) if isinstance(given, dict) else {}
-        if places := fields.get("locations"):
-            arguments.setdefault("path", places[0]["path"])
+        if paths := fields.get("locations"):
+            arguments.setdefault("path", paths[0]["path"])
         arguments = arguments or {"command" if kind == "execute" else "title": fields.get("title", "")}
         return kind, ToolCall(
             f"external_{list(self._open).index(update['toolCallId']) + self.calls}", _NAMES.get(kind, kind), arguments

@@ -26,9 +26,9 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
 
     @functools.wraps(command)
     def callback(**options: Any) -> None:
-        from retinue.engine.hosts import COMMAND_LINE
         from retinue.library.api import open
         from retinue.processes.runtime import run_async
+        from retinue.records.notices import COMMAND_LINE
 
         async def main() -> int | None:
             engine: Retinue

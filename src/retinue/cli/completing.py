@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
-    from retinue.engine.engine import Engine
+    from retinue.engine import Engine
 
 Choices = Callable[["Engine", click.Context], Iterable[tuple[str, str]]]
 
@@ -50,7 +50,7 @@ def tasks(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
 
 @_completer
 def agents(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
-    from retinue.engine.roster import roster
+    from retinue.prepare.catalog import roster
 
     return ((profile.name, profile.description) for profile in roster(engine)[0])
 

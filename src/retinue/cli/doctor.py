@@ -16,7 +16,7 @@ from retinue.cli.terminal import say
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
-    from retinue.engine.engine import Engine
+    from retinue.engine import Engine
     from retinue.library.api import Retinue
 
 _OLDEST_GIT = (2, 38)
@@ -73,7 +73,7 @@ def _store(engine: Engine) -> str:
 
 
 def _config(engine: Engine) -> str:
-    path = engine.places.config_file
+    path = engine.paths.config_file
     return "; ".join([str(path) if path.exists() else f"defaults (there is no {path})", *engine.config_notes])
 
 
@@ -89,7 +89,7 @@ def _model(engine: Engine) -> str:
 
 
 def _profiles(engine: Engine) -> str:
-    from retinue.engine.roster import roster
+    from retinue.prepare.catalog import roster
 
     found, notes = roster(engine)
     return "; ".join([wording.counted(len(found), "profile"), *notes])

@@ -35,7 +35,7 @@ async def flow(
 ) -> int:
     """Run the units of a YAML or JSON FILE, and fast-forward your branch to each that passes."""
     from retinue.cli.waiting import show_started, wait_and_show
-    from retinue.programs.flow.units import read_units
+    from retinue.specs.units import read_units
 
     if file and not (blocked or guidance or model_class):
         run = await engine.flow(read_units(file), detach=detach, ignoring=[file.resolve()])

@@ -27,7 +27,7 @@ async def agents(engine: Retinue, name: str | None, as_json: bool) -> None:
             (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in facts.items() if value
         )
         return say_json(facts) if as_json else say(views.table([(f"{key}:", value) for key, value in shown]))
-    from retinue.engine.roster import roster
+    from retinue.prepare.catalog import roster
 
     found, notes = roster(engine.core)
     for note in notes:
@@ -53,5 +53,5 @@ async def trust(engine: Retinue, revoke: bool) -> None:
     """
     paths = engine.trust(revoke=revoke)
     if not paths:
-        return say(f"{engine.core.places.project.root} has no config, profiles or skills of its own.")
+        return say(f"{engine.core.paths.project.root} has no config, profiles or skills of its own.")
     say("\n".join(["No longer trusted:" if revoke else "Trusted:", *(f"  {path}" for path in paths)]))

@@ -23,7 +23,7 @@ from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
     from retinue.library.api import Retinue
-    from retinue.types import Task, Where
+    from retinue.types import Task, WorkspaceKind
 
 FILE = click.Path(path_type=Path)
 
@@ -59,7 +59,7 @@ async def run(
     prompts: tuple[str, ...],
     plan: Path | None,
     brief: str | None,
-    workspace: Where | None,
+    workspace: WorkspaceKind | None,
     attempts: str | None,
     keep: bool,
     detach: bool,
@@ -78,7 +78,7 @@ async def run(
     """
 
     from retinue.cli.waiting import show_started, wait_and_show
-    from retinue.programs.plan import Plan, PlannedTask, read_plan, read_schema
+    from retinue.library.plan import Plan, PlannedTask, read_plan, read_schema
     from retinue.types import Limits
 
     if bool(plan) == bool(prompts):

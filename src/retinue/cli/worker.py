@@ -23,7 +23,7 @@ async def worker(engine: Retinue, queue: str | None, slots: int | None) -> None:
     """Run other machines' agents, over Temporal."""
     import asyncio
 
-    from retinue.engine.remoteness import check_installed
+    from retinue.prepare.remote import check_installed
 
     check_installed()
     from retinue.remote.worker import serve

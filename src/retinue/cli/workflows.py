@@ -51,7 +51,7 @@ async def workflow(
     from retinue.cli import views
     from retinue.cli.waiting import show_started, wait_and_show
     from retinue.documents import blamed_on, parse_json
-    from retinue.engine.terms import Terms
+    from retinue.specs.options import BatchOptions
 
     if types:
         say((Path(__file__).parents[1] / "programs/workflow/workflow.d.ts").read_text("utf-8").rstrip())
@@ -69,6 +69,6 @@ async def workflow(
         max_tokens=max_tokens,
         max_cost=max_cost,
         detach=detach,
-        terms=Terms(questions=detach),
+        terms=BatchOptions(questions=detach),
     )
     return show_started(run.result(), as_json) if detach else await wait_and_show(run, as_json)

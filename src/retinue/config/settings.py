@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Struct
 
-from retinue.config.places import Places
+from retinue.config.paths import Paths
 from retinue.config.trust import Trust
 from retinue.documents import blamed_on, convert, parse_toml, read_text
 from retinue.errors import RetinueError, unknown
@@ -15,7 +15,8 @@ from retinue.models.prices import Price
 from retinue.models.protocol import Provider
 from retinue.models.providers import BUILT_IN, base_urls
 from retinue.tools.servers import McpServer
-from retinue.types import Amount, Count, Furnishing, Json, Limits, Thinking
+from retinue.types import Amount, Count, Json, Limits, Thinking
+from retinue.work_types import CheckoutConfig
 
 DEFAULT_LIMITS = Limits(max_turns=200, stall_seconds=300)
 # Anything else could send code or keys elsewhere, hide what is spent, or widen what a child can reach.
@@ -103,7 +104,7 @@ class Config(Section, frozen=True):
     sandbox: bool | None = None
     # Credential stores that a confined command may read.
     allowed_credentials: tuple[str, ...] = ()
-    workspace: Furnishing = Furnishing()
+    workspace: CheckoutConfig = CheckoutConfig()
     limits: Limits = Limits()
     retry: Retry = Retry()
     retention: Retention = Retention()
@@ -127,7 +128,7 @@ class Config(Section, frozen=True):
     temporal: Temporal = Temporal()
 
 
-def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:
+def load_config(paths: Paths, env: Mapping[str, str], overrides: Json) -> tuple[Config, list[str]]:
     """The configuration, and a note for each file that was skipped."""
     settings: Json = {"providers": msgspec.to_builtins(BUILT_IN)}
     notes = []
@@ -140,13 +141,13 @@ def load_config(places: Places, env: Mapping[str, str], overrides: Json) -> tupl
 
     # A vendor's variable moves only that vendor's default address, never one that the user wrote down.
     apply("environment", {"providers": {name: {"base_url": url} for name, url in base_urls(env).items()}})
-    if places.config_file.exists():
-        text = read_text(places.config_file)
-        with blamed_on(places.config_file):
+    if paths.config_file.exists():
+        text = read_text(paths.config_file)
+        with blamed_on(paths.config_file):
             layer = parse_toml(text)
-        apply(places.config_file, layer)
-    for path in reversed(places.project_configs):
-        if (trusted := Trust(places.state).read(path)) is None:
+        apply(paths.config_file, layer)
+    for path in reversed(paths.project_configs):
+        if (trusted := Trust(paths.state).read(path)) is None:
             notes.append(f"skipped {path}, which is new; read it, then run `retinue trust`")
             continue
         with blamed_on(path):

@@ -15,10 +15,10 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from retinue.errors import MissingKey, RetinueError
-from retinue.hosts.ceiling import rights_of_host
+from retinue.hosts.ceiling import permissions_of_host
 from retinue.library.api import open
-from retinue.surfaces.desk import Desk
 from retinue.surfaces.rendering import MAX_BYTES
+from retinue.surfaces.router import ToolRouter
 from retinue.surfaces.surface import Call, Caller
 from retinue.texts import one_line
 
@@ -34,8 +34,8 @@ def explain(error: RetinueError) -> str:
 
 
 class McpServer:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, router: ToolRouter) -> None:
+        self._router = router
         self._has_host = False
 
     async def serve(self) -> None:
@@ -48,21 +48,21 @@ class McpServer:
                 async for message in incoming:
                     await relay.send(message)
                 # The SDK now cancels the open calls, just as it would at the host's request.
-                self._desk.caller.gone = True
+                self._router.caller.gone = True
 
     async def _meet(self, context: _Context) -> None:
         if not self._has_host:
             self._has_host = True
             client = context.session.client_params
-            self._desk.caller.engine.core.host_name = (
+            self._router.caller.engine.core.host_name = (
                 f"mcp {one_line(client.client_info.name, 100) if client else 'host'}"
             )
-            await self._desk.open()
+            await self._router.open()
 
     async def _list(self, context: _Context, _: object) -> types.ListToolsResult:
         await self._meet(context)
         tools = [
-            types.Tool(name=t.name, description=t.description, input_schema=t.parameters) for t in self._desk.tools()
+            types.Tool(name=t.name, description=t.description, input_schema=t.parameters) for t in self._router.tools()
         ]
         return types.ListToolsResult(tools=tools)
 
@@ -71,14 +71,14 @@ class McpServer:
         call = Call(params.name, params.arguments or {})
         progress = asyncio.create_task(self._show_progress(context, call))
         try:
-            answer = await self._desk.call(call)
+            answer = await self._router.call(call)
         finally:
             progress.cancel()
         text = answer.text
         # A server cannot start a host's turn, so what has settled meanwhile rides along.
         with suppress(RetinueError):
             text = "\n\n".join(
-                filter(None, [text, await self._desk.news(MAX_BYTES - len(text.encode())), *self._desk.reminders()])
+                filter(None, [text, await self._router.news(MAX_BYTES - len(text.encode())), *self._router.reminders()])
             )
         content: list[Any] = [types.TextContent(text=text)]
         return types.CallToolResult(content=content, is_error=answer.error, _meta={"retinue/details": answer.details})
@@ -87,13 +87,13 @@ class McpServer:
         for beat in count(1):
             await asyncio.sleep(PROGRESS_SECONDS)
             with suppress(RetinueError):
-                await context.session.report_progress(beat, message=self._desk.progress(call))
+                await context.session.report_progress(beat, message=self._router.progress(call))
 
 
 async def serve(tools: list[str] | None, project: str, allow: tuple[str, ...], read_only: bool) -> None:
     async with open(project, allowed_dirs=allow or None) as engine:
-        caller = Caller(engine, rights_of_host(engine, "read" if read_only else "exec"), explain=explain)
-        serving, told_to_end = asyncio.create_task(McpServer(Desk(caller, tools)).serve()), asyncio.Event()
+        caller = Caller(engine, permissions_of_host(engine, "read" if read_only else "exec"), explain=explain)
+        serving, told_to_end = asyncio.create_task(McpServer(ToolRouter(caller, tools)).serve()), asyncio.Event()
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             asyncio.get_running_loop().add_signal_handler(number, told_to_end.set)
         serving.add_done_callback(lambda _: told_to_end.set())

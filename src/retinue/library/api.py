@@ -11,30 +11,30 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import msgspec
 from msgspec.structs import replace
 
-from retinue.config.places import Places
+from retinue.config.paths import Paths
 from retinue.config.trust import Trust
 from retinue.documents import checked, read_text
-from retinue.engine import retention
-from retinue.engine.engine import Engine
-from retinue.engine.hosts import take_notices
-from retinue.engine.preparation import Preparation
-from retinue.engine.results import run_result, task_result
-from retinue.engine.roster import catalog_of, roster
-from retinue.engine.specs import Budget
-from retinue.engine.terms import TEAM, Rights, Terms
+from retinue.engine import Engine
 from retinue.errors import RetinueError, StoreError, unknown
 from retinue.library.handles import Batch
 from retinue.library.starting import Hosted, begin, go_on, go_on_unasked
+from retinue.prepare.catalog import catalog_of, roster
+from retinue.prepare.preparer import Preparation
 from retinue.profiles.catalog import profile_files, skill_files
 from retinue.profiles.profile import Profile
 from retinue.programs import batch
+from retinue.records.notices import take_notices
+from retinue.records.results import run_result, task_result
+from retinue.specs.options import TEAM, BatchOptions, Permissions
+from retinue.specs.runs import Budget
 from retinue.steps import in_steps, uninterrupted
-from retinue.types import Cleanup, Hook, Notices, RunResult, State, Task, TaskResult, Totals, Where
+from retinue.types import Cleanup, Hook, Notices, RunResult, State, Task, TaskResult, Totals, WorkspaceKind
+from retinue.upkeep import retention
 
 if TYPE_CHECKING:
     from retinue.library.roles import Roles
     from retinue.library.team import Main
-    from retinue.programs.flow.units import Unit
+    from retinue.specs.units import Unit
 
 
 @asynccontextmanager
@@ -52,10 +52,10 @@ async def open(
     tool call before it runs. `settings` are keys of `config.toml`, and beat the file.
     """
     env = dict(os.environ if env is None else env)
-    engine = Engine(Places.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
+    engine = Engine(Paths.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
     engine.hooks = tuple(hooks)
     try:
-        if (engine.places.state / "owners").exists():
+        if (engine.paths.state / "owners").exists():
             with suppress(StoreError):  # the first call that needs the store reports that
                 await engine.salvaged()
         yield Retinue(engine)
@@ -86,7 +86,7 @@ class Retinue:
         tasks: Task | Sequence[Task],
         *,
         brief: str | None = None,
-        workspace: Where | None = None,
+        workspace: WorkspaceKind | None = None,
         keep: bool = False,
         token_budget: int | None = None,
         max_tokens: int | None = None,
@@ -94,7 +94,7 @@ class Retinue:
         questions: bool = True,
         detach: bool = False,
         team: bool = False,
-        terms: Terms = Terms(),
+        terms: BatchOptions = BatchOptions(),
     ) -> Batch:
         """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts.
 
@@ -104,7 +104,7 @@ class Retinue:
         core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
         terms = replace(
             TEAM if team else terms,
-            rights=terms.rights,
+            permissions=terms.permissions,
             brief=brief,
             workspace=workspace,
             keep=keep,
@@ -127,7 +127,7 @@ class Retinue:
         max_tokens: int | None = None,
         max_cost: float | None = None,
         detach: bool = False,
-        terms: Terms = Terms(),
+        terms: BatchOptions = BatchOptions(),
     ) -> Batch:
         """Start a JavaScript workflow, from a file, a saved name or its `source`.
 
@@ -136,7 +136,7 @@ class Retinue:
         from retinue.programs.workflow import drafting
 
         core, budget = self.core, checked(Budget(None, max_tokens, max_cost))
-        order = await drafting.read_order(core, script, source, args, replay_failures, terms, resume)
+        order = await drafting.read_options(core, script, source, args, replay_failures, terms, resume)
         if resume is None:
             return Batch(core, begin(core, drafting.draft_workflow(core, order, terms, budget), detach)[0][0].id)
         earlier = core.find(resume)
@@ -144,7 +144,12 @@ class Retinue:
         return Batch(core, earlier.id)
 
     async def flow(
-        self, units: Sequence["Unit"], *, detach: bool = False, rights: Rights = Rights(), ignoring: Sequence[Path] = ()
+        self,
+        units: Sequence["Unit"],
+        *,
+        detach: bool = False,
+        permissions: Permissions = Permissions(),
+        ignoring: Sequence[Path] = (),
     ) -> Batch:
         """Implement units in parallel, then validate, review and fast-forward each in order.
 
@@ -152,7 +157,7 @@ class Retinue:
         """
         from retinue.programs.flow.drafting import draft_flow
 
-        draft = await draft_flow(self.core, units, rights, ignoring)
+        draft = await draft_flow(self.core, units, permissions, ignoring)
         return Batch(self.core, begin(self.core, draft, detach)[0][0].id)
 
     async def continue_flow(
@@ -183,7 +188,7 @@ class Retinue:
         """The saved workflows, by name."""
         from retinue.programs.workflow.saved import saved_workflows
 
-        return saved_workflows(self.core.places)
+        return saved_workflows(self.core.paths)
 
     async def wait_any(
         self, runs: Sequence[Batch | str], timeout: float | None = None, *, or_question: bool = False
@@ -209,13 +214,13 @@ class Retinue:
         core = self.core
         root = core.store.runs.get(core.find(run.id).root)
         asked = core.program_of(root.id).max_concurrent
-        cwd = root.cwd if os.path.isdir(root.cwd) else core.places.project.cwd
+        cwd = root.cwd if os.path.isdir(root.cwd) else core.paths.project.cwd
         settings: dict[str, Any] = core.overrides | {"max_concurrent": max_concurrent or asked}
         async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
             engine.core.has_person = core.has_person
             yield engine
 
-    async def resume_interrupted(self, rights: Rights = Rights()) -> None:
+    async def resume_interrupted(self, permissions: Permissions = Permissions()) -> None:
         """Go on with this host's runs that were interrupted, apart from what the user stopped or paused.
 
         Those that cannot go on are left.
@@ -223,7 +228,7 @@ class Retinue:
         for run in reversed(self.runs(own=True)):
             if run.state is State.INTERRUPTED:
                 with suppress(RetinueError):
-                    self.get(run.id).check_rights(rights)
+                    self.get(run.id).check_permissions(permissions)
                     await go_on_unasked(self.core, run.id, detach=False, wanted=lambda record: True)
 
     def get(self, run_id: str) -> Batch:
@@ -260,7 +265,7 @@ class Retinue:
 
     async def gc(self) -> Cleanup:
         """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""
-        from retinue.engine.upkeep import clear_workspaces, move_refs_to_stores
+        from retinue.upkeep.cleanup import clear_workspaces, move_refs_to_stores
 
         await self.core.salvaged()
         await move_refs_to_stores(self.core)
@@ -284,11 +289,11 @@ class Retinue:
         }
         facts |= {"command": " ".join(profile.command), "ignored": [*profile.ignored, *profile.unknown_tools]}
         try:
-            job = (preparation := Preparation(self.core, Terms())).draft(Task("-", agent=agent), agent).job
+            job = (preparation := Preparation(self.core, BatchOptions())).draft(Task("-", agent=agent), agent).job
         except RetinueError as error:
             return facts | {"model": next(iter(profile.models), None), "notes": [f"it cannot run yet: {error}"]}
-        limits = [f"{name} = {value:g}" for name, value in msgspec.to_builtins(job.launch.limits).items()]
-        facts |= {"model": job.launch.models[0], "thinking": job.launch.thinking, "limits": limits}
+        limits = [f"{name} = {value:g}" for name, value in msgspec.to_builtins(job.agent_config.limits).items()]
+        facts |= {"model": job.agent_config.models[0], "thinking": job.agent_config.thinking, "limits": limits}
         return facts | {"workspace": job.workspace, "verify": job.verify, "notes": list(preparation.notes)}
 
     def trust(self, *, revoke: bool = False) -> list[Path]:
@@ -296,16 +301,16 @@ class Retinue:
 
         Profiles and skills count at once, and the config from the next `open`.
         """
-        places, trust = self.core.places, Trust(self.core.places.state)
-        paths = [*places.project_configs]
-        paths += (path for folder in places.project_profiles for path in profile_files(folder))
-        paths += (path for folder in places.project_skills for path in skill_files(folder))
-        paths += (path for folder in places.project_workflows for path in sorted(folder.glob("*.js")))
+        paths, trust = self.core.paths, Trust(self.core.paths.state)
+        files = [*paths.project_configs]
+        files += (path for folder in paths.project_profiles for path in profile_files(folder))
+        files += (path for folder in paths.project_skills for path in skill_files(folder))
+        files += (path for folder in paths.project_workflows for path in sorted(folder.glob("*.js")))
         if revoke:
-            trust.revoke(paths)
-            return paths
+            trust.revoke(files)
+            return files
         texts = {}
-        for path in paths:
+        for path in files:
             with suppress(RetinueError):  # a file that cannot be read stays untrusted, and affects no other
                 texts[path] = read_text(path)
         trust.approve(texts)

@@ -11,14 +11,15 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from retinue.config.places import Places
-from retinue.engine import admission, reopening
-from retinue.engine.engine import Engine
-from retinue.engine.hosts import COMMAND_LINE
-from retinue.engine.owners import Owner
+from retinue.config.paths import Paths
+from retinue.engine import Engine
 from retinue.processes.runtime import run_async
 from retinue.programs.registry import start_program
+from retinue.records.notices import COMMAND_LINE
+from retinue.runs import admission
+from retinue.runs import resume as reopening
 from retinue.types import State
+from retinue.upkeep.owners import Owner
 
 _ORDER = "RETINUE_DETACHED"
 
@@ -31,7 +32,7 @@ def hand_over(engine: Engine, owner: Owner, run_id: str) -> None:
         "lock": owner.fileno(),
         "settings": msgspec.to_builtins(engine.overrides),
     }
-    order |= {"home": str(engine.places.home), "state": str(engine.places.state)}
+    order |= {"home": str(engine.paths.home), "state": str(engine.paths.state)}
     env = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ} | dict(engine.env)
     env |= {_ORDER: json.dumps(order)}
     # The shell exits at once, so the caller has no child to wait for. -P keeps the project off Python's path.
@@ -39,7 +40,7 @@ def hand_over(engine: Engine, owner: Owner, run_id: str) -> None:
     nothing = subprocess.DEVNULL
     subprocess.run(
         argv,
-        cwd=engine.places.project.cwd,
+        cwd=engine.paths.project.cwd,
         env=env,
         pass_fds=[owner.fileno()],
         start_new_session=True,
@@ -53,11 +54,11 @@ def hand_over(engine: Engine, owner: Owner, run_id: str) -> None:
 async def _own() -> None:
     order = json.loads(os.environ.pop(_ORDER))
     env = dict(os.environ)
-    places = replace(Places.find(Path.cwd(), env), home=Path(order["home"]), state=Path(order["state"]))
-    engine = Engine(places, env, order["settings"], COMMAND_LINE)
+    paths = replace(Paths.find(Path.cwd(), env), home=Path(order["home"]), state=Path(order["state"]))
+    engine = Engine(paths, env, order["settings"], COMMAND_LINE)
     try:
-        engine.owner = Owner(engine.places.state, order["owner"], order["lock"])
-        run = admission.enliven(engine, reopening.stored(engine, order["run"], {}, {}))[0]
+        engine.owner = Owner(engine.paths.state, order["owner"], order["lock"])
+        run = admission.activate(engine, reopening.stored(engine, order["run"], {}, {}))[0]
         asyncio.get_running_loop().add_signal_handler(
             signal.SIGTERM, run.stop, State.INTERRUPTED, "its process was told to end"
         )

@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 from msgspec.structs import replace
 
 from retinue.documents import checked
-from retinue.engine import control, following
-from retinue.engine.engine import Engine
-from retinue.engine.results import run_result, task_result
-from retinue.engine.specs import Budget
-from retinue.engine.terms import Rights
+from retinue.engine import Engine
 from retinue.errors import RetinueError, StoreError
 from retinue.library.starting import Hosted, go_on
+from retinue.records.results import run_result, task_result
+from retinue.runs import control
+from retinue.runs import events as following
+from retinue.specs.options import Permissions
+from retinue.specs.runs import Budget
 from retinue.store.runs import Record
 from retinue.tools import shapes
 from retinue.tools.tool import from_function
 from retinue.types import Event, EventKind, Receipt, RunResult, Say, State, Tail, TaskResult
 
 if TYPE_CHECKING:
-    from retinue.engine.proposals import Proposals
+    from retinue.upkeep.proposals import Proposals
 
 R = TypeVar("R")
 _ALL_KINDS = get_args(EventKind)
@@ -53,8 +54,8 @@ class _Handle(ABC, Generic[R]):
     def is_asking(self) -> bool:
         return self._engine.store.mail.is_asking(self.id)
 
-    def check_rights(self, rights: Rights) -> None:
-        control.check_rights(self._engine, self._record(), rights)
+    def check_permissions(self, permissions: Permissions) -> None:
+        control.check_permissions(self._engine, self._record(), permissions)
 
     async def wait(self, timeout: float | None = None) -> R:
         """The result once it has settled, or as it stands after `timeout`. The run is not disturbed either way."""
@@ -82,7 +83,7 @@ class _Handle(ABC, Generic[R]):
 
     def export(self, *, exact: bool = False) -> bytes:
         """One task's transcript as JSONL, redacted unless `exact`."""
-        from retinue.engine.exchange import export
+        from retinue.records.transcript_io import export
 
         record = self._engine.find_agent_run(self.id)
         transcript = self._engine.store.transcripts.through(record.agent or "", record.id)
@@ -90,7 +91,7 @@ class _Handle(ABC, Generic[R]):
 
     async def report(self) -> str:
         """One self-contained HTML page, with secrets redacted."""
-        from retinue.library.report import Report
+        from retinue.library.html_report import Report
 
         return await Report(self._engine, self._record()).page()
 
@@ -179,17 +180,17 @@ class _Handle(ABC, Generic[R]):
     async def _give_up(self) -> None:
         runs, record = self._engine.store.runs, self._record()
         control.give_up(self._engine, record)
-        left = (runs.report(each.id).shift for each in runs.subtree(record) if each.agent and each.state.settled)
-        if shifts := list(filter(None, left)):
+        left = (runs.report(each.id).lease for each in runs.subtree(record) if each.agent and each.state.settled)
+        if leases := list(filter(None, left)):
             from retinue.remote.executor import dismiss
 
-            await dismiss(self._engine, shifts)
+            await dismiss(self._engine, leases)
 
     def _record(self) -> Record:
         return self._engine.find(self.id)
 
     async def _proposals(self, say: Say | None = None) -> "Proposals":
-        from retinue.engine.proposals import Proposals
+        from retinue.upkeep.proposals import Proposals
 
         await self._engine.salvaged()
         return Proposals(self._engine, self._record(), say)

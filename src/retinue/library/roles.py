@@ -10,20 +10,20 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from retinue.engine import admission
-from retinue.engine.engine import Engine
-from retinue.engine.preparation import Preparation
-from retinue.engine.run import Run
-from retinue.engine.specs import Draft, Job, Program
+from retinue.engine import Engine
 from retinue.errors import RetinueError, WorkspaceError
 from retinue.library.handles import Batch, TaskHandle
 from retinue.library.starting import Hosted, begin
-from retinue.programs.names import Names
-from retinue.programs.roles import role_terms
-from retinue.programs.task import Context, workplace
+from retinue.prepare.policies import role_terms
+from retinue.prepare.preparer import Preparation
+from retinue.runner.runner import Context, workplace
+from retinue.runs import admission
+from retinue.runs.run import Run
+from retinue.specs.names import Names
+from retinue.specs.runs import Draft, ProgramSpec, TaskSpec
 from retinue.steps import uninterrupted
 from retinue.types import Event, Isolated, Outcome, State, Task, TaskResult, Thinking
-from retinue.workspace.mainline import has_commit
+from retinue.workspace.git import has_commit
 
 Code = Literal["prepare", "callback", "timeout", "turn_limit", "token_limit", "aborted"]
 Callback = Callable[[Any], object]
@@ -60,8 +60,10 @@ class Roles:
     def resolve(self, task: Task) -> Resolved:
         """How a task would be launched now. Nothing starts."""
         preparation = Preparation(self._engine, role_terms())
-        launch = preparation.draft(task, "task-1").job.launch
-        return Resolved(launch.models[0], launch.thinking, launch.tools, launch.system, preparation.notes)
+        agent_config = preparation.draft(task, "task-1").job.agent_config
+        return Resolved(
+            agent_config.models[0], agent_config.thinking, agent_config.tools, agent_config.system, preparation.notes
+        )
 
     async def run(
         self,
@@ -89,7 +91,7 @@ class Roles:
             return made
 
         (root, _), (record, _) = begin(
-            self._engine, self._draft("child", Job.to_come(self._cwd), prepare), detach=False
+            self._engine, self._draft("child", TaskSpec.to_come(self._cwd), prepare), detach=False
         )
         child, watch = TaskHandle(self._engine, record.id, hosted), _Watch(on_text, on_tokens, on_activity)
         try:
@@ -107,12 +109,14 @@ class Roles:
     @asynccontextmanager
     async def workspace(self, name: str = "workspace") -> AsyncIterator[Workspace]:
         """A checkout of HEAD, to pass as tasks' `cwd`. However the block ends, work in it is kept on a branch."""
-        engine, project, config = self._engine, self._engine.places.project, self._engine.config
+        engine, project, config = self._engine, self._engine.paths.project, self._engine.config
         if not has_commit(project.root, engine.secrets.clean_env):
             raise WorkspaceError(f"a workspace needs a Git repository with a commit, and {project.root} is not one")
-        job = replace(Job.to_come(self._cwd), root=str(project.root), workspace="isolated", from_head=True, keep=True)
-        job = replace(job, furnishing=config.workspace, verify_seconds=config.verify_seconds)
-        [root] = admission.enliven(engine, admission.admit(engine, self._draft(name, job, None), engine.owner.id))
+        job = replace(
+            TaskSpec.to_come(self._cwd), root=str(project.root), workspace="isolated", from_head=True, keep=True
+        )
+        job = replace(job, checkout_config=config.workspace, verify_seconds=config.verify_seconds)
+        [root] = admission.activate(engine, admission.admit(engine, self._draft(name, job, None), engine.owner.id))
         [holder], entered, left = root.children, asyncio.Event(), asyncio.Event()
         holder.cleanup.callback(entered.set)
         holder.start(lambda run: _hold(run, entered, left))
@@ -120,9 +124,9 @@ class Roles:
         workspace = Workspace(Path())
         try:
             await entered.wait()
-            if holder.state.settled or holder.site is None:
+            if holder.state.settled or holder.scope is None:
                 raise WorkspaceError(holder.reason or "it was stopped")
-            workspace.path = Path(holder.site.cwd)
+            workspace.path = Path(holder.scope.cwd)
             yield workspace
         finally:
             left.set()
@@ -130,12 +134,12 @@ class Roles:
 
     @property
     def _cwd(self) -> str:
-        return str(self._engine.places.project.cwd)
+        return str(self._engine.paths.project.cwd)
 
-    def _draft(self, name: str, job: Job, prepare: Callable[[], Awaitable[Task]] | None) -> Draft:
+    def _draft(self, name: str, job: TaskSpec, prepare: Callable[[], Awaitable[Task]] | None) -> Draft:
         child = Draft(kind="agent", name=Names().after(name), title=name, cwd=job.cwd, spec=job, prepare=prepare)
         return Draft(
-            kind="batch", name="batch", title=name, cwd=job.cwd, spec=Program(terms=role_terms()), children=(child,)
+            kind="batch", name="batch", title=name, cwd=job.cwd, spec=ProgramSpec(terms=role_terms()), children=(child,)
         )
 
 
@@ -189,14 +193,14 @@ async def _hold(run: Run, entered: asyncio.Event, left: asyncio.Event) -> Outcom
     place, outcome = workplace(run, Context([], asyncio.Event()), None), None
     try:
         run.enter(State.RUNNING)
-        run.site = await place.enter()
+        run.scope = await place.enter()
         try:
             entered.set()
             await left.wait()
         finally:
             await uninterrupted(place.exit())
-        setback = await place.deliver()
-        return (outcome := Outcome(State.FAILED, setback.reason) if setback else Outcome(State.COMPLETED))
+        rejection = await place.deliver()
+        return (outcome := Outcome(State.FAILED, rejection.reason) if rejection else Outcome(State.COMPLETED))
     finally:
         await place.leave(outcome, None)
 

@@ -7,17 +7,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from retinue.engine import admission
-from retinue.engine.admission import Tree
-from retinue.engine.engine import Engine
-from retinue.engine.owners import Owner
-from retinue.engine.reopening import reopen, stored
-from retinue.engine.specs import Draft, Program
+from retinue.engine import Engine
 from retinue.errors import RetinueError
 from retinue.programs.registry import start_program
+from retinue.runs import admission
+from retinue.runs.admission import Tree
+from retinue.runs.resume import reopen, stored
+from retinue.specs.runs import Draft, ProgramSpec
 from retinue.store.runs import Record
 from retinue.tools.tool import Tool
 from retinue.types import State
+from retinue.upkeep.owners import Owner
 
 
 class Hosted(Struct):
@@ -51,9 +51,9 @@ def _owning(engine: Engine, detach: bool) -> Iterator[Owner]:
             owner.close()
 
 
-def _launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
+def _agent_config(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
     if owner is engine.owner:
-        return start_program(admission.enliven(engine, tree())[0])
+        return start_program(admission.activate(engine, tree())[0])
     from retinue.library.detached import hand_over
 
     hand_over(engine, owner, root)
@@ -61,13 +61,13 @@ def _launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -
 
 def begin(engine: Engine, draft: Draft, detach: bool) -> Tree:
     """Admit a root run, and start it."""
-    if isinstance(program := draft.spec, Program):
+    if isinstance(program := draft.spec, ProgramSpec):
         draft = replace(draft, spec=replace(program, terms=replace(program.terms, on=engine.config.on)))
     with _owning(engine, detach) as owner:
         if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
             raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
         tree = admission.admit(engine, draft, owner.id)
-        _launch(engine, owner, tree[0][0].id, lambda: tree)
+        _agent_config(engine, owner, tree[0][0].id, lambda: tree)
     return tree
 
 
@@ -76,7 +76,7 @@ async def go_on(engine: Engine, target: Record, hosted: Hosted, detach: bool, **
     await engine.changes.until(lambda: not engine.is_being_salvaged(target.root))
     with _owning(engine, detach) as owner:
         if reopen(engine, target, owner.id, {} if detach else hosted.functions, **how):
-            _launch(
+            _agent_config(
                 engine, owner, target.root, lambda: stored(engine, target.root, hosted.functions, hosted.output_types)
             )
 

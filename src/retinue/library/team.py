@@ -6,16 +6,16 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from msgspec.structs import replace
 
 from retinue import wording
-from retinue.engine import control
-from retinue.engine.engine import Engine
-from retinue.engine.specs import Budget, Draft, Program
-from retinue.engine.terms import TEAM, Rights, Terms
+from retinue.engine import Engine
 from retinue.errors import RetinueError
 from retinue.library.starting import begin, go_on_unasked
 from retinue.programs.batch import draft_batch
 from retinue.programs.team.member import MAIN, Member, is_idle
 from retinue.programs.team.waking import check_room_in, draft_waking, parent_of, wake_under
-from retinue.store.mail import Letter
+from retinue.runs import control
+from retinue.specs.options import TEAM, BatchOptions, Permissions
+from retinue.specs.runs import Budget, Draft, ProgramSpec
+from retinue.store.mail import MailItem
 from retinue.store.runs import Record
 from retinue.types import Mail, State, Task
 
@@ -24,18 +24,23 @@ _LOG_SIZE = 200
 
 class Main(Member):
     def __init__(
-        self, engine: Engine, rights: Callable[[], Rights] = Rights, *, detach: bool = False, host: str | None = None
+        self,
+        engine: Engine,
+        permissions: Callable[[], Permissions] = Permissions,
+        *,
+        detach: bool = False,
+        host: str | None = None,
     ) -> None:
         """With `host`, it stands in for another host, whose agents are that host's to wake."""
         super().__init__(engine, host or engine.host.id, None)
-        self._rights = rights
+        self._permissions = permissions
         self._detach = detach
         # The roots that it has started.
         self.started: set[str] = set()
 
     @property
-    def _terms(self) -> Terms:
-        return replace(TEAM, rights=self._rights())
+    def _terms(self) -> BatchOptions:
+        return replace(TEAM, permissions=self._permissions())
 
     def all_here(self) -> list["Main"]:
         """Main of each team in this project, whichever host's it is. The most recently active comes last."""
@@ -72,7 +77,7 @@ class Main(Member):
             job.root for job in self.jobs() if job.state is State.INTERRUPTED and not job.started
         ):
             with suppress(RetinueError):  # it stays interrupted, and `resume` says why
-                control.check_rights(self.engine, self._store.runs.get(root), self._terms.rights)
+                control.check_permissions(self.engine, self._store.runs.get(root), self._terms.permissions)
                 await go_on_unasked(self.engine, root, detach=self._detach, wanted=lambda run: not run.started)
         self._wake_all(self._with_mail(None))
 
@@ -81,14 +86,16 @@ class Main(Member):
         tried: set[str] = set()
         while True:
             idle = await self.engine.changes.until(
-                lambda: [each for each in self._with_mail(MAIN) if each.id not in tried], box=self.host
+                lambda: [each for each in self._with_mail(MAIN) if each.id not in tried], mailbox=self.host
             )
             tried.update(each.id for each in idle)
             self._wake_all(idle)
 
     def _with_mail(self, sender: str | None) -> list[Record]:
         runs = self._store.runs
-        latest = (runs.get(runs.latest_on(box) or "") for box in self._store.mail.boxes_with_mail(self.host, sender))
+        latest = (
+            runs.get(runs.latest_on(mailbox) or "") for mailbox in self._store.mail.boxes_with_mail(self.host, sender)
+        )
         return [record for record in latest if is_idle(record) and record.stop is not State.CANCELLED]
 
     def _wake_all(self, idle: Sequence[Record]) -> None:
@@ -104,7 +111,7 @@ class Main(Member):
     def _check_may_wake(self, idle: Record) -> None:
         if self.host == self.engine.host.id:
             parent_of(self.engine, idle)
-        control.check_job_rights(idle, self.engine.job_of(idle.id), self._terms.rights)
+        control.check_task_permissions(idle, self.engine.job_of(idle.id), self._terms.permissions)
 
     def _wake(self, idle: Record) -> None:
         if self.host != self.engine.host.id:
@@ -112,7 +119,7 @@ class Main(Member):
         if parent := parent_of(self.engine, idle):
             check_room_in(parent.root, 1)
             return wake_under(parent, idle)
-        child, program = draft_waking(self.engine, idle, idle.member or idle.name), Program(terms=self._terms)
+        child, program = draft_waking(self.engine, idle, idle.member or idle.name), ProgramSpec(terms=self._terms)
         self._begin(
             Draft(
                 kind="batch",
@@ -132,13 +139,13 @@ class Main(Member):
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
-    def read(self, letters: Sequence[Letter], jobs: Sequence[Record]) -> None:
+    def read(self, letters: Sequence[MailItem], jobs: Sequence[Record]) -> None:
         with self._store.transaction:
             self._store.mail.mark_delivered(letters)
             for job in jobs:
                 if job.host == self.host and job.parent == job.root:
                     self._store.runs.mark_read(job.id)
 
-    def _shown(self, letters: Sequence[Letter]) -> list[Mail]:
+    def _shown(self, letters: Sequence[MailItem]) -> list[Mail]:
         redact = self.engine.viewer().text
         return [Mail(each.sender, each.recipient, redact(each.text), each.sent, each.delivered) for each in letters]

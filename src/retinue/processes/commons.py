@@ -44,14 +44,14 @@ def commons(env: Mapping[str, str], protected: list[Path]) -> list[str]:
         if not (home / name).exists() and shutil.which(tool, path=env.get("PATH")):
             with suppress(OSError):
                 (home / name).mkdir(parents=True)
-    places = ["/tmp", "/var/tmp", "/dev", *(str(home / name) for name in (*_CACHES, *_MORE_CACHES))]
-    places += filter(None, map(env.get, _CACHE_VARIABLES))
+    paths = ["/tmp", "/var/tmp", "/dev", *(str(home / name) for name in (*_CACHES, *_MORE_CACHES))]
+    paths += filter(None, map(env.get, _CACHE_VARIABLES))
     if sys.platform == "darwin" and env.get("TMPDIR", "").rstrip("/").endswith("/T"):
-        places.append(f"{env['TMPDIR']}/../C")  # where Apple's compilers keep their caches
+        paths.append(f"{env['TMPDIR']}/../C")  # where Apple's compilers keep their caches
     # Poetry and others keep environments among the caches. An install there would point the user's at a child's code.
     on_path = (Path(entry).resolve().parent for entry in env.get("PATH", "").split(os.pathsep) if entry[:1] == "/")
     active = [folder for folder in on_path if is_environment(folder)]
-    allowed = apart_from(protected, [Path(place).resolve() for place in places if os.path.exists(place)])
+    allowed = apart_from(protected, [Path(place).resolve() for place in paths if os.path.exists(place)])
     return [str(part) for folder in allowed for part in _around(active, Path(folder))]
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from retinue.tools.toolbox import CEILINGS, DEFAULT_TOOLS
-from retinue.types import Ceiling, Limits, Thinking, Where
+from retinue.types import Ceiling, Limits, Thinking, WorkspaceKind
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -26,7 +26,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     skills: tuple[str, ...] = ()
     loaded_skills: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
     verify: str | None = None
     limits: Limits = Limits()
     sandbox: bool = False

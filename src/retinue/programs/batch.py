@@ -11,15 +11,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from retinue.documents import blamed_on, checked
-from retinue.engine.engine import Engine
-from retinue.engine.ordering import task_order
-from retinue.engine.preparation import Preparation
-from retinue.engine.run import Run
-from retinue.engine.specs import Budget, Draft, Program
-from retinue.engine.terms import Terms
+from retinue.engine import Engine
 from retinue.errors import RetinueError
-from retinue.programs.attempts import draft_attempts, run_attempts
-from retinue.programs.task import Context, do_task
+from retinue.prepare.preparer import Preparation
+from retinue.runner.attempts import draft_attempts, run_attempts
+from retinue.runner.runner import Context, do_task
+from retinue.runs.run import Run
+from retinue.specs.options import BatchOptions
+from retinue.specs.ordering import task_order
+from retinue.specs.runs import Budget, Draft, ProgramSpec
 from retinue.store.runs import Record
 from retinue.texts import well_formed
 from retinue.types import Outcome, State, Task
@@ -30,7 +30,7 @@ _WORST_FIRST = (State.INTERRUPTED, State.FAILED, State.CANCELLED, State.PARTIAL,
 _TAKING_TURNS = "these tasks can write to one tree, so they take turns; the isolated workspace would run them together"
 
 
-def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Budget) -> Iterator[Draft]:
+def draft_batch(engine: Engine, tasks: Sequence[Task], terms: BatchOptions, budget: Budget) -> Iterator[Draft]:
     """Check the whole batch. Yields each task's draft, and last its own. Nothing is stored or started."""
     if not 0 < len(tasks) <= MAX_TASKS:
         raise RetinueError(f"a batch takes from 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
@@ -46,8 +46,8 @@ def draft_batch(engine: Engine, tasks: Sequence[Task], terms: Terms, budget: Bud
         kind="batch",
         name="batch",
         title=first.title + (f" (and {len(drafts) - 1} more)" if len(drafts) > 1 else ""),
-        cwd=str(engine.places.project.cwd),
-        spec=Program(
+        cwd=str(engine.paths.project.cwd),
+        spec=ProgramSpec(
             budget=budget,
             terms=replace(terms, brief=terms.brief and well_formed(terms.brief)),
             max_concurrent=engine.overrides.get("max_concurrent"),
@@ -69,7 +69,7 @@ def draft_tasks(preparation: Preparation, tasks: Iterable[Task]) -> Iterator[Dra
     task_order(needs)
 
 
-def _under(terms: Terms, tasks: Sequence[Task]) -> Iterator[Task]:
+def _under(terms: BatchOptions, tasks: Sequence[Task]) -> Iterator[Task]:
     """The tasks, with their batch's workspace. In a chain, each depends on the one before."""
     for number, task in enumerate(tasks, 1):
         if not isinstance(task, Task):

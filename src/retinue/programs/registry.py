@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from retinue.engine.audit import audited
-from retinue.engine.run import Run
+from retinue.runner.audit import audited
+from retinue.runs.run import Run
 from retinue.types import Outcome
 
 _MODULES = {"batch": "batch", "workflow": "workflow.program", "flow": "flow.program"}

@@ -9,27 +9,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from retinue.engine.engine import Engine
+from retinue.engine import Engine
 from retinue.errors import WorkspaceError
-from retinue.remote.home import BASES, MOST_BYTES
-from retinue.remote.protocol import Catchup, Delta, Files, Goods, Order
-from retinue.types import Start, Work
+from retinue.remote.files import BASES, MOST_BYTES
+from retinue.remote.protocol import Catchup, Delta, Files, GitObjects, WorkOrder
+from retinue.work_types import StartingPoint, Work
 from retinue.workspace import packs, pool
+from retinue.workspace.batch_repository import BatchRepository
 from retinue.workspace.checkout import Capture, Checkout
 from retinue.workspace.git import Git
-from retinue.workspace.project import Project
 from retinue.workspace.repository import Repository
 from retinue.workspace.work import Isolation
 
 _SEEN = "refs/seen"
 
 
-class Copy:
-    def __init__(self, engine: Engine, order: Order) -> None:
+class WorkerCheckout:
+    def __init__(self, engine: Engine, order: WorkOrder) -> None:
         """Nothing is checked out yet."""
         if not re.fullmatch(r"[0-9a-f]{40,64}/(?!\.\.?$)[^/]+", order.repository):
             raise WorkspaceError(f"{order.repository} does not name a repository")
-        self.root = engine.places.state / "repositories" / order.repository
+        self.root = engine.paths.state / "repositories" / order.repository
         # What the owner is known to have.
         self.since = order.files
         self.written: set[str] = set()
@@ -79,24 +79,24 @@ class Copy:
             "for-each-ref", "--sort=-committerdate", "--count=32", "--format=%(objectname)", _SEEN
         ).split()
 
-    def stock(self, goods: Goods) -> None:
+    def add_objects(self, objects: GitObjects) -> None:
         git, remote = self._git, self._engine.config.temporal.remote
-        if goods.pushed:
+        if objects.pushed:
             if not remote:
                 raise WorkspaceError("this repository comes through a Git remote; set `remote` under [temporal]")
-            git.raw("fetch", "-q", "--no-tags", "--", remote, f"{BASES}/{goods.pushed}:{_SEEN}/{goods.pushed}")
+            git.raw("fetch", "-q", "--no-tags", "--", remote, f"{BASES}/{objects.pushed}:{_SEEN}/{objects.pushed}")
             return
-        packs.unpack(git, goods.pack)
+        packs.unpack(git, objects.pack)
         # Its parent too, since the head is often a snapshot that the owner will not keep.
         names = {self.since.tree, *git.line("rev-list", "-2", self.since.head).split()}
         git.raw("update-ref", "--stdin", stdin="".join(f"update {_SEEN}/{name} {name}\n" for name in names).encode())
 
     def check_out(self) -> str | None:
         """Gives the digest to record after set-up, if that must run."""
-        source = Repository(self.root, self._engine.secrets.clean_env, self._engine.places.state)
-        wanted = replace(self._order.job.furnishing, copy=(), link=())
-        self._isolation = Isolation(Project(source, wanted), self._engine.owner.id, "", Work())
-        self.checkout, digest = self._isolation.open(Start(self.since.head, self.since.head, self.since.tree))
+        source = Repository(self.root, self._engine.secrets.clean_env, self._engine.paths.state)
+        wanted = replace(self._order.job.checkout_config, copy=(), link=())
+        self._isolation = Isolation(BatchRepository(source, wanted), self._engine.owner.id, "", Work())
+        self.checkout, digest = self._isolation.open(StartingPoint(self.since.head, self.since.head, self.since.tree))
         return digest
 
     def delta(self) -> Delta | None:
@@ -130,7 +130,7 @@ class Copy:
     def close(self) -> None:
         if self._isolation:
             if self.checkout and (self.unsent or self._is_too_large):
-                pool.set_aside(self.checkout.slot)
+                pool.set_aside(self.checkout.checkout_dir)
             elif self.checkout:
                 self._isolation.close(self.checkout)
             self.source.close()

@@ -13,19 +13,20 @@ from msgspec.structs import replace
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 
-from retinue.agent.protocol import Handover, Launch, Link
-from retinue.engine.engine import Engine
-from retinue.engine.run import Run
+from retinue.agent.protocol import AgentConfig, Handover, Link
+from retinue.engine import Engine
 from retinue.errors import RetinueError, StoreError
 from retinue.messages import Message, Reply, ToolResult
 from retinue.remote import protocol
-from retinue.remote.home import Home
-from retinue.remote.protocol import AnyRequest, Ending, Files, Order, Summons
-from retinue.remote.switchboard import Dismissed, Line, Switchboard
+from retinue.remote.callback_server import CallbackServer, Dismissed, LeaseCalls
+from retinue.remote.files import RemoteFiles
+from retinue.remote.protocol import AnyRequest, Files, LeaseRequest, LeaseResult, WorkOrder
 from retinue.remote.temporal import Lost, cancel, connect, execute
+from retinue.runs.run import Run
 from retinue.steps import uninterrupted
-from retinue.tools.site import Site
-from retinue.types import Checked, CommandLine, Outcome, Start, State
+from retinue.tools.scope import ToolScope
+from retinue.types import Outcome, State
+from retinue.work_types import CheckResult, CommandLine, StartingPoint
 
 _VERSION = version("retinue")
 # Workers lost in a row, with nothing recorded between.
@@ -33,86 +34,94 @@ _MOST_LOSSES = 5
 _STOPPING_SECONDS = 10
 
 
-class Remote:
+class RemoteExecutor:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._engine = run.engine
         self._losses = 0
         # Of the present shift. With no order, it is only let finish the step that it is on.
-        self._order: Order | None = None
+        self._order: WorkOrder | None = None
         self._link: Link | None = None
         self._outcome: Outcome | None = None
         self._is_inherited = False
 
-    async def __call__(self, launch: Launch, site: Site, transcript: Sequence[Message], link: Link) -> Outcome:
-        order = await self._order_for(await Home.of(self._run).files(), launch=launch)
+    async def __call__(
+        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+    ) -> Outcome:
+        order = await self._order_for(await RemoteFiles.of(self._run).files(), agent_config=agent_config)
         self._link, self._outcome = link, None
-        await self._shift(self._new_id("agent"), replace(order, transcript=list(transcript)))
+        await self._lease(self._new_id("agent"), replace(order, transcript=list(transcript)))
         if self._outcome is None:
             raise Handover
         return self._outcome
 
     async def collect(self, link: Link) -> None:
         """An earlier owner's worker may hold a reply or a result that is paid for, and not yet recorded."""
-        if (shift := self._run.report.shift) and "-agent-" in shift:
+        if (lease := self._run.report.lease) and "-agent-" in lease:
             self._link, self._is_inherited = link, True
-            await self._shift(shift, None)
+            await self._lease(lease, None)
 
-    async def check(self, start: Start, commands: Sequence[CommandLine]) -> Checked:
-        files = await self._engine.blocking(Home.of(self._run).files_of, start.head, start.tree)
+    async def check(self, start: StartingPoint, commands: Sequence[CommandLine]) -> CheckResult:
+        files = await self._engine.blocking(RemoteFiles.of(self._run).files_of, start.head, start.tree)
         plain = [command if isinstance(command, str) else list(command) for command in commands]
         order = replace(await self._order_for(files), commands=plain)
         kind = hashlib.sha256(ascii((files.tree, plain)).encode()).hexdigest()[:16]
         while True:
-            earlier = self._run.report.shift or ""  # an earlier owner may have asked for the same check
-            if checked := (await self._shift(earlier if kind in earlier else self._new_id(kind), order)).checked:
+            earlier = self._run.report.lease or ""  # an earlier owner may have asked for the same check
+            if checked := (await self._lease(earlier if kind in earlier else self._new_id(kind), order)).checked:
                 return checked
 
     def _new_id(self, kind: str) -> str:
         return f"{self._run.id}-{kind}-{os.urandom(4).hex()}"
 
-    async def _order_for(self, files: Files, **changes: Any) -> Order:
-        repository, shallow, author, last_commit = await Home.of(self._run).identity()
+    async def _order_for(self, files: Files, **changes: Any) -> WorkOrder:
+        repository, shallow, author, last_commit = await RemoteFiles.of(self._run).identity()
         job = replace(self._run.job, prompt="", late=None, readable=(), env=author | self._run.job.env, **changes)
         has_hooks = bool(self._engine.hooks or self._engine.config.hooks)
-        return Order(job, files, repository, shallow, has_hooks=has_hooks, last_commit=last_commit)
+        return WorkOrder(job, files, repository, shallow, has_hooks=has_hooks, last_commit=last_commit)
 
-    async def _shift(self, shift: str, order: Order | None) -> Ending:
+    async def _lease(self, lease: str, order: WorkOrder | None) -> LeaseResult:
         run = self._run
         if self._losses >= _MOST_LOSSES:
             raise RetinueError(f"{_MOST_LOSSES} workers in a row were lost before it got any further; see their logs")
-        board = run.root.sharing("switchboard", lambda: Switchboard(run.root))
-        client = await board.client()
-        if run.report.shift and run.report.shift != shift:
-            await cancel(client, run.report.shift)
-        run.update(shift=shift)
-        self._order, board.lines[shift] = order, (line := Line(self._answer))
-        ending = asyncio.create_task(self._ending(client, Summons(_VERSION, board.queue, run.id, shift)))
+        server = run.root.sharing("switchboard", lambda: CallbackServer(run.root))
+        client = await server.client()
+        if run.report.lease and run.report.lease != lease:
+            await cancel(client, run.report.lease)
+        run.update(lease=lease)
+        self._order, server.lines[lease] = order, (line := LeaseCalls(self._answer))
+        ending = asyncio.create_task(self._ending(client, LeaseRequest(_VERSION, server.queue, run.id, lease)))
         try:
             await self._until_taken(line, ending)
             result = await asyncio.shield(ending)
         finally:
-            await uninterrupted(self._end(client, shift, line, ending))
-            del board.lines[shift]
-            run.update(shift=None)
+            await uninterrupted(self._end(client, lease, line, ending))
+            del server.lines[lease]
+            run.update(lease=None)
         if line.fault or (order and result.error):
             raise line.fault or RetinueError(result.error)
         return result
 
-    async def _ending(self, client: Client, summons: Summons) -> Ending:
+    async def _ending(self, client: Client, lease_request: LeaseRequest) -> LeaseResult:
         silence = timedelta(seconds=self._engine.config.temporal.takeover_seconds)
         once = {"heartbeat_timeout": silence, "retry_policy": RetryPolicy(maximum_attempts=1)}
         try:
             return await execute(
-                client, protocol.SHIFT, summons, Ending, summons.shift, self._run.job.queue or "", **once
+                client,
+                protocol.LEASE,
+                lease_request,
+                LeaseResult,
+                lease_request.lease,
+                self._run.job.queue or "",
+                **once,
             )
         except Lost as error:
             if self._order:
                 self._losses += 1
                 self._run.note(f"a worker was lost ({error}), and another took over")
-            return Ending()
+            return LeaseResult()
 
-    async def _until_taken(self, line: Line, ending: "asyncio.Task[Ending]") -> None:
+    async def _until_taken(self, line: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
         run, called = self._run, asyncio.create_task(line.was_called.wait())
         was = run.state, run.reason
         try:
@@ -124,13 +133,13 @@ class Remote:
         finally:
             called.cancel()
 
-    async def _end(self, client: Client, shift: str, line: Line, ending: "asyncio.Task[Ending]") -> None:
+    async def _end(self, client: Client, lease: str, line: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
         """A worker that is told to stop first ends its processes, and sends its files."""
         self._order = None
         if not ending.done():
             with suppress(TimeoutError, RetinueError):
                 async with asyncio.timeout(_STOPPING_SECONDS):
-                    await cancel(client, shift)
+                    await cancel(client, lease)
                     await ending
         await line.drop_calls()
 
@@ -148,22 +157,22 @@ class Remote:
                 self._engine.diagnostics.log("on a worker", run.id, worker=request.worker)
                 return order
             case protocol.Fetch() if order:
-                return await self._engine.blocking(Home.of(run).goods, request)
+                return await self._engine.blocking(RemoteFiles.of(run).objects, request)
             case protocol.Checkpoint() if order and link:
                 directive = await link.checkpoint()
                 link.emit("request", "thinking")
                 return directive
             case protocol.Call() if order and link:
                 return await _result_of(link, request)
-            case protocol.Linger() if order and link:
-                mail = await link.linger(request.outcome)
+            case protocol.AwaitMail() if order and link:
+                mail = await link.await_mail(request.outcome)
                 self._outcome = None if mail else request.outcome
                 return mail
         raise Dismissed
 
     async def _save(self, request: protocol.Save, link: Link) -> protocol.Catchup:
         engine, message = self._engine, request.message
-        catchup = await Home.of(self._run).exchange(self._run.report.shift or "", request.since, request.delta)
+        catchup = await RemoteFiles.of(self._run).exchange(self._run.report.lease or "", request.since, request.delta)
         # The earlier owner may have died between recording this and saying so.
         is_known = self._is_inherited and [message] == engine.store.transcripts.latest(self._run.agent or "", 1)
         self._is_inherited = False
@@ -185,9 +194,9 @@ async def _result_of(link: Link, request: protocol.Call) -> ToolResult:
         return ToolResult(str(error), error=True)
 
 
-async def dismiss(engine: Engine, shifts: Sequence[str]) -> None:
+async def dismiss(engine: Engine, leases: Sequence[str]) -> None:
     """End the shifts that a dead owner left."""
     with suppress(RetinueError, TimeoutError):  # they then end when they tire of waiting for it
         async with asyncio.timeout(_STOPPING_SECONDS):
             client = await connect(engine)
-            await asyncio.gather(*(cancel(client, shift) for shift in shifts))
+            await asyncio.gather(*(cancel(client, lease) for lease in leases))

@@ -5,20 +5,20 @@ import asyncio
 from msgspec.structs import replace
 
 from retinue.agent.protocol import Directive, prompts
-from retinue.engine.engine import Engine
+from retinue.engine import Engine
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.remote import protocol
-from retinue.remote.cache import Copy
-from retinue.remote.caller import Caller
-from retinue.remote.protocol import Order
+from retinue.remote.cache import WorkerCheckout
+from retinue.remote.callback_client import CallbackClient
+from retinue.remote.protocol import WorkOrder
 from retinue.tools.toolbox import READERS
 from retinue.types import EventKind, Outcome
 
 
 class RemoteLink:
-    def __init__(self, engine: Engine, caller: Caller, order: Order, copy: Copy) -> None:
+    def __init__(self, engine: Engine, callbacks: CallbackClient, order: WorkOrder, copy: WorkerCheckout) -> None:
         self._engine = engine
-        self._caller = caller
+        self._callbacks = callbacks
         self._order = order
         self._copy = copy
         self._saving = asyncio.Lock()
@@ -27,11 +27,11 @@ class RemoteLink:
 
     def emit(self, kind: EventKind, text: str) -> None:
         if kind in ("note", "retry"):  # they ride on the next call
-            self._caller.events.append((kind, self._engine.redactor.text(text)))
+            self._callbacks.events.append((kind, self._engine.redactor.text(text)))
 
     async def record(self, message: Message) -> None:
         if isinstance(message, Reply):
-            own = {*self._order.job.launch.tools} - {*READERS}
+            own = {*self._order.job.agent_config.tools} - {*READERS}
             self._may_write = {call.id for call in message.calls if call.name in own}
         elif isinstance(message, ToolResult) and message.wrote:
             inside = self._copy.inside(message.wrote)
@@ -43,9 +43,9 @@ class RemoteLink:
         async def exchange() -> None:
             async with self._saving:
                 delta = await self._engine.blocking(self._copy.delta) if with_files else None
-                if message or delta or self._caller.events:
+                if message or delta or self._callbacks.events:
                     request = protocol.Save(message, self._copy.since, delta)
-                    catchup: protocol.Catchup = await self._caller.ask(request, protocol.Catchup)
+                    catchup: protocol.Catchup = await self._callbacks.ask(request, protocol.Catchup)
                     self._conflicts += catchup.conflicts
                     if delta or catchup.files:
                         await self._engine.blocking(self._copy.saved, delta, catchup)
@@ -57,18 +57,18 @@ class RemoteLink:
         if self._conflicts:
             told, self._conflicts = (UserMessage(prompts("undone", paths=", ".join(self._conflicts)), "mail"),), []
             await self.record(*told)
-        if self._caller.draining.is_set():
-            self._caller.leave()
-        directive: Directive = await self._caller.ask(protocol.Checkpoint(), Directive)
+        if self._callbacks.draining.is_set():
+            self._callbacks.leave()
+        directive: Directive = await self._callbacks.ask(protocol.Checkpoint(), Directive)
         return replace(directive, mail=told + directive.mail)
 
     async def permit(self, call: ToolCall) -> str | None:
-        return await self._caller.ask(protocol.Permit(call), str | None) if self._order.has_hooks else None
+        return await self._callbacks.ask(protocol.Permit(call), str | None) if self._order.has_hooks else None
 
-    async def linger(self, outcome: Outcome) -> tuple[UserMessage, ...]:
+    async def await_mail(self, outcome: Outcome) -> tuple[UserMessage, ...]:
         await self.save(None, with_files=True)
-        return tuple(await self._caller.ask(protocol.Linger(outcome), list[UserMessage]))
+        return tuple(await self._callbacks.ask(protocol.AwaitMail(outcome), list[UserMessage]))
 
     async def call(self, call: ToolCall) -> ToolResult:
-        result: ToolResult = await self._caller.ask(protocol.Call(call), ToolResult)
+        result: ToolResult = await self._callbacks.ask(protocol.Call(call), ToolResult)
         return result

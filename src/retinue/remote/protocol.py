@@ -7,32 +7,33 @@ import zlib
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from retinue.engine.specs import Job
 from retinue.messages import Message, ToolCall
-from retinue.types import Checked, EventKind, Outcome
+from retinue.specs.runs import TaskSpec
+from retinue.types import EventKind, Outcome
+from retinue.work_types import CheckResult
 from retinue.workspace.checkout import Capture
 
-SHIFT, CALL = "retinue.shift", "retinue.call"
+LEASE, CALL = "retinue.shift", "retinue.call"
 # Temporal takes 2 MB in a payload, and a frame's bytes grow by a third.
 FRAME_BYTES = 2**20
 
 
-class Summons(Struct, frozen=True):
+class LeaseRequest(Struct, frozen=True):
     """Starts a shift. Every version must be able to read it."""
 
     version: str
     queue: str
     run: str
-    shift: str
+    lease: str = field(name="shift")
 
 
 class Frame(Struct, frozen=True):
     """Part `index` of a request or an answer. A request of no parts asks for that part of the answer."""
 
     run: str
-    shift: str
+    lease: str
     key: str
     index: int = 0
     count: int = 0
@@ -47,10 +48,10 @@ class Files(Struct, frozen=True):
     tree: str
 
 
-class Order(Struct, frozen=True):
+class WorkOrder(Struct, frozen=True):
     """Converse from `transcript`, or else run `commands`."""
 
-    job: Job
+    job: TaskSpec
     files: Files
     # Names the repository in the worker's cache.
     repository: str
@@ -62,7 +63,7 @@ class Order(Struct, frozen=True):
     last_commit: str | None = None
 
 
-class Goods(Struct, frozen=True):
+class GitObjects(Struct, frozen=True):
     """Git objects; or a commit to fetch from the operator's remote, before asking again."""
 
     pack: bytes = b""
@@ -82,9 +83,9 @@ class Catchup(Struct, frozen=True):
     conflicts: list[str] = []
 
 
-class Ending(Struct, frozen=True):
+class LeaseResult(Struct, frozen=True):
     error: str | None = None
-    checked: Checked | None = None
+    checked: CheckResult | None = None
 
 
 class Request(Struct, frozen=True, tag=True, kw_only=True):
@@ -120,11 +121,11 @@ class Call(Request, frozen=True):
     call: ToolCall
 
 
-class Linger(Request, frozen=True):
+class AwaitMail(Request, frozen=True):
     outcome: Outcome
 
 
-AnyRequest = Begin | Fetch | Save | Checkpoint | Permit | Call | Linger
+AnyRequest = Begin | Fetch | Save | Checkpoint | Permit | Call | AwaitMail
 
 
 def in_parts(value: object) -> list[bytes]:

@@ -52,7 +52,7 @@ class Slots(CustomSlotSupplier):
             self._free -= 1
 
 
-class Hold:
+class SlotHold:
     """One shift's hold on a slot."""
 
     def __init__(self, slots: Slots) -> None:

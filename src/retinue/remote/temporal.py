@@ -15,7 +15,7 @@ from temporalio.exceptions import ActivityAlreadyStartedError
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from retinue.engine.engine import Engine
+from retinue.engine import Engine
 from retinue.errors import RetinueError
 from retinue.texts import one_line
 
@@ -50,7 +50,7 @@ async def connect(engine: Engine) -> Client:
     key = engine.env.get(settings.api_key_env) or None
     try:
         authority, certificate, private = (
-            engine.places.configured(path).read_bytes() if path else None
+            engine.paths.configured(path).read_bytes() if path else None
             for path in (settings.ca_file, settings.cert_file, settings.key_file)
         )
         is_secure = bool(key or authority or certificate) if settings.tls is None else settings.tls

@@ -15,22 +15,22 @@ from msgspec.structs import replace
 from temporalio import activity, worker
 from temporalio.client import Client
 
-from retinue.engine import sites
-from retinue.engine.engine import Engine
-from retinue.engine.workplace import run_checks
+from retinue.engine import Engine
 from retinue.errors import RetinueError, WorkspaceError, innermost
 from retinue.remote import protocol
-from retinue.remote.cache import Copy
-from retinue.remote.caller import Caller
+from retinue.remote.cache import WorkerCheckout
+from retinue.remote.callback_client import CallbackClient
 from retinue.remote.link import RemoteLink
-from retinue.remote.protocol import Ending, Goods, Order, Summons
-from retinue.remote.slots import Hold, Slots
+from retinue.remote.protocol import GitObjects, LeaseRequest, LeaseResult, WorkOrder
+from retinue.remote.slots import SlotHold, Slots
 from retinue.remote.temporal import BEAT, beating, connect
+from retinue.runner.workplaces import access as sites
+from retinue.runner.workplaces.base import run_checks
 from retinue.steps import uninterrupted
 from retinue.texts import clip, well_formed
 from retinue.tools.bash import run_command
-from retinue.tools.site import Bench, Site
-from retinue.types import Checked, CommandLine
+from retinue.tools.scope import ToolContext, ToolScope
+from retinue.work_types import CheckResult, CommandLine
 from retinue.workspace import disk, pool
 
 T = TypeVar("T")
@@ -49,113 +49,121 @@ class Worker:
         self.draining = draining
         self.say = say
 
-    @activity.defn(name=protocol.SHIFT)
+    @activity.defn(name=protocol.LEASE)
     async def take(self, data: bytes) -> bytes:
-        summons = msgspec.json.decode(data, type=Summons)
-        shift = Shift(self, summons)
+        lease_request = msgspec.json.decode(data, type=LeaseRequest)
+        lease = Lease(self, lease_request)
         try:
-            await beating(shift.task)
+            await beating(lease.task)
         finally:
-            shift.task.cancel()
+            lease.task.cancel()
             try:
-                await uninterrupted(asyncio.wait([shift.task]))
+                await uninterrupted(asyncio.wait([lease.task]))
             finally:
-                shift.hold.give_up()
+                lease.hold.give_up()
         try:
-            ending = Ending() if shift.task.cancelled() else shift.task.result()
+            ending = LeaseResult() if lease.task.cancelled() else lease.task.result()
         except Exception as raised:
             error = innermost(raised)
             cause = str(error) if isinstance(error, RetinueError) else repr(error)
-            ending = Ending(self.engine.redactor.text(well_formed(f"on the worker {socket.gethostname()}: {cause}")))
-        self.say(f"{summons.run}: {ending.error or 'ended here'}")
+            ending = LeaseResult(
+                self.engine.redactor.text(well_formed(f"on the worker {socket.gethostname()}: {cause}"))
+            )
+        self.say(f"{lease_request.run}: {ending.error or 'ended here'}")
         return msgspec.json.encode(ending)
 
 
-class Shift:
-    def __init__(self, taker: Worker, summons: Summons) -> None:
+class Lease:
+    def __init__(self, taker: Worker, lease_request: LeaseRequest) -> None:
         self.engine = taker.engine
-        self.folder = self.engine.places.run_folder(f"shift-{summons.shift}".replace("/", ""))
+        self.folder = self.engine.paths.run_folder(f"shift-{lease_request.lease}".replace("/", ""))
         self.task = asyncio.create_task(self._work())
         self._worker = taker
-        self._summons = summons
-        self.hold = Hold(taker.slots)
-        self._caller = Caller(taker.client, summons, self.hold, taker.draining, self.task.cancel)
+        self._lease_request = lease_request
+        self.hold = SlotHold(taker.slots)
+        self._callbacks = CallbackClient(taker.client, lease_request, self.hold, taker.draining, self.task.cancel)
 
     def note(self, text: str) -> None:
-        self._caller.events.append(("note", text))
+        self._callbacks.events.append(("note", text))
 
     def once_for_all(self, name: str, make: Callable[[], T]) -> T:
         """A shift shares nothing with another."""
         return make()
 
-    async def _work(self) -> Ending:
-        if self._summons.version != _VERSION:
-            raise RetinueError(f"it is version {_VERSION}, and the run's owner is {self._summons.version}; match them")
+    async def _work(self) -> LeaseResult:
+        if self._lease_request.version != _VERSION:
+            raise RetinueError(
+                f"it is version {_VERSION}, and the run's owner is {self._lease_request.version}; match them"
+            )
         await self.hold.take()
-        self._worker.say(f"{self._summons.run}: began")
-        order: Order = await self._caller.ask(protocol.Begin(socket.gethostname()), Order)
-        copy = Copy(self.engine, order)
+        self._worker.say(f"{self._lease_request.run}: began")
+        order: WorkOrder = await self._callbacks.ask(protocol.Begin(socket.gethostname()), WorkOrder)
+        copy = WorkerCheckout(self.engine, order)
         cwd = copy.root / Path(order.job.cwd).relative_to(order.job.root)
         self.job = replace(order.job, root=str(copy.root), cwd=str(cwd))
         self.engine.secrets.learn_variables(self.job.env)
         try:
-            site, failure = await self._set_up(copy, order)
+            scope, failure = await self._set_up(copy, order)
             if order.commands is not None:
-                return Ending(checked=Checked(failure) if failure else await self._check(copy, site, order.commands))
+                return LeaseResult(
+                    checked=CheckResult(failure) if failure else await self._check(copy, scope, order.commands)
+                )
             if failure:
-                raise WorkspaceError(f"setup failed: `{self.job.furnishing.setup}`\n{failure[-1500:]}")
-            await self._converse(copy, site, order)
-            return Ending()
+                raise WorkspaceError(f"setup failed: `{self.job.checkout_config.setup}`\n{failure[-1500:]}")
+            await self._converse(copy, scope, order)
+            return LeaseResult()
         finally:
             await uninterrupted(self.engine.blocking(self._clean_up, copy))
 
-    async def _set_up(self, copy: Copy, order: Order) -> tuple[Site, str | None]:
+    async def _set_up(self, copy: WorkerCheckout, order: WorkOrder) -> tuple[ToolScope, str | None]:
         blocking = self.engine.blocking
         async with copy.alone():
             while (haves := await blocking(copy.haves)) is not None:
-                await blocking(copy.stock, await self._caller.ask_briefly(protocol.Fetch(copy.since, haves), Goods))
+                await blocking(
+                    copy.add_objects, await self._callbacks.ask_briefly(protocol.Fetch(copy.since, haves), GitObjects)
+                )
         digest, failure = await blocking(copy.check_out), None
         assert copy.checkout
-        site = sites.copy_site(self, copy.checkout.path, copy.source.git_folders, [])
-        site = replace(site, source=site.root, source_commit=order.last_commit)
-        if digest is not None and (setup := self.job.furnishing.setup):
-            failure = await self._command(setup, replace(site, cwd=site.root))
+        scope = sites.copy_site(self, copy.checkout.path, copy.source.git_folders, [])
+        scope = replace(scope, source=scope.root, source_commit=order.last_commit)
+        if digest is not None and (setup := self.job.checkout_config.setup):
+            failure = await self._command(setup, replace(scope, cwd=scope.root))
             await blocking(copy.checkout.record_built, "" if failure else digest)
-        return site, failure
+        return scope, failure
 
-    async def _command(self, command: CommandLine, site: Site) -> str | None:
-        async with aclosing(Bench(site, self.engine.secrets)) as bench:
-            result = await run_command(bench, command, self.job.verify_seconds)
+    async def _command(self, command: CommandLine, scope: ToolScope) -> str | None:
+        async with aclosing(ToolContext(scope, self.engine.secrets)) as ctx:
+            result = await run_command(ctx, command, self.job.verify_seconds)
         return clip(self.engine.redactor.text(result.text), _OUTPUT_CHARS) if result.error else None
 
-    async def _check(self, copy: Copy, site: Site, commands: Sequence[CommandLine]) -> Checked:
-        if (checked := await run_checks(commands, partial(self._command, site=site))) != Checked():
+    async def _check(self, copy: WorkerCheckout, scope: ToolScope, commands: Sequence[CommandLine]) -> CheckResult:
+        if (checked := await run_checks(commands, partial(self._command, scope=scope))) != CheckResult():
             return checked
         assert copy.checkout
-        return Checked(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
+        return CheckResult(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
 
-    async def _converse(self, copy: Copy, site: Site, order: Order) -> None:
+    async def _converse(self, copy: WorkerCheckout, scope: ToolScope, order: WorkOrder) -> None:
         executor = await self.engine.executor_for(order.job)
-        link = RemoteLink(self.engine, self._caller, order, copy)
+        link = RemoteLink(self.engine, self._callbacks, order, copy)
         try:
-            await executor(order.job.launch, site, order.transcript, link)
+            await executor(order.job.agent_config, scope, order.transcript, link)
         finally:
             if copy.unsent:
-                self.note(f"{site.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")
+                self.note(f"{scope.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")
             last = asyncio.create_task(link.save(None, with_files=True))
             await uninterrupted(asyncio.wait([last], timeout=_LAST_SAVE_SECONDS))
             last.cancel()
             with suppress(asyncio.CancelledError):
                 await last
 
-    def _clean_up(self, copy: Copy) -> None:
+    def _clean_up(self, copy: WorkerCheckout) -> None:
         copy.close()
         disk.remove(self.folder)
 
 
 def _free_abandoned(engine: Engine) -> None:
     """What a worker that died had checked out has been taken over elsewhere."""
-    for slot in pool.slots(engine.places.state):
+    for slot in pool.checkout_dirs(engine.paths.state):
         holder = pool.holder(slot) or ""
         if holder and not holder.startswith("r_") and not engine.is_alive(holder):
             pool.give_back(slot, keep_warm=0)

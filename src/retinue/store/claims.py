@@ -39,7 +39,7 @@ class Claims:
         return [name for (name,) in rows]
 
 
-class Chores:
+class PendingRecoveries:
     """Git and SQLite share no transaction. A row says that a run's workspace may differ from its report."""
 
     def __init__(self, database: Database) -> None:

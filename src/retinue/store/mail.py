@@ -14,7 +14,7 @@ from retinue.store.runs import Record
 APPROVAL = "approval"
 
 
-class Letter(Struct, frozen=True, array_like=True):
+class MailItem(Struct, frozen=True, array_like=True):
     seq: int
     kind: Literal["steer", "question", "mail"]
     root: str
@@ -31,7 +31,7 @@ class Letter(Struct, frozen=True, array_like=True):
         return f"q{self.seq}"
 
 
-_COLUMNS = ", ".join(Letter.__struct_fields__)
+_COLUMNS = ", ".join(MailItem.__struct_fields__)
 _UNREAD = "box = ? AND delivered IS NULL AND kind != 'question'"
 
 
@@ -42,17 +42,17 @@ class Mailboxes:
     def add_steer(self, target: Record, key: str, text: str) -> None:
         self._add("steer", target.root, target.id, target.agent or "", "", target.name, key, text)
 
-    def add_mail(self, root: str, run_id: str, box: str, sender: str, recipient: str, key: str, text: str) -> None:
-        self._add("mail", root, run_id, box, sender, recipient, key, text)
+    def add_mail(self, root: str, run_id: str, mailbox: str, sender: str, recipient: str, key: str, text: str) -> None:
+        self._add("mail", root, run_id, mailbox, sender, recipient, key, text)
 
-    def steers(self, root: str, key: str) -> list[Letter]:
+    def steers(self, root: str, key: str) -> list[MailItem]:
         return self._select("root = ? AND kind = 'steer' AND key = ?", root, key)
 
-    def undelivered(self, box: str) -> list[Letter]:
-        return self._select(_UNREAD, box)
+    def undelivered(self, mailbox: str) -> list[MailItem]:
+        return self._select(_UNREAD, mailbox)
 
-    def undelivered_count(self, box: str) -> int:
-        return int(self._db.query(f"SELECT count(*) FROM mail WHERE {_UNREAD}", box)[0][0])
+    def undelivered_count(self, mailbox: str) -> int:
+        return int(self._db.query(f"SELECT count(*) FROM mail WHERE {_UNREAD}", mailbox)[0][0])
 
     def unread_steers(self, run_id: str) -> int:
         sql = "SELECT count(*) FROM mail WHERE run = ? AND kind = 'steer' AND delivered IS NULL"
@@ -61,27 +61,27 @@ class Mailboxes:
     def boxes_with_mail(self, host: str, sender: str | None) -> list[str]:
         sql = "SELECT DISTINCT agent FROM runs JOIN mail ON box = agent WHERE host = ? AND member IS NOT NULL"
         sql += " AND delivered IS NULL AND mail.kind = 'mail' AND sender = coalesce(?, sender)"
-        return [box for (box,) in self._db.query(sql, host, sender)]
+        return [mailbox for (mailbox,) in self._db.query(sql, host, sender)]
 
-    def latest(self, host: str, limit: int) -> list[Letter]:
+    def latest(self, host: str, limit: int) -> list[MailItem]:
         boxes = "SELECT ?1 UNION SELECT agent FROM runs WHERE host = ?1 AND member IS NOT NULL"
         newest = f"SELECT seq FROM mail WHERE kind = 'mail' AND box IN ({boxes}) ORDER BY seq DESC LIMIT ?2"
         return self._select(f"seq IN ({newest})", host, limit)
 
-    def of_tree(self, root: str, limit: int) -> list[Letter]:
+    def of_tree(self, root: str, limit: int) -> list[MailItem]:
         return self._select("seq IN (SELECT seq FROM mail WHERE root = ? ORDER BY seq DESC LIMIT ?)", root, limit)
 
-    def mark_delivered(self, letters: Sequence[Letter]) -> None:
+    def mark_delivered(self, letters: Sequence[MailItem]) -> None:
         self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
 
-    def bounce(self, box: str, host: str) -> list[str]:
+    def bounce(self, mailbox: str, host: str) -> list[str]:
         """Tell those whose mail will now never be read. Gives their boxes."""
         rows = self._db.query(
             "INSERT INTO mail (kind, root, run, box, sender, recipient, key, text, sent)"
             " SELECT 'mail', root, '', coalesce((SELECT agent FROM runs WHERE id = run), ?2), recipient, sender,"
             " 'bounce ' || seq, '[Cancelled before it read your message: ' || substr(text, 1, 80) || ']', ?3"
             " FROM mail WHERE box = ?1 AND delivered IS NULL AND kind = 'mail' ON CONFLICT DO NOTHING RETURNING box",
-            *(box, host, time.time()),
+            *(mailbox, host, time.time()),
         )
         return [sender for (sender,) in rows]
 
@@ -94,11 +94,11 @@ class Mailboxes:
         """Asking again under the same key, as a resumed task does, changes nothing."""
         self._add("question", asker.root, asker.id, asker.host, asker.name, "", key, text)
 
-    def question(self, run_id: str, key: str, *, answered: bool = False) -> Letter | None:
+    def question(self, run_id: str, key: str, *, answered: bool = False) -> MailItem | None:
         found = self._select("run = ? AND kind = 'question' AND key = ?", run_id, key)
         return next((each for each in found if each.answer is not None or not answered), None)
 
-    def open_question(self, run_id: str) -> Letter | None:
+    def open_question(self, run_id: str) -> MailItem | None:
         return next(iter(self._select("run = ? AND kind = 'question' AND answer IS NULL", run_id)), None)
 
     def is_asking(self, run_id: str) -> bool:
@@ -116,7 +116,7 @@ class Mailboxes:
         sql = "UPDATE mail SET answer = ? WHERE run = ? AND kind = 'question' AND answer IS NULL"
         self._db.query(sql, text, run_id)
 
-    def untold_questions(self, host: str) -> list[Letter]:
+    def untold_questions(self, host: str) -> list[MailItem]:
         return self._select(
             "box = ? AND delivered IS NULL AND kind = 'question' AND answer IS NULL"
             " AND EXISTS (SELECT 1 FROM runs WHERE id = run AND state != 'cancelled')",
@@ -133,6 +133,6 @@ class Mailboxes:
             f"INSERT OR IGNORE INTO mail ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *values, time.time()
         )
 
-    def _select(self, where: str, *values: object) -> list[Letter]:
+    def _select(self, where: str, *values: object) -> list[MailItem]:
         rows = self._db.query(f"SELECT {_COLUMNS} FROM mail WHERE {where} ORDER BY seq", *values)
-        return rows and msgspec.convert(rows, list[Letter])
+        return rows and msgspec.convert(rows, list[MailItem])

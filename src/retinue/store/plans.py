@@ -13,12 +13,12 @@ class Plans:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def goal(self, box: str) -> Goal | None:
-        rows = self._db.query("SELECT objective, state FROM goals WHERE box = ?", box)
+    def goal(self, mailbox: str) -> Goal | None:
+        rows = self._db.query("SELECT objective, state FROM goals WHERE box = ?", mailbox)
         return Goal(*rows[0]) if rows else None
 
-    def set_goal(self, box: str, goal: Goal) -> None:
-        self._db.query("INSERT OR REPLACE INTO goals VALUES (?, ?, ?)", box, goal.objective, goal.state)
+    def set_goal(self, mailbox: str, goal: Goal) -> None:
+        self._db.query("INSERT OR REPLACE INTO goals VALUES (?, ?, ?)", mailbox, goal.objective, goal.state)
 
     def todos(self, host: str) -> dict[str, Todo]:
         sql = "SELECT id, title, depends_on, agent, state, iif(state = 'pending', NULL, owner) FROM todos"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from retinue.errors import RetinueError
 from retinue.store.database import Database
-from retinue.types import Landing, Script, State, Usage, Work
+from retinue.types import Landing, Script, State, Usage
+from retinue.work_types import Work
 
 
 class Record(Struct, frozen=True, array_like=True, kw_only=True):
@@ -76,7 +77,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     # What its script has told it.
     steers: tuple[str, ...] = ()
     # The activity that works for it on a worker. No other is listened to.
-    shift: str | None = None
+    lease: str | None = field(name="shift", default=None)
 
 
 _COLUMNS = ", ".join(Record.__struct_fields__)
@@ -105,13 +106,13 @@ class Runs:
             "INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason.partition(" ")[0]
         )
 
-    def spells(self, run_id: str) -> list[tuple[float, str, str | None]]:
+    def state_changes(self, run_id: str) -> list[tuple[float, str, str | None]]:
         """When it entered each state, and the first word of the reason."""
         return self._db.query("SELECT at, state, reason FROM spells WHERE run = ? ORDER BY rowid", run_id)
 
     def set_report(self, run_id: str, report: Report) -> None:
         work = report.work or Work()
-        holds_work = bool(work.has_unlanded or work.slot or work.retained)
+        holds_work = bool(work.has_unlanded or work.checkout_dir or work.retained)
         with self._db:
             self._db.query("INSERT OR REPLACE INTO reports VALUES (?, ?)", run_id, encoded(report))
             sql = "UPDATE runs SET holds_work = ?1 WHERE id = ?2 AND agent IS NOT NULL AND holds_work != ?1"

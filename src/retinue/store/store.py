@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from retinue.errors import StoreError
-from retinue.store.claims import Chores, Claims
+from retinue.store.claims import Claims, PendingRecoveries
 from retinue.store.database import Database
 from retinue.store.grouping import Grouping
 from retinue.store.mail import Mailboxes
@@ -21,7 +21,7 @@ class Store:
         self.commit = Grouping(self.transaction).commit
         self.runs = Runs(self.transaction)
         self.claims = Claims(self.transaction)
-        self.chores = Chores(self.transaction)
+        self.chores = PendingRecoveries(self.transaction)
         self.mail = Mailboxes(self.transaction)
         self.plans = Plans(self.transaction)
         self.pruning = Pruning(self.transaction)

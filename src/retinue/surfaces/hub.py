@@ -27,7 +27,7 @@ class Hub(Surface):
 
     @cached_property
     def main(self) -> Main:
-        main = Main(self.engine.core, lambda: self.caller.rights, detach=self.detaches)
+        main = Main(self.engine.core, lambda: self.caller.permissions, detach=self.detaches)
         main.started = self.started
         return main
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from retinue.engine.roster import roster
-from retinue.engine.terms import Rights
 from retinue.errors import RetinueError
 from retinue.library.api import Retinue
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
+from retinue.prepare.catalog import roster
+from retinue.specs.options import Permissions
 from retinue.surfaces.rendering import MAX_BYTES, Hints, render
 from retinue.texts import fair_share, one_line
 from retinue.tools.toolbox import can_write
@@ -27,7 +27,7 @@ class Caller(Struct):
     """The host whose model is calling."""
 
     engine: Retinue
-    rights: Rights
+    permissions: Permissions
     # Whether a person is there to go on talking while work runs in the background. An MCP server cannot tell.
     is_interactive: bool | None = None
     # Set once it has gone. Its calls are then cancelled, but not by its choice.
@@ -104,7 +104,7 @@ class Surface(ABC):
         found = [each for each in found if not each.command or shutil.which(each.command[0])]
         share = max(fair_share((len(each.description) for each in found), MAX_BYTES // 3), 10)
         kinds = {
-            each.name: "edits" if can_write([*filter(self.caller.rights.allows, each.tools)]) else "reads"
+            each.name: "edits" if can_write([*filter(self.caller.permissions.allows, each.tools)]) else "reads"
             for each in found
         }
         lines = [f"- {each.name} ({kinds[each.name]}): {one_line(each.description, min(share, 200))}" for each in found]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from retinue.messages import ToolResult
 from retinue.tools.output import Output
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import manual
 from retinue.tools.writing import check_no_mask
 
@@ -24,44 +24,44 @@ _DENIED = re.compile(
 )
 
 
-async def bash(bench: Bench, command: str, timeout: Annotated[float, Meta(ge=0)] = 0) -> ToolResult:
-    check_no_mask(bench, command)
-    return await run_command(bench, command, min(timeout, MAX_COMMAND_SECONDS) or bench.site.command_seconds)
+async def bash(ctx: ToolContext, command: str, timeout: Annotated[float, Meta(ge=0)] = 0) -> ToolResult:
+    check_no_mask(ctx, command)
+    return await run_command(ctx, command, min(timeout, MAX_COMMAND_SECONDS) or ctx.scope.command_seconds)
 
 
-async def run_command(bench: Bench, command: str | Sequence[str], seconds: float | None) -> ToolResult:
-    await bench.masker.search_project()
-    with bench.running(str(command)):
-        if bench.lent and isinstance(command, str):
-            result = await _through_host(bench, command, seconds)
+async def run_command(ctx: ToolContext, command: str | Sequence[str], seconds: float | None) -> ToolResult:
+    await ctx.masker.search_project()
+    with ctx.running(str(command)):
+        if ctx.lent and isinstance(command, str):
+            result = await _through_host(ctx, command, seconds)
         else:
-            text, status = await _run(bench, command, seconds)
+            text, status = await _run(ctx, command, seconds)
             result = ToolResult(text if status == 0 else _with_ending(text, status, seconds), error=status != 0)
-    return replace(result, text=result.text + _why_denied(bench, str(command), result), left_running=bench.left_running)
+    return replace(result, text=result.text + _why_denied(ctx, str(command), result), left_running=ctx.left_running)
 
 
 async def _run(
-    bench: Bench, command: str | Sequence[str], seconds: float | None, env: Mapping[str, str] | None = None
+    ctx: ToolContext, command: str | Sequence[str], seconds: float | None, env: Mapping[str, str] | None = None
 ) -> tuple[str, int | None]:
-    output = Output(bench)
-    status = await bench.shell.run(command, output.add, seconds, env=env)
+    output = Output(ctx)
+    status = await ctx.shell.run(command, output.add, seconds, env=env)
     if not output.is_empty:
-        await asyncio.to_thread(bench.masker.learn_files_named_in, str(command), bench.site.cwd)
+        await asyncio.to_thread(ctx.masker.learn_files_named_in, str(command), ctx.scope.cwd)
     return await output.text(), status
 
 
-async def _through_host(bench: Bench, command: str, seconds: float | None) -> ToolResult:
+async def _through_host(ctx: ToolContext, command: str, seconds: float | None) -> ToolResult:
     """The host puts the command to the user's guards, and then hands back the process that it would have started."""
-    assert bench.lent
+    assert ctx.lent
 
     async def start(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, int]:
-        text, status = await _run(bench, argv, seconds, bench.environment(bench.secrets.cleaned(env)))
+        text, status = await _run(ctx, argv, seconds, ctx.environment(ctx.secrets.cleaned(env)))
         return (text, status) if status is not None and status >= 0 else (_with_ending(text, status, seconds), 1)
 
-    variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in bench.site.env.items())
-    arguments = {"command": variables + command, "cwd": bench.site.cwd}
-    result = await bench.lent("bash", arguments | {"timeout": seconds and seconds + _HOST_MARGIN_SECONDS}, start)
-    return replace(result, text=await bench.masker.mask(result.text))  # its tool may have run the command elsewhere
+    variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in ctx.scope.env.items())
+    arguments = {"command": variables + command, "cwd": ctx.scope.cwd}
+    result = await ctx.lent("bash", arguments | {"timeout": seconds and seconds + _HOST_MARGIN_SECONDS}, start)
+    return replace(result, text=await ctx.masker.mask(result.text))  # its tool may have run the command elsewhere
 
 
 def _with_ending(text: str, status: int | None, seconds: float | None) -> str:
@@ -72,9 +72,9 @@ def _with_ending(text: str, status: int | None, seconds: float | None) -> str:
     return f"{text.rstrip()}\n\n[{ending}]".lstrip("\n")
 
 
-def _why_denied(bench: Bench, command: str, result: ToolResult) -> str:
+def _why_denied(ctx: ToolContext, command: str, result: ToolResult) -> str:
     """The system's own words for a refusal do not say that confinement is the cause, or who can lift it."""
-    if (policy := bench.site.policy) is None:
+    if (policy := ctx.scope.policy) is None:
         return ""
     is_denied = bool(_DENIED.search(result.text))
     has_failed = is_denied or result.error or "No such file" in result.text
@@ -82,7 +82,7 @@ def _why_denied(bench: Bench, command: str, result: ToolResult) -> str:
         return "\n" + manual("closed_credentials", paths=", ".join(closed))
     if not is_denied:
         return ""
-    return "\n" + manual("confined_in_tree" if bench.site.is_users_tree else "confined_in_copy", root=bench.site.root)
+    return "\n" + manual("confined_in_tree" if ctx.scope.is_users_tree else "confined_in_copy", root=ctx.scope.root)
 
 
 def _is_named(store: str, text: str) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from retinue.messages import ToolResult
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 from retinue.tools.writing import REPLACEMENT_CHARACTER, Change, change_file, check_is_narrow, check_no_mask, is_utf8
 from retinue.types import Json
@@ -21,11 +21,11 @@ class Edit(Struct, rename="camel", forbid_unknown_fields=True):
     new_text: str
 
 
-async def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_length=1)]) -> ToolResult:
+async def edit(ctx: ToolContext, path: str, edits: Annotated[list[Edit], Meta(min_length=1)]) -> ToolResult:
     def plan(real: Path, before: bytes | None) -> Change:
         if before is None:
             raise ToolError(f"There is no file {path}. Use write to create it.")
-        check_no_mask(bench, "".join(each.old_text + each.new_text for each in edits), before)
+        check_no_mask(ctx, "".join(each.old_text + each.new_text for each in edits), before)
         check_is_narrow(path, before)
         lent: Json | str = {"edits": msgspec.to_builtins(edits)}
         if not is_utf8(before):
@@ -33,9 +33,9 @@ async def edit(bench: Bench, path: str, edits: Annotated[list[Edit], Meta(min_le
             lent = f"Refused: {path} is not UTF-8, and this host's edit would damage it. Change it with a command."
         done = f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}."
         # A host's tool matches text by its own rules.
-        return Change(before if bench.lent else apply_edits(before, edits), done, lent)
+        return Change(before if ctx.lent else apply_edits(before, edits), done, lent)
 
-    return await change_file(bench, "edit", path, plan)
+    return await change_file(ctx, "edit", path, plan)
 
 
 def _check_mixes_no_encodings(path: str, content: bytes, edits: list[Edit]) -> None:

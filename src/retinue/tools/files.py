@@ -12,7 +12,7 @@ from typing import Annotated, BinaryIO, NamedTuple
 from msgspec import Meta
 
 from retinue.messages import Image, ToolResult
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -37,28 +37,30 @@ class _Part(NamedTuple):
     digest: str
 
 
-async def read(bench: Bench, path: str, offset: int = 1, limit: Positive = _USUAL_LINES, column: int = 0) -> ToolResult:
-    real, room = bench.resolve(path), bench.site.output_bytes - _MARGIN
+async def read(
+    ctx: ToolContext, path: str, offset: int = 1, limit: Positive = _USUAL_LINES, column: int = 0
+) -> ToolResult:
+    real, room = ctx.resolve(path), ctx.scope.output_bytes - _MARGIN
     offset, column = max(offset, 1), max(column, 0)
-    reading = partial(_read, bench, real, path, offset, column)
+    reading = partial(_read, ctx, real, path, offset, column)
     part = reading() if real.stat().st_size <= _SMALL_BYTES else await asyncio.to_thread(reading)
     if isinstance(part, ToolResult):
         return part
-    name = bench.name_of(real)
+    name = ctx.name_of(real)
     if not part.data:
         if offset > 1 or column:
             raise ToolError(f"That is past the end of {path}, which has {part.lines_before} lines.")
         return ToolResult("(empty file)", seen=(name, part.digest))
-    data = await bench.masker.mask_bytes(part.data, name)
+    data = await ctx.masker.mask_bytes(part.data, name)
     # The mask of a short secret is longer than it, and must not make the next part start too late.
     shown, note = _first_part(data, room, offset, limit, column - (len(data) - len(part.data)))
     # A look at a few lines does not show what has changed elsewhere since the last read.
     is_glance = offset > 1 or column > 0 or (bool(note) and limit < _USUAL_LINES)
-    digest = bench.seen.get(name, part.digest) if is_glance else part.digest
+    digest = ctx.seen.get(name, part.digest) if is_glance else part.digest
     return ToolResult(shown.decode("utf-8-sig", errors="replace") + note, seen=(name, digest))
 
 
-def _read(bench: Bench, real: Path, path: str, offset: int, column: int) -> _Part | ToolResult:
+def _read(ctx: ToolContext, real: Path, path: str, offset: int, column: int) -> _Part | ToolResult:
     with open_file(real, path) as file:
         start = file.read(1024)
         if image := _IMAGE.match(start):
@@ -67,10 +69,10 @@ def _read(bench: Bench, real: Path, path: str, offset: int, column: int) -> _Par
             raise ToolError(f"{path} is binary, or text in UTF-16. Only UTF-8 text and images can be read.")
         size = os.fstat(file.fileno()).st_size
         digest = digest_of(start + file.read(size)) if size <= MAX_EDITED_BYTES else ""
-        bench.masker.learn_file(str(real), may_hold_key=offset > 1 or column > 0)
+        ctx.masker.learn_file(str(real), may_hold_key=offset > 1 or column > 0)
         lines = _seek_line(file, offset)
         file.seek(column, os.SEEK_CUR)
-        return _Part(file.read(bench.site.output_bytes), lines, digest)
+        return _Part(file.read(ctx.scope.output_bytes), lines, digest)
 
 
 def digest_of(content: bytes) -> str:
@@ -117,8 +119,8 @@ def open_file(real: Path, path: str) -> BinaryIO:
     return real.open("rb")
 
 
-def ls(bench: Bench, path: str = ".", limit: Positive = 500) -> str:
-    with os.scandir(bench.resolve(path)) as entries:
+def ls(ctx: ToolContext, path: str = ".", limit: Positive = 500) -> str:
+    with os.scandir(ctx.resolve(path)) as entries:
         names = sorted((entry.name + "/" * os.path.isdir(entry) for entry in entries), key=str.lower)
     return listing(names, limit) or "(empty folder)"
 

@@ -11,7 +11,7 @@ from retinue.messages import ToolResult
 from retinue.processes.git_variables import QUIET_GIT, for_git, with_settings
 from retinue.processes.pipes import run_program
 from retinue.tools.output import MAX_SAVED_BYTES, Output
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 
 _PLAIN_DIFF = ["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"]
@@ -40,15 +40,15 @@ _DIFF_FLAGS = r"-([abcEFimpRsuwWz]*|\d+|[nUMCB]\d*%?|[SGL].*)"
 _SHORT_OPTIONS = {"blame": r"-([bceflnpstw]*|[MC]\d*|L.*)", "status": r"-([bsz]*|u(no|normal|all)?)"}
 
 
-async def git(bench: Bench, args: list[str] | str) -> ToolResult:
+async def git(ctx: ToolContext, args: list[str] | str) -> ToolResult:
     words = _words(args)
-    _check(bench, words)
-    env = for_git(bench.secrets.clean_env) | {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
-    index = os.path.join(bench.site.cwd, await _ask(bench, env, "rev-parse", "--git-path", "index"))
+    _check(ctx, words)
+    env = for_git(ctx.secrets.clean_env) | {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+    index = os.path.join(ctx.scope.cwd, await _ask(ctx, env, "rev-parse", "--git-path", "index"))
     # `status`, `diff` and `blame` would run clean and smudge filters.
-    names = (await _ask(bench, env, "config", "--list", "--name-only", "-z")).split("\0")
+    names = (await _ask(ctx, env, "config", "--list", "--name-only", "-z")).split("\0")
     env = with_settings(env, {name: "" for name in names if name.startswith("filter.")})
-    output, size = Output(bench), 0
+    output, size = Output(ctx), 0
 
     def take(data: bytes) -> bool:
         nonlocal size
@@ -56,13 +56,13 @@ async def git(bench: Bench, args: list[str] | str) -> ToolResult:
         size += len(data)
         return size > MAX_SAVED_BYTES
 
-    with tempfile.TemporaryDirectory(dir=bench.temporary_folder()) as folder:
+    with tempfile.TemporaryDirectory(dir=ctx.temporary_folder()) as folder:
         # `git diff` refreshes the index whatever it is told about locks, so it gets a copy.
         env["GIT_INDEX_FILE"] = os.path.join(folder, "index")
         with suppress(FileNotFoundError):
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         argv = [*QUIET_GIT, words[0], *_COMMANDS[words[0]], *words[1:]]
-        status, complaint = await run_program(argv, bench.site.cwd, env, take)
+        status, complaint = await run_program(argv, ctx.scope.cwd, env, take)
     return ToolResult("\n".join(filter(None, (await output.text(), complaint))), error=status > 1)
 
 
@@ -74,7 +74,7 @@ def _words(args: list[str] | str) -> list[str]:
     return words[1:] if words[:1] == ["git"] else words
 
 
-def _check(bench: Bench, words: list[str]) -> None:
+def _check(ctx: ToolContext, words: list[str]) -> None:
     if not words or words[0] not in _COMMANDS:
         raise ToolError(f"Refused: the first argument must be one of {', '.join(_COMMANDS)}.")
     short = _SHORT_OPTIONS.get(words[0], _DIFF_FLAGS)
@@ -87,12 +87,12 @@ def _check(bench: Bench, words: list[str]) -> None:
         if not allowed or re.search(r"%[-+ ]?G", word):
             raise ToolError(f"Refused: {word} is not among the options that are known only to read.")
         if words[0] == "diff" and not word.startswith("-"):
-            bench.resolve(word)  # given a path outside the repository, `git diff` compares plain files
+            ctx.resolve(word)  # given a path outside the repository, `git diff` compares plain files
 
 
-async def _ask(bench: Bench, env: dict[str, str], *words: str) -> str:
+async def _ask(ctx: ToolContext, env: dict[str, str], *words: str) -> str:
     answer = bytearray()
-    status, complaint = await run_program([*QUIET_GIT, *words], bench.site.cwd, env, answer.extend)
+    status, complaint = await run_program([*QUIET_GIT, *words], ctx.scope.cwd, env, answer.extend)
     if status:
         raise ToolError(complaint)
     return os.fsdecode(bytes(answer)).removesuffix("\n")

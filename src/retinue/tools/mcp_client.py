@@ -12,8 +12,8 @@ from mcp.shared.message import SessionMessage
 
 from retinue.errors import RetinueError, innermost
 from retinue.messages import Image, ToolResult
-from retinue.processes.partner import MAX_LINE_BYTES, Partner, talk_to
 from retinue.processes.shell import Shell
+from retinue.processes.stdio import MAX_LINE_BYTES, StdioProcess, talk_to
 from retinue.steps import uninterrupted
 from retinue.texts import one_line
 from retinue.tools.servers import McpServer
@@ -41,7 +41,7 @@ class Connection:
         self._has_started = False
         self._life: asyncio.Task[None] | None = None
         self._ready: asyncio.Future[tuple[Client, list[types.Tool]] | str]
-        self._partner: Partner | None = None
+        self._process: StdioProcess | None = None
         self._trouble = ""
 
     async def tools(self) -> list[types.Tool]:
@@ -93,7 +93,7 @@ class Connection:
                         if mode == "legacy" and _refuses_handshake(innermost(error)):
                             continue
                         return self._ready.set_result(await self._explained(error, "it could not be started"))
-                    await (asyncio.wait([self._partner.exit]) if self._partner else asyncio.Future())
+                    await (asyncio.wait([self._process.exit]) if self._process else asyncio.Future())
             break
         if not self._ready.done():
             self._ready.set_result(f'the MCP server "{self.name}" failed: it could not be reached')
@@ -102,9 +102,9 @@ class Connection:
         server, transport = self._server, None
         if server.command:
             shell = self._new_shell(self._expanded(server.env))
-            self._partner = await stack.enter_async_context(talk_to(shell, [server.command, *server.args]))
-            stack.push_async_callback(self._partner.hang_up, _EXIT_SECONDS)
-            transport = self._over_lines(self._partner)
+            self._process = await stack.enter_async_context(talk_to(shell, [server.command, *server.args]))
+            stack.push_async_callback(self._process.hang_up, _EXIT_SECONDS)
+            transport = self._over_lines(self._process)
         else:
             import httpx2
             from mcp.client.streamable_http import streamable_http_client
@@ -151,13 +151,13 @@ class Connection:
         else:
             cause = (
                 self._trouble
-                or (self._partner and await self._partner.last_words())
+                or (self._process and await self._process.last_words())
                 or one_line(str(error) or repr(error), 500)
             )
         return f'the MCP server "{self.name}" failed: {cause}; {consequence}'
 
     @asynccontextmanager
-    async def _over_lines(self, partner: Partner) -> AsyncIterator[tuple[Any, Any]]:
+    async def _over_lines(self, process: StdioProcess) -> AsyncIterator[tuple[Any, Any]]:
         """The SDK's own transport starts the process itself, and then it could outlive a killed engine."""
         heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
         outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
@@ -166,7 +166,7 @@ class Connection:
             strays = 0
             with heard, suppress(OSError, anyio.BrokenResourceError):
                 try:
-                    while strays < _MOST_STRAY_LINES and (line := await partner.reader.readline()):
+                    while strays < _MOST_STRAY_LINES and (line := await process.reader.readline()):
                         with suppress(ValueError):  # many servers log to stdout
                             strays += 1
                             await heard.send(
@@ -177,13 +177,13 @@ class Connection:
                 except ValueError:
                     self._trouble = _TOO_LONG
             if self._trouble:
-                partner.writer.transport.abort()
+                process.writer.transport.abort()
 
         async def write() -> None:
             with said:
                 async for each in said:
-                    if not partner.writer.is_closing():
-                        partner.writer.write(
+                    if not process.writer.is_closing():
+                        process.writer.write(
                             each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                         )
 

@@ -4,15 +4,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 
 MAX_SAVED_BYTES = 32 * 2**20
 
 
 class Output:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self._limit = bench.site.output_bytes
+    def __init__(self, ctx: ToolContext) -> None:
+        self._ctx = ctx
+        self._limit = ctx.scope.output_bytes
         self._size = 0
         self._head = b""
         self._tail = b""
@@ -31,7 +31,7 @@ class Output:
         self._size += len(data)
 
     async def text(self) -> str:
-        mask = self._bench.masker.mask_bytes
+        mask = self._ctx.masker.mask_bytes
         if self._size <= self._limit:
             return (await mask(self._head)).decode(errors="replace")
         # Errors and totals come last, so the end gets most of the room.
@@ -46,6 +46,6 @@ class Output:
         if self._saved >= MAX_SAVED_BYTES or (self._file and self._saved < self._size):
             return
         with suppress(OSError):  # on a full disk, the two ends are still worth having
-            self._file = self._file or self._bench.own_folder("output") / f"{os.urandom(4).hex()}.txt"
+            self._file = self._file or self._ctx.own_folder("output") / f"{os.urandom(4).hex()}.txt"
             with self._file.open("ab") as file:
                 self._saved += file.write(data)  # it is masked when it is read

@@ -6,7 +6,7 @@ from typing import Literal
 
 from retinue.steps import uninterrupted
 from retinue.tools.output import Output
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 from retinue.tools.writing import check_no_mask
 
@@ -16,15 +16,15 @@ _FIRST_OUTPUT_SECONDS = 0.3
 
 
 class _Process:
-    def __init__(self, bench: Bench, command: str) -> None:
+    def __init__(self, ctx: ToolContext, command: str) -> None:
         self.command = command
-        self._bench = bench
-        self._unread = Output(bench)
+        self._ctx = ctx
+        self._unread = Output(ctx)
         self._has_news = asyncio.Event()
-        self._shell = bench.new_shell()
+        self._shell = ctx.new_shell()
         self.running = asyncio.create_task(self._shell.run(command, self._take, None))
         self.running.add_done_callback(lambda _: self._has_news.set())
-        bench.cleanup.push_async_callback(self.stop)
+        ctx.cleanup.push_async_callback(self.stop)
 
     def _take(self, data: bytes) -> None:
         self._unread.add(data)
@@ -43,7 +43,7 @@ class _Process:
     async def read(self, seconds: float) -> str:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_news.wait(), 0 if self.running.done() else seconds)
-        output, self._unread = self._unread, Output(self._bench)
+        output, self._unread = self._unread, Output(self._ctx)
         self._has_news.clear()
         return await output.text()
 
@@ -54,9 +54,9 @@ class _Process:
 
 
 async def process(
-    bench: Bench, op: Literal["start", "read", "stop", "list"], command: str = "", id: str = "", wait: float = 0
+    ctx: ToolContext, op: Literal["start", "read", "stop", "list"], command: str = "", id: str = "", wait: float = 0
 ) -> str:
-    known: dict[str, _Process] = bench.processes
+    known: dict[str, _Process] = ctx.processes
     if op == "list":
         return "\n".join(f"{name} {each.status}: {each.command}" for name, each in known.items()) or "None."
     if op == "start":
@@ -64,13 +64,13 @@ async def process(
             raise ToolError("start needs `command`.")
         if sum(not each.running.done() for each in known.values()) >= MOST_AT_ONCE:
             raise ToolError(f"{MOST_AT_ONCE} processes are running; stop one first.")
-        check_no_mask(bench, command)
-        await bench.masker.search_project()
+        check_no_mask(ctx, command)
+        await ctx.masker.search_project()
         id, wait = f"p{len(known) + 1}", wait or _FIRST_OUTPUT_SECONDS
-        known[id] = _Process(bench, command)
+        known[id] = _Process(ctx, command)
     elif id not in known:
         raise ToolError(f'There is no process "{id}". Yours: {", ".join(known) or "none"}.')
     elif op == "stop":
         await known[id].stop()
-    output = await known[id].read(min(wait, bench.site.command_seconds or wait))
+    output = await known[id].read(min(wait, ctx.scope.command_seconds or wait))
     return f"[{id} {known[id].status}]\n{output}"

@@ -15,7 +15,7 @@ from retinue.processes.git_variables import QUIET_GIT
 from retinue.processes.pipes import run_program
 from retinue.tools import globs
 from retinue.tools.files import Positive, listing
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 
 MAX_MATCHES = 5000
@@ -29,7 +29,7 @@ Match = tuple[str, int, bytes]
 
 
 async def grep(
-    bench: Bench,
+    ctx: ToolContext,
     pattern: str,
     path: str = ".",
     glob: str = "",
@@ -38,26 +38,26 @@ async def grep(
     context: Annotated[int, Meta(ge=0)] = 0,
     limit: Positive = 100,
 ) -> str:
-    target = bench.resolve(path)
+    target = ctx.resolve(path)
     target.stat()
     folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
     options = ["-n", "-H", *["-a"] * (name != "."), *["-i"] * ignoreCase, *["-F"] * literal, "-e"]
-    if ripgrep := _ripgrep(bench):
+    if ripgrep := _ripgrep(ctx):
         argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options, pattern]
     else:
         scope = ["--exclude-standard"] if name == "." else []
         argv = [*QUIET_GIT, "--literal-pathspecs", "grep", "--no-index", *scope, "-zIP", "--no-color", "--no-column"]
         argv += ["--no-full-name", *options, pattern if literal else f"(*ANYCRLF){pattern}"]
-    found = _Matches(_wanted(bench, folder, glob), min(limit, MAX_MATCHES))
-    status, complaint = await run_program([*argv, "--", f"./{name}"], str(folder), bench.secrets.clean_env, found.add)
+    found = _Matches(_wanted(ctx, folder, glob), min(limit, MAX_MATCHES))
+    status, complaint = await run_program([*argv, "--", f"./{name}"], str(folder), ctx.secrets.clean_env, found.add)
     if not found.matches:
         if status > 1:
             raise ToolError(complaint)
         return "No matches."
     shown = sorted(found.matches[: found.limit])
-    labelled = await asyncio.to_thread(list, _lines(bench, folder, shown, min(context, 100)))
+    labelled = await asyncio.to_thread(list, _lines(ctx, folder, shown, min(context, 100)))
     # Masked before they are cut, since half a secret would not be recognised.
-    texts = (await bench.masker.mask_bytes(b"\n".join(text for _, text in labelled))).split(b"\n")
+    texts = (await ctx.masker.mask_bytes(b"\n".join(text for _, text in labelled))).split(b"\n")
     lines = [f"{label} {_cut(text)}" for (label, _), text in zip(labelled, texts, strict=True)]
     more = f"\n\n[Stopped at {found.limit} matches. Raise limit, or narrow the search.]"
     return "\n".join(lines) + more * (len(found.matches) > found.limit)
@@ -84,13 +84,13 @@ class _Matches:
         return len(self.matches) > self.limit
 
 
-def _lines(bench: Bench, folder: Path, matches: list[Match], context: int) -> Iterator[tuple[str, bytes]]:
+def _lines(ctx: ToolContext, folder: Path, matches: list[Match], context: int) -> Iterator[tuple[str, bytes]]:
     """Each line to show: where it is, and its text."""
     for name, group in groupby(matches, key=lambda match: match[0]):
         hits = {number: text for _, number, text in group}
         lines = (_around(folder / name, set(hits), context) if context else {}) | hits
-        bench.masker.learn_file(str(folder / name), may_hold_key=any(map(_BASE64.search, lines.values())))
-        shown_name = os.path.relpath(folder / name, bench.site.cwd)
+        ctx.masker.learn_file(str(folder / name), may_hold_key=any(map(_BASE64.search, lines.values())))
+        shown_name = os.path.relpath(folder / name, ctx.scope.cwd)
         for number, text in sorted(lines.items()):
             mark = ":" if number in hits else "-"
             yield f"{shown_name}{mark}{number}{mark}", text.rstrip(b"\r\n")
@@ -112,31 +112,31 @@ def _around(path: Path, numbers: set[int], context: int) -> dict[int, bytes]:
     return lines
 
 
-async def find(bench: Bench, pattern: str, path: str = ".", limit: Positive = 1000) -> str:
-    folder = bench.resolve(path)
+async def find(ctx: ToolContext, pattern: str, path: str = ".", limit: Positive = 1000) -> str:
+    folder = ctx.resolve(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is not a folder.")
-    wanted = _wanted(bench, folder, pattern)
-    if ripgrep := _ripgrep(bench):
+    wanted = _wanted(ctx, folder, pattern)
+    if ripgrep := _ripgrep(ctx):
         argv = [ripgrep, *_RIPGREP, "--files"]
     else:  # the files that lack a pattern which nothing matches
         argv = [*QUIET_GIT, "grep", "--no-index", "--exclude-standard", "--no-full-name", "-zLP", "-e", r"\A(?!)"]
     output = bytearray()
-    await run_program(argv, str(folder), bench.secrets.clean_env, output.extend)
+    await run_program(argv, str(folder), ctx.secrets.clean_env, output.extend)
 
     def matching() -> list[str]:
-        prefix = os.path.relpath(folder, bench.site.cwd)
+        prefix = os.path.relpath(folder, ctx.scope.cwd)
         names = filter(wanted, os.fsdecode(bytes(output)).split("\0")[:-1])
         return sorted(os.path.normpath(os.path.join(prefix, name)) for name in names)
 
     return listing(await asyncio.to_thread(matching), limit) or "No files match."
 
 
-def _ripgrep(bench: Bench) -> str | None:
-    return shutil.which("rg", path=bench.secrets.clean_env.get("PATH", os.defpath))
+def _ripgrep(ctx: ToolContext) -> str | None:
+    return shutil.which("rg", path=ctx.secrets.clean_env.get("PATH", os.defpath))
 
 
-def _wanted(bench: Bench, folder: Path, glob: str) -> Callable[[str], bool]:
+def _wanted(ctx: ToolContext, folder: Path, glob: str) -> Callable[[str], bool]:
     # The glob is applied here because ripgrep's own would override .gitignore, and Git's has no braces.
     fits = globs.matcher(glob.removeprefix(str(folder)) or "*")
-    return lambda name: fits(name) and bench.site.access_to(os.path.join(folder, name)) in ("read", "write")
+    return lambda name: fits(name) and ctx.scope.access_to(os.path.join(folder, name)) in ("read", "write")

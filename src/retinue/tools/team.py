@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from retinue.messages import ToolSpec
 from retinue.tools.arguments import Arguments, Milliseconds, Text, tool
 from retinue.tools.tool import manual
-from retinue.types import Where
+from retinue.types import WorkspaceKind
 
 # Those that a profile can ask for in `tools`. `task` needs `delegates: true`.
 OPTIONAL = ("hub", "goal", "todo")
@@ -21,7 +21,7 @@ class Assignment(Arguments, frozen=True):
     agent: str | None = None
     description: str | None = None
     todo_task_id: str | None = None
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
 
 
 class TaskCall(Arguments, frozen=True):
@@ -30,7 +30,7 @@ class TaskCall(Arguments, frozen=True):
     agent: str | None = None
     description: str | None = None
     todo_task_id: str | None = None
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
     tasks: list[Assignment] | None = None
 
 

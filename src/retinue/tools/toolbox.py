@@ -12,8 +12,8 @@ from retinue.messages import Message, Reply, ToolCall, ToolResult, ToolSpec, Use
 from retinue.steps import uninterrupted
 from retinue.texts import well_formed
 from retinue.tools.output import Output
+from retinue.tools.scope import ToolContext
 from retinue.tools.secrets import MASK
-from retinue.tools.site import Bench
 from retinue.tools.tool import Tool, ToolError, from_function, manual
 from retinue.types import Ceiling
 
@@ -78,12 +78,12 @@ class Toolbox:
 
     def __init__(
         self,
-        bench: Bench,
+        ctx: ToolContext,
         coding: Sequence[str],
         granted: Sequence[ToolSpec],
         forward: Callable[[ToolCall], Awaitable[ToolResult]],
     ) -> None:
-        self._bench = bench
+        self._ctx = ctx
         self._coding = {name: coding_tool(name) for name in coding}
         self._forward = forward
         self._has_searched = False
@@ -113,16 +113,16 @@ class Toolbox:
     async def _masked_and_bounded(self, call: ToolCall, result: ToolResult) -> str:
         text = well_formed(result.text)
         if call.name != "read" or result.error:  # `read` masks by what it knows of its file
-            text = await self._bench.masker.mask(text)
-        if len(text) > self._bench.site.output_bytes + _NOTE_BYTES:
-            output = Output(self._bench)
+            text = await self._ctx.masker.mask(text)
+        if len(text) > self._ctx.scope.output_bytes + _NOTE_BYTES:
+            output = Output(self._ctx)
             output.add(text.encode())
             text = await output.text()
         return text if text.strip() else "(no output)"
 
     async def masked(self, message: Message) -> Message:
         """A message as the model may see it. Its results may be from another's tools, as in a forked conversation."""
-        masker = self._bench.masker
+        masker = self._ctx.masker
         if isinstance(message, UserMessage):
             return replace(message, text=await masker.mask_prompt(message.text))
         if isinstance(message, ToolResult) and not message.seen:
@@ -134,7 +134,7 @@ class Toolbox:
 
     def take_in(self, message: Message) -> None:
         """Learn what the agent knows, from a message of its transcript."""
-        masker = self._bench.masker
+        masker = self._ctx.masker
         if isinstance(message, Reply):
             for call in message.calls:
                 if not self.only_reads(call):
@@ -145,7 +145,7 @@ class Toolbox:
         if isinstance(message, UserMessage):
             masker.hear(message.text)
         elif isinstance(message, ToolResult) and message.seen:
-            self._bench.seen[message.seen[0]] = message.seen[1]
+            self._ctx.seen[message.seen[0]] = message.seen[1]
 
     async def _run(self, call: ToolCall) -> ToolResult:
         if call.name not in self._read_only:
@@ -157,14 +157,14 @@ class Toolbox:
         if not (tool := self._coding.get(call.name)):
             return await self._forward(call)
         if runs_commands([call.name]):
-            return await tool.run(call.arguments, self._bench)
+            return await tool.run(call.arguments, self._ctx)
         if not tool.spec.read_only:
             # A write on a thread cannot be stopped, and must not outlast its task. A host's may wait for its user.
-            writing = tool.run(call.arguments, self._bench)
-            return await (writing if self._bench.lent else uninterrupted(writing))
+            writing = tool.run(call.arguments, self._ctx)
+            return await (writing if self._ctx.lent else uninterrupted(writing))
         try:
-            async with asyncio.timeout(self._bench.site.command_seconds):
-                return await tool.run(call.arguments, self._bench)
+            async with asyncio.timeout(self._ctx.scope.command_seconds):
+                return await tool.run(call.arguments, self._ctx)
         except TimeoutError:
             raise ToolError("Timed out. Narrow the request.") from None
 

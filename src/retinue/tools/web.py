@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from retinue.proxies import proxy_for
-from retinue.tools.site import Bench
+from retinue.tools.scope import ToolContext
 from retinue.tools.tool import ToolError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _NOT_CONTENT = ("script", "style", "noscript", "svg", "nav", "template", "iframe")
 
 
-async def web_fetch(bench: Bench, url: str) -> str:
+async def web_fetch(ctx: ToolContext, url: str) -> str:
     import aiohttp
     from yarl import URL
 
@@ -30,7 +30,7 @@ async def web_fetch(bench: Bench, url: str) -> str:
         target = URL(url.strip())
         async with asyncio.timeout(MAX_SECONDS):
             for _ in range(_MOST_REDIRECTS + 1):
-                if isinstance(found := await _get(bench, target), str):
+                if isinstance(found := await _get(ctx, target), str):
                     return found
                 target = target.join(found)
     except TimeoutError:
@@ -51,20 +51,20 @@ def is_allowed(host: str, address: str, private_hosts: Sequence[str]) -> bool:
     return ip.is_global and not ip.is_multicast
 
 
-async def _get(bench: Bench, url: "URL") -> "str | URL":
+async def _get(ctx: ToolContext, url: "URL") -> "str | URL":
     """The text, or where it has moved to."""
     import aiohttp
     from yarl import URL
 
     if url.scheme not in ("http", "https") or not url.raw_host:
         raise ToolError("Give a full http or https URL.")
-    proxy, found = proxy_for(str(url), bench.secrets.clean_env), []
+    proxy, found = proxy_for(str(url), ctx.secrets.clean_env), []
     with suppress(*[socket.gaierror] * bool(proxy)):  # behind a proxy, public names may not resolve here
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
-    if not all(is_allowed(url.raw_host, str(each[4][0]), bench.site.private_hosts) for each in found):
+    if not all(is_allowed(url.raw_host, str(each[4][0]), ctx.scope.private_hosts) for each in found):
         raise ToolError(f"Refused: {url.host} is a private address. The user can allow it under private_hosts.")
 
-    class Checked(aiohttp.ThreadedResolver):
+    class CheckResult(aiohttp.ThreadedResolver):
         """A second look-up could give another answer."""
 
         async def resolve(self, host: str, port: int = 0, family: int = 0) -> Any:
@@ -73,7 +73,7 @@ async def _get(bench: Bench, url: "URL") -> "str | URL":
                 for f, _, p, _, a in found
             ]
 
-    connector = aiohttp.TCPConnector(resolver=None if proxy else Checked())
+    connector = aiohttp.TCPConnector(resolver=None if proxy else CheckResult())
     headers = {"User-Agent": "retinue", "Accept": "text/markdown, text/html, text/*, */*;q=0.1"}
     async with (
         aiohttp.ClientSession(connector=connector, headers=headers) as session,

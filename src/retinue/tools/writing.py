@@ -16,8 +16,8 @@ from retinue.messages import ToolResult
 from retinue.texts import well_formed
 from retinue.tools import replacing
 from retinue.tools.files import MAX_EDITED_BYTES, digest_of, open_file
+from retinue.tools.scope import ToolContext
 from retinue.tools.secrets import MASK
-from retinue.tools.site import Bench
 from retinue.tools.tool import ToolError
 from retinue.types import Json
 
@@ -36,40 +36,42 @@ class Change(Struct, frozen=True):
     lent: Json | str
 
 
-async def write(bench: Bench, path: str, content: str) -> ToolResult:
+async def write(ctx: ToolContext, path: str, content: str) -> ToolResult:
     def plan(real: Path, before: bytes | None) -> Change:
         data = content.encode()
-        check_no_mask(bench, content, before)
+        check_no_mask(ctx, content, before)
         if before is not None:
-            _check_is_current(bench, real, path, before)
+            _check_is_current(ctx, real, path, before)
             _check_encoding(path, before)
-            _check_keeps_secrets(bench, real, path, before, content)
+            _check_keeps_secrets(ctx, real, path, before, content)
             data = _in_the_form_of(before, data)
         return Change(data, f"Wrote {len(data)} bytes to {path}.", {"content": data.decode()})
 
-    return await change_file(bench, "write", path, plan)
+    return await change_file(ctx, "write", path, plan)
 
 
-async def change_file(bench: Bench, tool: str, path: str, plan: Callable[[Path, bytes | None], Change]) -> ToolResult:
+async def change_file(
+    ctx: ToolContext, tool: str, path: str, plan: Callable[[Path, bytes | None], Change]
+) -> ToolResult:
     """`plan` gets the file and its content, or None if it is not there."""
-    real = bench.resolve(path, "write")
-    if bench.lent is None:
-        return await asyncio.to_thread(_change_here, bench, tool, real, path, plan)
+    real = ctx.resolve(path, "write")
+    if ctx.lent is None:
+        return await asyncio.to_thread(_change_here, ctx, tool, real, path, plan)
     before = await asyncio.to_thread(_content_of, real, path)
     change = await asyncio.to_thread(plan, real, before)
     if isinstance(change.lent, str):
         raise ToolError(change.lent)
-    result = await bench.lent(tool, {"path": str(real), **change.lent}, None)
+    result = await ctx.lent(tool, {"path": str(real), **change.lent}, None)
     if result.error:
         return result
     after = await asyncio.to_thread(_content_of, real, path)
-    return _as_written(bench, tool, real, before, after or b"", result)
+    return _as_written(ctx, tool, real, before, after or b"", result)
 
 
 def _change_here(
-    bench: Bench, tool: str, real: Path, path: str, plan: Callable[[Path, bytes | None], Change]
+    ctx: ToolContext, tool: str, real: Path, path: str, plan: Callable[[Path, bytes | None], Change]
 ) -> ToolResult:
-    folders = replacing.draft_folders(bench.own_folder("."), Path(bench.site.root))
+    folders = replacing.draft_folders(ctx.own_folder("."), Path(ctx.scope.root))
     with _changing:
         before = _content_of(real, path)
         change = plan(real, before)
@@ -84,16 +86,16 @@ def _change_here(
                 split = f"the hard link {path} was split: its other names keep the old content"
                 result = ToolResult(f"{change.done} Note that {split}.", note=split)
             replacing.replace_file(real, change.content, folders)
-    return _as_written(bench, tool, real, before, change.content, result)
+    return _as_written(ctx, tool, real, before, change.content, result)
 
 
 def _as_written(
-    bench: Bench, tool: str, real: Path, before: bytes | None, after: bytes, result: ToolResult
+    ctx: ToolContext, tool: str, real: Path, before: bytes | None, after: bytes, result: ToolResult
 ) -> ToolResult:
-    name = bench.name_of(real)
+    name = ctx.name_of(real)
     # An edit does not show the agent what else has changed in the file.
-    knows_all = tool == "write" or before is None or not _has_changed(bench, real, before)
-    seen = (name, digest_of(after)) if knows_all else (name, bench.seen.get(name, ""))
+    knows_all = tool == "write" or before is None or not _has_changed(ctx, real, before)
+    seen = (name, digest_of(after)) if knows_all else (name, ctx.seen.get(name, ""))
     return replace(result, wrote=well_formed(str(real)), seen=seen)
 
 
@@ -107,31 +109,31 @@ def _content_of(real: Path, path: str) -> bytes | None:
     return content
 
 
-def _has_changed(bench: Bench, real: Path, content: bytes) -> bool:
+def _has_changed(ctx: ToolContext, real: Path, content: bytes) -> bool:
     """Since the agent read it, or if it never has, since it began."""
-    if (digest := bench.seen.get(bench.name_of(real))) is not None:
+    if (digest := ctx.seen.get(ctx.name_of(real))) is not None:
         return digest != digest_of(content)
-    return bench.was_changed_by_others(real)
+    return ctx.was_changed_by_others(real)
 
 
-def _check_is_current(bench: Bench, real: Path, path: str, before: bytes) -> None:
-    if _has_changed(bench, real, before):
-        since = "you last read it" if bench.name_of(real) in bench.seen else "you began"
+def _check_is_current(ctx: ToolContext, real: Path, path: str, before: bytes) -> None:
+    if _has_changed(ctx, real, before):
+        since = "you last read it" if ctx.name_of(real) in ctx.seen else "you began"
         raise ToolError(f"Refused: {path} has changed since {since}. Read it again, and keep those changes.")
 
 
-def check_no_mask(bench: Bench, text: str, before: bytes | None = None) -> None:
-    if bench.masker.has_masked and MASK in text and MASK.encode() not in (before or b""):
+def check_no_mask(ctx: ToolContext, text: str, before: bytes | None = None) -> None:
+    if ctx.masker.has_masked and MASK in text and MASK.encode() not in (before or b""):
         raise ToolError(
             f"Refused: {MASK} stands for a secret that you cannot see, and is not its real value. "
             "Leave such lines as they are, and change others with edit."
         )
 
 
-def _check_keeps_secrets(bench: Bench, real: Path, path: str, before: bytes, content: str) -> None:
+def _check_keeps_secrets(ctx: ToolContext, real: Path, path: str, before: bytes, content: str) -> None:
     text = before.decode()
-    bench.masker.learn_file(str(real))
-    if any(text[start:end] not in content for start, end, _ in bench.masker.hidden_in(text, bench.name_of(real))):
+    ctx.masker.learn_file(str(real))
+    if any(text[start:end] not in content for start, end, _ in ctx.masker.hidden_in(text, ctx.name_of(real))):
         raise ToolError(f"Refused: this would replace secrets in {path} that you cannot see. Use edit instead.")
 
 

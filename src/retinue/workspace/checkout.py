@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk, private
-from retinue.workspace.furnishing import UNMISSED
 from retinue.workspace.git import Git, nul_separated
+from retinue.workspace.provisioning import UNMISSED
 from retinue.workspace.repository import Repository, Survey
 
 
@@ -40,12 +40,12 @@ class Capture(Struct, frozen=True):
 
 
 class Checkout:
-    def __init__(self, source: Repository, slot: Path) -> None:
-        self.slot = slot
+    def __init__(self, source: Repository, checkout_dir: Path) -> None:
+        self.checkout_dir = checkout_dir
         # Tools often take a project's name from its folder's.
-        self.path = slot / "tree" / (source.root.name or "root")
+        self.path = checkout_dir / "tree" / (source.root.name or "root")
         self._source = source
-        self._index = slot / "index"
+        self._index = checkout_dir / "index"
 
     @cached_property
     def _git(self) -> Git:
@@ -61,7 +61,9 @@ class Checkout:
     def reset(self, template: private.Template, head: str, tree: str, built_from: str) -> bool:
         """Make the files those of `tree`. Returns whether what was built from `built_from` is still there, intact."""
         manifest, changed = self._reusable(template, tree)
-        (self.slot / "manifest").unlink(missing_ok=True)  # if this is cut short, the next reset starts from nothing
+        (self.checkout_dir / "manifest").unlink(
+            missing_ok=True
+        )  # if this is cut short, the next reset starts from nothing
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o755)
         built = manifest.built if manifest.built_from == built_from else {}
@@ -73,7 +75,7 @@ class Checkout:
             os.utime(self._index, (time.time() + 2,) * 2)
         else:
             self._index.unlink(missing_ok=True)
-        (self.slot / "index.lock").unlink(missing_ok=True)
+        (self.checkout_dir / "index.lock").unlink(missing_ok=True)
         self._git.raw("read-tree", "--reset", "-u", tree)
 
         files = (
@@ -216,10 +218,10 @@ class Checkout:
 
     def _manifest(self) -> Manifest:
         try:
-            return Manifest(*marshal.loads((self.slot / "manifest").read_bytes()))
+            return Manifest(*marshal.loads((self.checkout_dir / "manifest").read_bytes()))
         except (FileNotFoundError, EOFError, ValueError, TypeError):
             return Manifest()
 
     def _save(self, manifest: Manifest) -> None:
-        (self.slot / "manifest").write_bytes(marshal.dumps(structs.astuple(manifest)))
-        disk.outlast_timestamps(self.slot / "manifest")
+        (self.checkout_dir / "manifest").write_bytes(marshal.dumps(structs.astuple(manifest)))
+        disk.outlast_timestamps(self.checkout_dir / "manifest")

@@ -62,5 +62,9 @@ class Git(Struct, frozen=True):
         return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok)).split("\0")[:-1]
 
 
+def has_commit(root: Path, env: Mapping[str, str]) -> bool:
+    return not Git.at(root, env).attempt("rev-parse", "-q", "--verify", "HEAD^{commit}").returncode
+
+
 def nul_separated(items: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(item) + b"\0" for item in items)

@@ -57,7 +57,7 @@ def is_unchanged(root: str, files: Mapping[str, Identity | None]) -> bool:
     return all(identity(Path(root, path)) == known for path, known in files.items())
 
 
-class Journal:
+class LandingJournal:
     def __init__(self, source: Repository) -> None:
         self._source = source
         self._root = source.root

@@ -12,13 +12,13 @@ from retinue.errors import WorkspaceError
 from retinue.line_endings import with_endings_of
 from retinue.workspace import disk
 from retinue.workspace.git import Git, nul_separated
-from retinue.workspace.journal import Entry, Journal, Moved, Step, identity
+from retinue.workspace.journal import Entry, LandingJournal, Moved, Step, identity
 from retinue.workspace.repository import ABSENT, LINK, SUBMODULE, Change, Repository
 
 
 def apply(
     source: Repository,
-    journal: Journal,
+    journal: LandingJournal,
     changes: Sequence[Change],
     refs: dict[str, str | None],
     *,

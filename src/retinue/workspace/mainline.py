@@ -1,15 +1,10 @@
 """The user's own branch: rebasing commits onto it, and moving it forward."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from retinue.errors import WorkspaceError
-from retinue.workspace.git import Git
 from retinue.workspace.repository import Repository
-
-
-def has_commit(root: Path, env: Mapping[str, str]) -> bool:
-    return not Git.at(root, env).attempt("rev-parse", "-q", "--verify", "HEAD^{commit}").returncode
 
 
 class Mainline:

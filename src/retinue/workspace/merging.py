@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from retinue.errors import WorkspaceError
 from retinue.texts import well_formed
-from retinue.types import Start, Work
+from retinue.work_types import StartingPoint, Work
 from retinue.workspace.journal import Moved
 from retinue.workspace.repository import ABSENT, Repository
 
@@ -12,7 +12,7 @@ _LANDING_TRIES = 6
 
 
 class Conflict(WorkspaceError):
-    def __init__(self, merge: Start) -> None:
+    def __init__(self, merge: StartingPoint) -> None:
         super().__init__(f"it conflicts with other changes to {', '.join(merge.conflicts[:20])}")
         self.merge = merge
 
@@ -28,7 +28,7 @@ def present_files(source: Repository, works: Sequence[Work]) -> str:
     return source.uncommitted(also=paths)
 
 
-def merged(source: Repository, work: Work) -> Start:
+def merged(source: Repository, work: Work) -> StartingPoint:
     """The working tree with a task's change merged in. Raises `Conflict`."""
     base, proposal = work.commits_of_change
     if work.shared:
@@ -37,11 +37,13 @@ def merged(source: Repository, work: Work) -> Start:
         now = source.uncommitted(also=[c.path for c in source.changes(base, proposal) if c.old_mode != ABSENT])
     tree, conflicts = source.merge(base, now, proposal)
     if conflicts:
-        raise Conflict(Start(now, now, tree, tuple(map(well_formed, conflicts))))
-    return Start(now, now, tree)
+        raise Conflict(StartingPoint(now, now, tree, tuple(map(well_formed, conflicts))))
+    return StartingPoint(now, now, tree)
 
 
-def retrying(apply: Callable[[Start], None], merge: Start, merge_again: Callable[[], Start]) -> None:
+def retrying(
+    apply: Callable[[StartingPoint], None], merge: StartingPoint, merge_again: Callable[[], StartingPoint]
+) -> None:
     for tries_left in reversed(range(_LANDING_TRIES)):
         try:
             return apply(merge)

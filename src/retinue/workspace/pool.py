@@ -10,13 +10,13 @@ from pathlib import Path
 from retinue.workspace import disk
 
 
-def slots(state: Path) -> Iterator[Path]:
+def checkout_dirs(state: Path) -> Iterator[Path]:
     return (path for path in sorted((state / "workspaces").glob("*/*")) if path.is_dir())
 
 
-def holder(slot: Path) -> str | None:
+def holder(checkout_dir: Path) -> str | None:
     try:
-        return os.readlink(slot / "holder")
+        return os.readlink(checkout_dir / "holder")
     except FileNotFoundError:
         return None
 
@@ -27,40 +27,42 @@ def take(state: Path, root: Path, run_id: str, last_used: Path | None = None) ->
     pool.mkdir(parents=True, exist_ok=True)
     warm = sorted(path.parent for path in pool.glob("*/manifest"))
     # A name is never used twice, so a Git that outlived a killed engine cannot write into a new slot.
-    for slot in chain([last_used] if last_used in warm else [], warm, (pool / os.urandom(4).hex() for _ in count())):
-        if slot not in warm:
-            slot.mkdir(exist_ok=True)
-        if slot and try_take(slot, run_id):
-            return slot
+    for checkout_dir in chain(
+        [last_used] if last_used in warm else [], warm, (pool / os.urandom(4).hex() for _ in count())
+    ):
+        if checkout_dir not in warm:
+            checkout_dir.mkdir(exist_ok=True)
+        if checkout_dir and try_take(checkout_dir, run_id):
+            return checkout_dir
     raise AssertionError
 
 
-def scratch_slot(state: Path, run_id: str) -> Path:
+def scratch_dir(state: Path, run_id: str) -> Path:
     return state / "workspaces/scratch" / run_id
 
 
-def try_take(slot: Path, run_id: str) -> bool:
+def try_take(checkout_dir: Path, run_id: str) -> bool:
     # A link is made with its content in one step, and only by one process.
     with suppress(FileExistsError, FileNotFoundError):
-        (slot / "holder").symlink_to(run_id)
+        (checkout_dir / "holder").symlink_to(run_id)
         return True
     return False
 
 
-def set_aside(slot: Path) -> None:
+def set_aside(checkout_dir: Path) -> None:
     """For a person to look at. Nothing here takes it or deletes it again."""
-    (slot / "next").symlink_to("r_kept")
-    (slot / "next").replace(slot / "holder")
+    (checkout_dir / "next").symlink_to("r_kept")
+    (checkout_dir / "next").replace(checkout_dir / "holder")
 
 
-def give_back(slot: Path, keep_warm: int) -> None:
+def give_back(checkout_dir: Path, keep_warm: int) -> None:
     """Free a slot, or delete it if enough are free already."""
-    idle = sum(holder(other.parent) is None for other in slot.parent.glob("*/manifest"))
-    if idle < keep_warm and (slot / "manifest").exists():
-        return (slot / "holder").unlink(missing_ok=True)
-    for entry in slot.iterdir():
+    idle = sum(holder(other.parent) is None for other in checkout_dir.parent.glob("*/manifest"))
+    if idle < keep_warm and (checkout_dir / "manifest").exists():
+        return (checkout_dir / "holder").unlink(missing_ok=True)
+    for entry in checkout_dir.iterdir():
         if entry.name != "holder":
             disk.remove(entry)
-    (slot / "holder").unlink(missing_ok=True)
+    (checkout_dir / "holder").unlink(missing_ok=True)
     with suppress(OSError):  # someone may have taken it again
-        slot.rmdir()
+        checkout_dir.rmdir()

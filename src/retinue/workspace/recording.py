@@ -19,7 +19,7 @@ from retinue.workspace.authorship import Period
 from retinue.workspace.change_folder import ChangeFolder, is_same, recording_folder
 from retinue.workspace.dropped import Refs
 from retinue.workspace.git import Git
-from retinue.workspace.journal import Identity, Journal, identity
+from retinue.workspace.journal import Identity, LandingJournal, identity
 from retinue.workspace.nested import Repositories
 from retinue.workspace.recording_log import Log
 from retinue.workspace.repository import Repository
@@ -189,7 +189,7 @@ class Recording:
 
     def _scan(self, *, is_last: bool = False) -> list[str]:
         source, log = self.source, self.log
-        with Journal(source).locked():  # never half of someone's landing
+        with LandingJournal(source).locked():  # never half of someone's landing
             scanned_at = self._now()
             scan = scanning.scan_tree(source) if source.is_under_git else scanning.scan_files(self.root, log.touched)
             refs = dropped.read_refs(self.repositories, scan.heads)
@@ -260,7 +260,7 @@ class Recording:
     def _list_as_it_is(self, paths: list[str]) -> None:
         if (scan := self.log.scan) is not None and paths:
             scan.files |= {path: disk.file_signature(self.root, path) for path in paths}
-            with Journal(self.source).locked():
+            with LandingJournal(self.source).locked():
                 copies.keep(self.source, scan, self.run_id)
 
     def _record_commands(self, paths: Iterable[str]) -> list[str]:
@@ -328,7 +328,7 @@ class Recording:
 
     def _clock(self) -> Path:
         """A file whose timestamps come from the same clock as the tree's."""
-        home = Journal(self.source).home
+        home = LandingJournal(self.source).home
         return (home if home.exists() else self.folder) / "clock"
 
     def _now(self) -> int:

@@ -6,17 +6,17 @@ from msgspec.structs import replace
 
 from retinue.errors import WorkspaceError
 from retinue.texts import well_formed
-from retinue.types import Start, Work
+from retinue.work_types import StartingPoint, Work
 from retinue.workspace import landing
+from retinue.workspace.batch_repository import BatchRepository
 from retinue.workspace.merging import Conflict, merged, present_files, retrying
-from retinue.workspace.project import Project
 from retinue.workspace.repository import Repository
 from retinue.workspace.work import Isolation
 
 _FilesByRun = dict[str, set[str]]
 
 
-def undo(project: Project, landed: Sequence[Isolation]) -> list[str]:
+def undo(project: BatchRepository, landed: Sequence[Isolation]) -> list[str]:
     """Take landings back out, all or none, and keep what has been changed since. `landed` is oldest first.
 
     Gives the ignored files that were left as they are, because they have changed since.
@@ -30,12 +30,12 @@ def undo(project: Project, landed: Sequence[Isolation]) -> list[str]:
     is_shared = any(each.work.shared for each in landed)
     left: list[str] = []
 
-    def reverse_all() -> Start:
+    def reverse_all() -> StartingPoint:
         left.clear()
         now = present_files(source, [each.work for each in landed])
-        return Start(now, now, _reversed(source, now, landed, left))
+        return StartingPoint(now, now, _reversed(source, now, landed, left))
 
-    def apply(merge: Start) -> None:
+    def apply(merge: StartingPoint) -> None:
         changes = source.changes(merge.base, merge.tree)
         landing.apply(source, project.journal, changes, refs, originals=originals, in_any_repository=is_shared)
 
@@ -62,7 +62,7 @@ def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: l
                 left += map(well_formed, conflicts)
                 waiting.remove(work)
                 break
-            first_conflict = first_conflict or Start(now, now, result, tuple(map(well_formed, conflicts)))
+            first_conflict = first_conflict or StartingPoint(now, now, result, tuple(map(well_formed, conflicts)))
         else:
             assert first_conflict
             raise Conflict(first_conflict)
@@ -88,7 +88,7 @@ def _paths(source: Repository, old: str, new: str) -> set[str]:
     return {change.path for change in source.changes(old, new)}
 
 
-def find_missing(project: Project, landed: Sequence[Isolation]) -> None:
+def find_missing(project: BatchRepository, landed: Sequence[Isolation]) -> None:
     """Set each work's `missing`: the files in which none of its change is left. `landed` is oldest first."""
     source = project.source
     with project.journal.locked():
@@ -134,14 +134,14 @@ def _as_before(source: Repository, tree: str, paths: set[str], landed: Sequence[
     return found
 
 
-def land_missing(project: Project, each: Isolation) -> None:
+def land_missing(project: BatchRepository, each: Isolation) -> None:
     """Land the missing files of a task again. Its record stays as it is, so `undo` still covers the whole."""
     source = project.source
     base, proposal = each.work.commits_of_change
     paths = [change.path for change in source.changes(base, proposal) if well_formed(change.path) in each.work.missing]
     part = replace(each.work, proposal=source.graft(base, proposal, paths))
 
-    def apply(merge: Start) -> None:
+    def apply(merge: StartingPoint) -> None:
         changes = source.changes(merge.base, merge.tree)
         landing.apply(source, project.journal, changes, {}, private=part.private, in_any_repository=part.shared)
 

@@ -6,16 +6,16 @@ from contextlib import closing
 from pathlib import Path
 
 from retinue.workspace import disk, pool
-from retinue.workspace.furnishing import Relinker
 from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.private import Template
+from retinue.workspace.provisioning import Relinker
 from retinue.workspace.repository import Repository
 
 
 class Scratch:
     def __init__(self, root: Path, env: Mapping[str, str], state: Path, run_id: str) -> None:
-        self.slot = pool.scratch_slot(state, run_id)
-        self.path = self.slot / "tree" / (root.name or "root")
+        self.checkout_dir = pool.scratch_dir(state, run_id)
+        self.path = self.checkout_dir / "tree" / (root.name or "root")
         self._root = root
         self._env = env
         self._state = state
@@ -23,26 +23,26 @@ class Scratch:
 
     @property
     def exists(self) -> bool:
-        return (self.slot / "files").exists()
+        return (self.checkout_dir / "files").exists()
 
     def make(self) -> None:
         self.remove()
         self.path.parent.mkdir(parents=True)
-        pool.try_take(self.slot, self._run_id)
+        pool.try_take(self.checkout_dir, self._run_id)
         disk.copy(self._root, self.path, Relinker(self._root, self.path), skip=self._state)
         if (self.path / ".git").is_file():  # a linked worktree or a submodule, whose Git folder is elsewhere
             (self.path / ".git").unlink()
             with closing(Repository(self._root, self._env, self._state)) as source:
                 index, objects = source.git_dir / "index", source.common_dir / "objects"
                 Template(source).write(self.path / ".git", source.head(), index, objects)
-        _note_files(self.path, self.slot / "files")
+        _note_files(self.path, self.checkout_dir / "files")
 
     def changed_files(self) -> list[str]:
-        return _files_changed_since(self.path, self.slot / "files", Git.at(self._root, self._env))
+        return _files_changed_since(self.path, self.checkout_dir / "files", Git.at(self._root, self._env))
 
     def remove(self) -> None:
-        disk.remove(self.slot / "files")
-        disk.remove(self.slot)
+        disk.remove(self.checkout_dir / "files")
+        disk.remove(self.checkout_dir)
 
 
 def surroundings(root: Path, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from retinue.texts import listed, well_formed
-from retinue.types import Work
+from retinue.work_types import Work
 from retinue.workspace import damage, disk
 from retinue.workspace.dropped import Dropped, ref_of_dropped
 from retinue.workspace.recording import Recording

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from retinue.errors import WorkspaceError
 from retinue.generated import is_generated
 from retinue.texts import well_formed
-from retinue.types import DETACHED, Start, Work
+from retinue.work_types import DETACHED, StartingPoint, Work
 from retinue.workspace import disk, landing, pool, publishing
+from retinue.workspace.batch_repository import BatchRepository
 from retinue.workspace.checkout import Capture, Checkout
-from retinue.workspace.journal import Identity, Journal, Moved
+from retinue.workspace.journal import Identity, LandingJournal, Moved
 from retinue.workspace.merging import in_the_way, merged, retrying
-from retinue.workspace.project import Project
 from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
 from retinue.workspace.snapshots import ref_of, set_refs
 
@@ -27,14 +27,14 @@ _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
 class Trial(Struct, frozen=True):
     """A proposal merged with the working tree as it was at one moment."""
 
-    merge: Start
+    merge: StartingPoint
     last_landing: str
 
 
 class Isolation:
     """Each method leaves `work` true to what is on disk, even when it fails. The caller stores it."""
 
-    def __init__(self, project: Project, run_id: str, title: str, work: Work) -> None:
+    def __init__(self, project: BatchRepository, run_id: str, title: str, work: Work) -> None:
         self.project = project
         self.work = work
         self._source = project.source
@@ -43,7 +43,7 @@ class Isolation:
         # Its files as its landing left them, and those of them whose hard links it split.
         self.as_landed: dict[str, Identity | None] = {}
         self.split_links: list[str] = []
-        self._last_slot: Path | None = None
+        self._last_dir: Path | None = None
         # Slots that are taken, and that hold no work.
         self._loose: set[Path] = set()
 
@@ -52,8 +52,10 @@ class Isolation:
 
     @property
     def checkout(self) -> Checkout | None:
-        slot = Path(self.work.slot) if self.work.slot else None
-        return Checkout(self._source, slot) if slot and pool.holder(slot) == self.run_id else None
+        checkout_dir = Path(self.work.checkout_dir) if self.work.checkout_dir else None
+        return (
+            Checkout(self._source, checkout_dir) if checkout_dir and pool.holder(checkout_dir) == self.run_id else None
+        )
 
     @property
     def originals(self) -> list[Path]:
@@ -78,7 +80,7 @@ class Isolation:
             if conflicts:
                 raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
             head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
-        self.start_from(Start(origin if absorb else head, head, head))
+        self.start_from(StartingPoint(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
         branch = self.project.first_branch if after is None else source.branch()
         self.work = replace(self.work, began_on=branch or DETACHED)
@@ -87,53 +89,55 @@ class Isolation:
         """Returns whether that leaves uncommitted work out."""
         head = self._source.head()
         assert head
-        self.start_from(Start(head, head, head))
+        self.start_from(StartingPoint(head, head, head))
         self.work = replace(self.work, from_head=True)
         return bool(self._source.changes(head, self.project.prepared()[0]))
 
-    def start_from(self, start: Start) -> None:
+    def start_from(self, start: StartingPoint) -> None:
         self.release()
         pinned = start.tree if start.tree == start.head else self._source.commit(start.tree, start.head, self._title)
         self._source.pin({self.ref("start"): pinned})
         self.work = replace(self.work, start=replace(start, tree=pinned))
 
-    def open(self, start: Start) -> tuple[Checkout, str | None]:
+    def open(self, start: StartingPoint) -> tuple[Checkout, str | None]:
         """A furnished checkout, and, if set-up must still run in it, the digest to record afterwards."""
-        _, template, furnisher = self.project.prepared()
-        self._last_slot = slot = pool.take(self._source.state, self._source.root, self.run_id, self._last_slot)
-        self._loose.add(slot)
-        checkout, digest = Checkout(self._source, slot), furnisher.digest(start.tree)
-        if checkout.reset(template, start.head, start.tree, digest) or not furnisher.has_work:
+        _, template, provisioner = self.project.prepared()
+        self._last_dir = checkout_dir = pool.take(self._source.state, self._source.root, self.run_id, self._last_dir)
+        self._loose.add(checkout_dir)
+        checkout, digest = Checkout(self._source, checkout_dir), provisioner.digest(start.tree)
+        if checkout.reset(template, start.head, start.tree, digest) or not provisioner.has_work:
             return checkout, None
-        furnisher.furnish(checkout.path)
+        provisioner.provision(checkout.path)
         return checkout, digest
 
     def hold(self, checkout: Checkout) -> None:
         """From now on the checkout may hold work, and is given up only once that is stored."""
-        self._loose.remove(checkout.slot)
-        self.work = replace(self.work, slot=str(checkout.slot), checkout=str(checkout.path), captured=False)
+        self._loose.remove(checkout.checkout_dir)
+        self.work = replace(
+            self.work, checkout_dir=str(checkout.checkout_dir), checkout=str(checkout.path), captured=False
+        )
 
     def reopen(self) -> None:
         self.work = replace(self.work, captured=False)
 
     def close(self, checkout: Checkout) -> None:
-        self._loose.remove(checkout.slot)
-        pool.give_back(checkout.slot, self.project.wanted.pool)
+        self._loose.remove(checkout.checkout_dir)
+        pool.give_back(checkout.checkout_dir, self.project.wanted.pool)
 
     def release(self) -> None:
         """Give up the checkout after a capture, or set it aside if it holds more than its files."""
         work = self.work
-        if work.strays and work.slot:
-            work = replace(work, retained=(*work.retained, work.slot))
+        if work.strays and work.checkout_dir:
+            work = replace(work, retained=(*work.retained, work.checkout_dir))
         elif checkout := self.checkout:
-            pool.give_back(checkout.slot, self.project.wanted.pool)
-        self.work = replace(work, slot=None, checkout=work.checkout if work.retained else None)
+            pool.give_back(checkout.checkout_dir, self.project.wanted.pool)
+        self.work = replace(work, checkout_dir=None, checkout=work.checkout if work.retained else None)
 
     def put_away(self, *, keep_checkout: bool) -> None:
         """At the end of a task, keep only what holds work."""
         while self._loose:
             pool.give_back(self._loose.pop(), self.project.wanted.pool)
-        if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.slot)):
+        if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.checkout_dir)):
             self.release()
             if self.work.earlier:
                 self._source.pin({self.ref("landed"): self.work.earlier})
@@ -179,7 +183,7 @@ class Isolation:
             verified=False,
         )
         if not unresolved:
-            start = Start(start.base, head, commit)
+            start = StartingPoint(start.base, head, commit)
             self.work = replace(self.work, start=start, base=start.base, proposal=commit if changed else None)
         if self.work.from_head:
             commits = int(source.git.line("rev-list", "--count", f"{start.base}..{head}"))
@@ -194,7 +198,7 @@ class Isolation:
             return tree, [f"it left your uncommitted work behind, and then changed {', '.join(conflicts[:20])}"]
         return restored, []
 
-    def _unresolved(self, start: Start, commit: str) -> tuple[str, ...]:
+    def _unresolved(self, start: StartingPoint, commit: str) -> tuple[str, ...]:
         """Files that still have markers, and conflicts that were not touched: not every kind has markers."""
         if not start.conflicts:
             return ()
@@ -226,11 +230,11 @@ class Isolation:
             self._source.check_no_operation()
             return Trial(self._merged(), self.project.last_landing())
 
-    def _merged(self) -> Start:
+    def _merged(self) -> StartingPoint:
         work = self.work
         if not (work.base and work.proposal):
             now = self._source.uncommitted()
-            return Start(now, now, now)
+            return StartingPoint(now, now, now)
         return merged(self._source, work)
 
     def land(self, trial: Trial | None = None, *, exactly: bool = False) -> bool:
@@ -247,7 +251,7 @@ class Isolation:
             source.check_no_operation()
             if trial is None:
                 # Most often the files that it changes are as they were, and the rest of the tree need not be read.
-                retrying(self._apply, Start(work.base, work.base, work.proposal), self._merged)
+                retrying(self._apply, StartingPoint(work.base, work.base, work.proposal), self._merged)
                 return True
             if trial.last_landing != self.project.last_landing():
                 return False
@@ -261,7 +265,7 @@ class Isolation:
                 return False
             return True
 
-    def _apply(self, merge: Start) -> None:
+    def _apply(self, merge: StartingPoint) -> None:
         source = self._source
         base = self._before_earlier_landing(merge.base)
         landed, changes = source.commit(merge.tree, base, self._title), source.changes(merge.base, merge.tree)
@@ -275,7 +279,7 @@ class Isolation:
         self.split_links = [
             path for path in self.as_landed if disk.has_other_names(journal.displaced(self.run_id) / path)
         ]
-        self.work = replace(work, base=base, proposal=landed, start=Start(base, landed, landed), unresolved=())
+        self.work = replace(work, base=base, proposal=landed, start=StartingPoint(base, landed, landed), unresolved=())
         self.work = replace(self.work, landed=True, landed_at=time.time(), earlier=None, undone=False)
         self.work = replace(self.work, landed_on=source.branch())
 
@@ -324,15 +328,17 @@ class Isolation:
         source.pin(old)
         if checkout := self.checkout:
             checkout.borrow_from_store()
-        for slot in self.work.retained:
-            Checkout(source, Path(slot)).borrow_from_store()
+        for checkout_dir in self.work.retained:
+            Checkout(source, Path(checkout_dir)).borrow_from_store()
         set_refs(source.users_git, dict.fromkeys(old))
 
     def _find_landed(self) -> bool:
         landed = self._source.pinned(self.ref("landed")).get(self.ref("landed"))
         if landed and not (self.work.landed and landed == self.work.proposal):
             base = self._source.resolve(f"{landed}^") or landed
-            self.work = replace(self.work, base=base, proposal=landed, start=Start(base, landed, landed), unresolved=())
+            self.work = replace(
+                self.work, base=base, proposal=landed, start=StartingPoint(base, landed, landed), unresolved=()
+            )
         self.work = replace(self.work, landed=bool(landed))
         return bool(landed)
 
@@ -362,7 +368,7 @@ class Isolation:
     def move_to(self, base: str, tip: str) -> None:
         """The work has been rebased."""
         self._source.pin({self.ref("proposal"): tip})
-        self.work = replace(self.work, base=base, proposal=tip, start=Start(base, tip, tip))
+        self.work = replace(self.work, base=base, proposal=tip, start=StartingPoint(base, tip, tip))
 
     def record_merged(self, base: str, tip: str) -> None:
         """Its commits are on the user's branch, so it needs no branch of its own."""
@@ -395,4 +401,4 @@ def unpin(source: Repository, run_ids: Sequence[str]) -> None:
     if source.is_under_git and (published := source.refs(*prefixes)):
         set_refs(source.users_git, dict.fromkeys(published))
     for run_id in run_ids:
-        disk.remove(Journal(source).displaced(run_id))
+        disk.remove(LandingJournal(source).displaced(run_id))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from retinue.engine.engine import Engine
+from retinue.engine import Engine
 from retinue.store.runs import Record
 from retinue.types import State, Usage
 

@@ -6,14 +6,14 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from retinue import wording
-from retinue.engine.proposals import Proposals
-from retinue.engine.results import current_children, run_result, task_result
-from retinue.engine.story import passages
 from retinue.library.api import Retinue
 from retinue.library.team import Main
 from retinue.programs.team.tools import list_todos
+from retinue.records.results import current_children, run_result, task_result
+from retinue.records.timeline import transcript_entries
 from retinue.store.runs import Record
 from retinue.texts import one_line
+from retinue.upkeep.proposals import Proposals
 
 Lines = list[tuple[str, str]]
 _MOST_MESSAGES = 40
@@ -25,7 +25,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 def _said(engine: Retinue, record: Record, most: int) -> Iterator[tuple[str, str]]:
     messages = engine.core.store.transcripts.latest(record.agent or "", most)
-    for each in passages(messages, engine.core.viewer(), 3000, whole_calls=False):
+    for each in transcript_entries(messages, engine.core.viewer(), 3000, whole_calls=False):
         mark, style = _MARKS[each.kind]
         yield mark + (one_line(each.text, 200) if each.kind in ("result", "error") else each.text), style
 

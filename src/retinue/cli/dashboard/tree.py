@@ -15,8 +15,8 @@ from textual.strip import Strip
 
 from retinue import wording
 from retinue.cli.dashboard.fleet import Fleet, Row, needs
-from retinue.engine.activity import activity
-from retinue.engine.engine import Engine
+from retinue.engine import Engine
+from retinue.records.activity import activity
 from retinue.store.runs import Record
 from retinue.texts import inert, one_line
 

@@ -12,10 +12,8 @@ from msgspec import Struct
 
 from retinue.agent.protocol import prompts
 from retinue.documents import convert
-from retinue.engine import control
-from retinue.engine.hosts import COALESCING_SECONDS
 from retinue.errors import RetinueError, unknown
-from retinue.hosts.ceiling import rights_of_host
+from retinue.hosts.ceiling import permissions_of_host
 from retinue.hosts.pi import commands
 from retinue.hosts.pi.channel import Channel
 from retinue.hosts.pi.keys import keys_of_pi
@@ -23,7 +21,9 @@ from retinue.hosts.pi.lending import PiModels, PiTools
 from retinue.hosts.pi.messages import from_pi
 from retinue.library.api import Retinue, open
 from retinue.models.protocol import LentModel
-from retinue.surfaces.desk import Desk
+from retinue.records.notices import COALESCING_SECONDS
+from retinue.runs import control
+from retinue.surfaces.router import ToolRouter
 from retinue.surfaces.surface import Call, Caller
 from retinue.texts import inert
 from retinue.tools.toolbox import ceiling_of
@@ -33,7 +33,7 @@ _FRAME_SECONDS = 0.25
 Update = Callable[[Any], None]
 
 
-class Situation(Struct, rename="camel"):
+class PiState(Struct, rename="camel"):
     """How things stand in Pi. It comes with every request that may start work."""
 
     model: str | None = None
@@ -53,8 +53,8 @@ class Bridge:
         self.channel = Channel(self._handle)
         self._engine, self._core = engine, engine.core
         self._core.loan.models = self._models = PiModels(self.channel)
-        self._core.loan.tools = self._tools = PiTools(self.channel, str(self._core.places.project.cwd))
-        self.caller = Caller(engine, rights_of_host(engine, "read"), resume_command=commands.RESUME)
+        self._core.loan.tools = self._tools = PiTools(self.channel, str(self._core.paths.project.cwd))
+        self.caller = Caller(engine, permissions_of_host(engine, "read"), resume_command=commands.RESUME)
         self.caller.lend_conversation = self._lend_conversation
         self._names = names
         # Where the conversation was when each run was started.
@@ -79,24 +79,24 @@ class Bridge:
             raise RetinueError(f"the extension is version {extension}, but `retinue` is {own}; upgrade the older one")
         self._core.host_name, self.caller.is_interactive = f"pi {session}", interactive
         self._core.has_person = interactive
-        self._desk = Desk(self.caller, self._names)
+        self._router = ToolRouter(self.caller, self._names)
         leaf = self._learn(situation)
-        await self._desk.open()
+        await self._router.open()
         self._note_leaves(leaf)
         self._core.in_background(self._announce_news())
         if interactive:
             self._core.in_background(self._draw())
-        return {"tools": self._desk.tools(), "commands": commands.COMMANDS}
+        return {"tools": self._router.tools(), "commands": commands.COMMANDS}
 
     def _learn(self, given: Json) -> str | None:
-        situation, loan = convert(given, Situation), self._core.loan
+        situation, loan = convert(given, PiState), self._core.loan
         self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in situation.models.items()}
         self._tools.active = situation.tools
-        names, values = keys_of_pi(self._core.places.pi)
+        names, values = keys_of_pi(self._core.paths.pi)
         self._core.secrets.add_keys([*names, *situation.key_names], values)
         loan.model, loan.thinking = situation.model, situation.thinking
         loan.prompt, loan.skill_files = "\n\n".join(filter(None, situation.prompts)), list(map(Path, situation.skills))
-        self.caller.rights = rights_of_host(
+        self.caller.permissions = permissions_of_host(
             self._engine, ceiling_of([t for t in situation.tools if t in ("edit", "write", "bash")])
         )
         return situation.leaf
@@ -114,11 +114,11 @@ class Bridge:
         async def show_progress() -> None:
             while True:
                 await asyncio.sleep(4 * _FRAME_SECONDS)
-                update(self._desk.progress(call))
+                update(self._router.progress(call))
 
         progress = asyncio.create_task(show_progress())
         try:
-            answer = await self._desk.call(call)
+            answer = await self._router.call(call)
         finally:
             progress.cancel()
         self._note_leaves(leaf)
@@ -136,17 +136,17 @@ class Bridge:
         return await self._tools.start_process(call, argv, env)
 
     async def _prompt(self, _: Update, text: str) -> str:
-        return self._desk.advise(text)
+        return self._router.advise(text)
 
     async def _news(self, _: Update, branch: list[str], wait: bool) -> list[Json]:
         """What to add to the conversation. Only news for the branch that it is on may start a turn."""
         if wait:
             await self._core.changes.until(self._nothing_to_wait_for)
         self._news_taken.set()
-        here, texts = {*branch}, await self._desk.news_by_run()
+        here, texts = {*branch}, await self._router.news_by_run()
         groups: dict[bool, dict[str | None, str]] = {
             False: {},
-            True: {None: mail} if (mail := self._desk.take_mail()) else {},
+            True: {None: mail} if (mail := self._router.take_mail()) else {},
         }
         for run_id, text in texts.items():
             groups[self._leaves.get(run_id) in here][run_id] = text
@@ -162,7 +162,7 @@ class Bridge:
 
     def _has_news(self) -> bool:
         store, host = self._core.store, self._core.host.id
-        return bool(store.runs.unread(host) or store.mail.untold_questions(host) or any(self._desk.reminders()))
+        return bool(store.runs.unread(host) or store.mail.untold_questions(host) or any(self._router.reminders()))
 
     def _nothing_to_wait_for(self) -> bool:
         """For a Pi that is about to exit. Its model has had its chance to answer any question that it was told of."""

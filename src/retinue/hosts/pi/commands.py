@@ -1,10 +1,10 @@
 """What a person sees in Pi: the slash commands, the widget, and a result when it is collapsed."""
 
 from retinue import wording
-from retinue.engine.activity import activity
-from retinue.engine.roster import roster
 from retinue.errors import RetinueError, unknown
 from retinue.library.api import Retinue
+from retinue.prepare.catalog import roster
+from retinue.records.activity import activity
 from retinue.surfaces.rendering import Hints, render
 from retinue.texts import one_line
 from retinue.types import RunResult, State

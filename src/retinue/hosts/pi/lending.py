@@ -15,7 +15,7 @@ from retinue.hosts.pi.messages import reply_of, text_of, to_pi
 from retinue.messages import Reply, ToolResult, Visible
 from retinue.models import faults
 from retinue.models.protocol import Emit, Fault, LentModel, ModelError, Request
-from retinue.tools.site import StartProcess
+from retinue.tools.scope import StartProcess
 from retinue.tools.tool import ToolError
 from retinue.types import Json
 

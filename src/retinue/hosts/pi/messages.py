@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from retinue.agent.history import closings
+from retinue.agent.history import interrupted_results
 from retinue.messages import Image, Message, Reply, ToolCall, ToolResult, UserMessage, Visible
 from retinue.models.calls import DraftCall, finish_calls, spoken
 from retinue.types import Json, Usage
@@ -97,7 +97,7 @@ def from_pi(messages: Iterable[Json]) -> list[Message]:
     """A conversation for a child to start from. It ends before the turn that is delegating."""
     found: list[Message] = []
     for message in messages:
-        open_calls = closings(found)
+        open_calls = interrupted_results(found)
         if message["role"] == "toolResult":
             if message["toolCallId"] in (result.call_id for result in open_calls):
                 images = tuple(Image(b["mimeType"], b["data"]) for b in message["content"] if b["type"] == "image")
@@ -109,6 +109,6 @@ def from_pi(messages: Iterable[Json]) -> list[Message]:
         elif message["role"] == "assistant" and found and message["stopReason"] not in ("error", "aborted"):
             reply = reply_of(message, has_price=False)
             found += [*open_calls, Reply(reply.text, reply.calls)]
-    while closings(found):
+    while interrupted_results(found):
         found.pop()
     return found

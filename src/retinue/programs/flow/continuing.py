@@ -3,17 +3,17 @@
 import msgspec
 from msgspec.structs import replace
 
-from retinue.agent.history import closings
+from retinue.agent.history import interrupted_results
 from retinue.agent.protocol import prompts
 from retinue.config import routing
 from retinue.config.settings import Pin
-from retinue.engine import control
-from retinue.engine.engine import Engine
-from retinue.engine.specs import Job, Program
+from retinue.engine import Engine
 from retinue.errors import RetinueError
 from retinue.messages import UserMessage
 from retinue.programs.flow.drafting import active_flow, blocked_unit
-from retinue.programs.flow.units import Order
+from retinue.runs import control
+from retinue.specs.runs import ProgramSpec, TaskSpec
+from retinue.specs.units import FlowOptions
 from retinue.store.runs import Record, encoded
 from retinue.types import State
 
@@ -38,11 +38,11 @@ class Continuation:
         """A later unit that has failed is not tried again: it blocks the flow when its turn comes."""
         return record.id == self._unit.id or record.state in (State.SKIPPED, State.INTERRUPTED)
 
-    def revise(self, program: Program) -> Program:
-        engine, unit, order = self._engine, self._blocked(), msgspec.convert(program.options, Order)
+    def revise(self, program: ProgramSpec) -> ProgramSpec:
+        engine, unit, order = self._engine, self._blocked(), msgspec.convert(program.options, FlowOptions)
         text = prompts("flow_repair", reason=unit.reason, guidance=self._guidance)
         last = engine.store.transcripts.of_agent(unit.id)
-        if last and not closings(last):
+        if last and not interrupted_results(last):
             engine.append(unit.id, unit.id, encoded(UserMessage(text, "renewal")))
         else:
             engine.store.mail.add_steer(unit, "repair", text)
@@ -51,11 +51,12 @@ class Continuation:
         order = replace(order, reviewers=reviewers, repaired=(*order.repaired, unit.name))
         return replace(program, options=msgspec.to_builtins(order))
 
-    def _rerouted(self, job: Job) -> Job:
+    def _rerouted(self, job: TaskSpec) -> TaskSpec:
         config = self._engine.config
         if self._model_class is None or config.agents.get(job.profile, Pin()).model:
             return job
         route = routing.choose([self._model_class], config, self._engine.models.endpoint)
         return replace(
-            job, launch=replace(job.launch, models=(route.model,), thinking=route.thinking or config.thinking)
+            job,
+            agent_config=replace(job.agent_config, models=(route.model,), thinking=route.thinking or config.thinking),
         )

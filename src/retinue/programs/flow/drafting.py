@@ -9,38 +9,40 @@ import msgspec
 from msgspec.structs import replace
 
 from retinue.documents import blamed_on, checked
-from retinue.engine.engine import Engine
-from retinue.engine.preparation import Preparation
-from retinue.engine.specs import Draft, Job, Program
-from retinue.engine.terms import Rights
+from retinue.engine import Engine
 from retinue.errors import InUse, RetinueError
-from retinue.programs.flow.units import Order, Unit, Units, Verdict, check_name
-from retinue.programs.names import Names
-from retinue.programs.roles import role_terms
+from retinue.prepare.policies import role_terms
+from retinue.prepare.preparer import Preparation
+from retinue.specs.names import Names
+from retinue.specs.options import Permissions
+from retinue.specs.runs import Draft, ProgramSpec, TaskSpec
+from retinue.specs.units import FlowOptions, Unit, Units, Verdict, check_name
 from retinue.store.runs import Record
 from retinue.types import State, Task
 from retinue.workspace.mainline import Mainline
 from retinue.workspace.repository import Repository
 
 
-async def draft_flow(engine: Engine, units: Sequence[Unit], rights: Rights, ignoring: Sequence[Path]) -> Draft:
-    units, terms, names = checked(Units(list(units))).units, role_terms(rights), Names()
+async def draft_flow(
+    engine: Engine, units: Sequence[Unit], permissions: Permissions, ignoring: Sequence[Path]
+) -> Draft:
+    units, terms, names = checked(Units(list(units))).units, role_terms(permissions), Names()
     if len({unit.id for unit in units}) < len(units):
         raise RetinueError("two units have the same id; give each its own")
     branch = await engine.blocking(_clean_branch, engine, ignoring)
     if active := active_flow(engine):
         state = "is blocked; continue it" if active.state.settled else "is still at work; wait for it"
         raise InUse(f"the flow {active.id} {state}, or end it with `retinue cancel {active.id}`")
-    preparation, drafts, reviewers = Preparation(engine, terms), list[Draft](), dict[str, Job]()
+    preparation, drafts, reviewers = Preparation(engine, terms), list[Draft](), dict[str, TaskSpec]()
     for unit in units:
         with blamed_on(unit.id):
             check_name(unit.name)
             task = Task(unit.task, description=unit.name, model_class=unit.model_class, verify="")
             work = replace(task, agent="implementer", workspace="isolated", verify=None)
-            proposed = () if rights.any_command else tuple(shlex.join(command.argv) for command in unit.validation)
+            proposed = () if permissions.any_command else tuple(shlex.join(command.argv) for command in unit.validation)
             draft = preparation.draft(work, names.after(unit.id))
             drafts.append(replace(draft, spec=replace(draft.job, proposed=proposed)))
-            if "bash" not in draft.job.launch.tools:
+            if "bash" not in draft.job.agent_config.tools:
                 raise RetinueError(
                     "the implementer has no shell, so it could not commit, and nothing could be validated"
                 )
@@ -48,13 +50,13 @@ async def draft_flow(engine: Engine, units: Sequence[Unit], rights: Rights, igno
                 reviewers[draft.name] = (
                     Preparation(engine, terms, draft.job).draft(replace(task, agent="reviewer"), "review").job
                 )
-    order = Order({draft.name: unit for draft, unit in zip(drafts, units, strict=True)}, reviewers, branch)
+    order = FlowOptions({draft.name: unit for draft, unit in zip(drafts, units, strict=True)}, reviewers, branch)
     return Draft(
         kind="flow",
         name="flow",
         title=f"flow: {', '.join(draft.title for draft in drafts)}",
-        cwd=str(engine.places.project.cwd),
-        spec=Program(
+        cwd=str(engine.paths.project.cwd),
+        spec=ProgramSpec(
             terms=terms, options=msgspec.to_builtins(order), max_concurrent=engine.overrides.get("max_concurrent")
         ),
         children=tuple(drafts),
@@ -83,9 +85,9 @@ def blocked_unit(engine: Engine, flow: Record) -> str | None:
 
 
 def _clean_branch(engine: Engine, ignoring: Sequence[Path]) -> str:
-    root = engine.places.project.root
+    root = engine.paths.project.root
     if not (root / ".git").exists():
         raise RetinueError(f"a flow needs a Git repository with a commit, and {root} is not one")
-    with closing(Repository(root, engine.secrets.clean_env, engine.places.state)) as source:
-        (mainline := Mainline(source)).check_clean([*ignoring, engine.places.state])
+    with closing(Repository(root, engine.secrets.clean_env, engine.paths.state)) as source:
+        (mainline := Mainline(source)).check_clean([*ignoring, engine.paths.state])
         return mainline.branch()

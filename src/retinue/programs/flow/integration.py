@@ -7,26 +7,27 @@ from functools import partial
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
-from retinue.engine.admission import admit_children
-from retinue.engine.isolated_place import IsolatedPlace
-from retinue.engine.run import Run
-from retinue.engine.specs import Draft
-from retinue.engine.workplace import Setback, as_typed
 from retinue.errors import WorkspaceError
 from retinue.programs.batch import start_late
-from retinue.programs.flow.units import Order
-from retinue.programs.task import Context
+from retinue.runner.runner import Context
+from retinue.runner.workplaces.base import Rejection, as_typed
+from retinue.runner.workplaces.isolated import IsolatedWorkplace
+from retinue.runs.admission import admit_children
+from retinue.runs.run import Run
+from retinue.specs.runs import Draft
+from retinue.specs.units import FlowOptions
 from retinue.steps import uninterrupted
 from retinue.texts import clip
-from retinue.types import CommandLine, Outcome, Start, State
+from retinue.types import Outcome, State
+from retinue.work_types import CommandLine, StartingPoint
 from retinue.workspace.mainline import Mainline, MainlineMoved
 
 _MOST_REBASES = 5
 _EVIDENCE_CHARS = 6000
 
 
-class UnitPlace(IsolatedPlace):
-    def __init__(self, run: Run, order: Order, all_ready: asyncio.Event) -> None:
+class UnitWorkplace(IsolatedWorkplace):
+    def __init__(self, run: Run, order: FlowOptions, all_ready: asyncio.Event) -> None:
         self.context = Context([], asyncio.Event())
         super().__init__(run, None, partial(self.context.turn_to_land, run), None)
         self.is_ready = self.is_implemented = False
@@ -43,17 +44,17 @@ class UnitPlace(IsolatedPlace):
         self.engine.changes.notify()
         await self._all_ready.wait()
 
-    async def leave(self, outcome: Outcome | None, setback: Setback | None) -> None:
-        if (work := self.run.report.work) and work.slot and not work.captured and not self.run.site:
+    async def leave(self, outcome: Outcome | None, rejection: Rejection | None) -> None:
+        if (work := self.run.report.work) and work.checkout_dir and not work.captured and not self.run.scope:
             await uninterrupted(self.exit())  # its checkout was made, and its implementer never started
-        await super().leave(outcome, setback)
+        await super().leave(outcome, rejection)
 
-    async def deliver(self) -> Setback | None:
+    async def deliver(self) -> Rejection | None:
         work = self.isolation.work
         if work.obstacles:
-            return Setback(f"its work cannot be merged: {'; '.join(work.obstacles)}", "kept")
+            return Rejection(f"its work cannot be merged: {'; '.join(work.obstacles)}", "kept")
         if work.dirty or not work.commits:
-            return Setback("it left changes uncommitted" if work.dirty else "it made no commit", "kept")
+            return Rejection("it left changes uncommitted" if work.dirty else "it made no commit", "kept")
         await self._do(self.isolation.release)
         self.is_implemented = True
         self.engine.changes.notify()
@@ -62,9 +63,9 @@ class UnitPlace(IsolatedPlace):
                 return await self._integrate()
         except WorkspaceError as error:
             self.is_broken = True
-            return Setback(str(error), "kept")
+            return Rejection(str(error), "kept")
 
-    async def _integrate(self) -> Setback | None:
+    async def _integrate(self) -> Rejection | None:
         isolation, mainline = self.isolation, Mainline(self.isolation.project.source)
         work = isolation.work
         was_merged: bool = work.passed is not None and await self._do(mainline.contains, work.passed)
@@ -73,8 +74,8 @@ class UnitPlace(IsolatedPlace):
             return None
         for _ in range(_MOST_REBASES):
             base, tip = await self._when_free(partial(self._rebased, mainline))
-            if setback := await self._check(base, tip):
-                return setback
+            if rejection := await self._check(base, tip):
+                return rejection
             if base == tip:
                 self.run.note("no-op: the branch already has its changes")
                 await self._do(isolation.record_merged, base, tip)
@@ -106,22 +107,25 @@ class UnitPlace(IsolatedPlace):
         self.isolation.record_merged(base, tip)
         return complaint
 
-    async def _check(self, base: str, tip: str) -> Setback | None:
+    async def _check(self, base: str, tip: str) -> Rejection | None:
         """This uses a clean checkout of `tip`, so what passes is exactly what is merged."""
         commands: list[CommandLine] = [command.argv for command in self._unit.validation]
         commands += [self.job.verify] if self.job.verify else []
-        async with self._checked(Start(base, tip, tip), "validation", commands, untouched=True) as (checked, site):
+        async with self._checked(StartingPoint(base, tip, tip), "validation", commands, untouched=True) as (
+            checked,
+            scope,
+        ):
             if checked.setup:
                 raise WorkspaceError(self._setup_failed(checked.setup).reason)
             if checked.failed is not None:
                 command, output = as_typed(commands[checked.failed]), checked.output[-_EVIDENCE_CHARS:]
-                return Setback(f"validation failed: `{command}`\n{output}", "rejected")
+                return Rejection(f"validation failed: `{command}`\n{output}", "rejected")
             if changed := ", ".join(checked.modified[:20]):
-                return Setback(f"validation changed {changed}, so it did not check what was committed", "rejected")
-            self.run.site = site
+                return Rejection(f"validation changed {changed}, so it did not check what was committed", "rejected")
+            self.run.scope = scope
             return await self._review(base, tip) if self._unit.review and base != tip else None
 
-    async def _review(self, base: str, tip: str) -> Setback | None:
+    async def _review(self, base: str, tip: str) -> Rejection | None:
         run, name = self.run, f"review-{tip[:12]}" + "-repair" * (self.run.name in self._order.repaired)
         run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (patch := run.folder / f"{name}.patch").write_bytes(await self._do(self.isolation.patch))
@@ -144,5 +148,5 @@ class UnitPlace(IsolatedPlace):
         return (
             None
             if findings == "PASS"
-            else Setback(f"the reviewer's findings:\n{clip(findings, _EVIDENCE_CHARS)}", "rejected")
+            else Rejection(f"the reviewer's findings:\n{clip(findings, _EVIDENCE_CHARS)}", "rejected")
         )

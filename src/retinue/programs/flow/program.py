@@ -6,11 +6,11 @@ from functools import partial
 
 import msgspec
 
-from retinue.engine.run import Run
-from retinue.engine.slot import Slot
-from retinue.programs.flow.integration import UnitPlace
-from retinue.programs.flow.units import Order, Verdict
-from retinue.programs.task import work_in
+from retinue.programs.flow.integration import UnitWorkplace
+from retinue.runner.runner import work_in
+from retinue.runs.run import Run
+from retinue.runs.slot import Slot
+from retinue.specs.units import FlowOptions, Verdict
 from retinue.types import Outcome, State
 
 
@@ -18,9 +18,13 @@ async def run_flow(flow: Run) -> Outcome:
     flow.update(data=None)
     flow.enter(State.RUNNING)
     flow.set_paused(flow.paused)
-    order, all_ready, until = msgspec.convert(flow.program.options, Order), asyncio.Event(), flow.engine.changes.until
-    places = [UnitPlace(unit, order, all_ready) for unit in flow.children]
-    starting = [place for place in places if not place.run.state.settled]
+    order, all_ready, until = (
+        msgspec.convert(flow.program.options, FlowOptions),
+        asyncio.Event(),
+        flow.engine.changes.until,
+    )
+    paths = [UnitWorkplace(unit, order, all_ready) for unit in flow.children]
+    starting = [place for place in paths if not place.run.state.settled]
     for place in starting:
         place.run.start(partial(_run_unit, place))
     await until(lambda: all(place.is_ready or place.run.state.settled for place in starting))
@@ -29,7 +33,7 @@ async def run_flow(flow: Run) -> Outcome:
         return await _halt(flow, order, unready)
     all_ready.set()
     await until(lambda: all(place.is_implemented or place.run.state.settled for place in starting))
-    for place in places:
+    for place in paths:
         place.context.turn.set()
         await place.run.wait()
         if place.run.state is not State.COMPLETED:
@@ -37,12 +41,12 @@ async def run_flow(flow: Run) -> Outcome:
     return Outcome(State.COMPLETED, data=msgspec.to_builtins(Verdict("completed", _integrated(flow))))
 
 
-async def _run_unit(place: UnitPlace, unit: Run) -> Outcome:
+async def _run_unit(place: UnitWorkplace, unit: Run) -> Outcome:
     with closing(Slot(unit)) as slot:
         return await work_in(place, place.context, slot)
 
 
-async def _halt(flow: Run, order: Order, place: UnitPlace) -> Outcome:
+async def _halt(flow: Run, order: FlowOptions, place: UnitWorkplace) -> Outcome:
     unit = place.run
     for other in flow.live_children:
         other.stop(State.SKIPPED, f"the flow stopped at {unit.name}")

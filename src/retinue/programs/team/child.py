@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
 from retinue.documents import convert
-from retinue.engine.admission import admit_children
-from retinue.engine.preparation import Preparation
-from retinue.engine.run import Run
-from retinue.engine.session import Session
 from retinue.errors import RetinueError
 from retinue.messages import ToolCall, ToolResult
+from retinue.prepare.preparer import Preparation
 from retinue.programs.batch import draft_tasks, start_late
-from retinue.programs.names import Names
 from retinue.programs.team import waking
 from retinue.programs.team.member import MAIN, Member, is_idle
 from retinue.programs.team.tools import TeamTools
-from retinue.store.mail import Letter
+from retinue.runner.link import AgentLink
+from retinue.runs.admission import admit_children
+from retinue.runs.run import Run
+from retinue.specs.names import Names
+from retinue.store.mail import MailItem
 from retinue.store.runs import Record
 from retinue.tools.team import YieldCall
 from retinue.types import Task
@@ -29,7 +29,7 @@ _MOST_INTRODUCED = 32
 class Child(Member):
     run: Run
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: AgentLink) -> None:
         super().__init__(session.run.engine, session.run.host, session.run)
         self._session = session
         self.run.cleanup.callback(self._wake_for_late_mail)
@@ -44,10 +44,12 @@ class Child(Member):
 
     def _start(self, tasks: Sequence[Task]) -> list[Record]:
         run, job = self.run, self.run.job
-        if job.rights is None:
+        if job.permissions is None:
             raise RetinueError("you cannot start agents; do the work yourself")
         waking.check_room_in(run.root, len(tasks))
-        terms = replace(run.root.program.terms, rights=job.rights, questions=False, late=False, workspace=None)
+        terms = replace(
+            run.root.program.terms, permissions=job.permissions, questions=False, late=False, workspace=None
+        )
         preparation = Preparation(self.engine, terms, job)
         drafts = list(draft_tasks(preparation, [replace(task, cwd=job.cwd) for task in tasks]))
         names = Names(child.name for child in run.children)
@@ -69,7 +71,7 @@ class Child(Member):
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         return self._session.slot.waiting(reason)
 
-    def read(self, letters: Sequence[Letter], jobs: Sequence[Record]) -> None:
+    def read(self, letters: Sequence[MailItem], jobs: Sequence[Record]) -> None:
         self._session.inbox.read(letters, [job for job in jobs if job.parent == self.run.id])
 
     def _wake_for_late_mail(self) -> None:

@@ -7,14 +7,14 @@ from contextlib import AbstractAsyncContextManager
 
 from msgspec.structs import replace
 
-from retinue.engine import control
-from retinue.engine.engine import Engine
-from retinue.engine.results import task_result
-from retinue.engine.run import Run
-from retinue.engine.todos import TodoGraph
+from retinue.engine import Engine
 from retinue.errors import RetinueError, StoreError, unknown
-from retinue.programs.names import Names
-from retinue.store.mail import Letter
+from retinue.records.results import task_result
+from retinue.records.todos import TodoGraph
+from retinue.runs import control
+from retinue.runs.run import Run
+from retinue.specs.names import Names
+from retinue.store.mail import MailItem
 from retinue.store.runs import Record
 from retinue.types import Goal, State, Task, TaskResult
 
@@ -34,7 +34,7 @@ class Member(ABC):
         self.host = host
         self.run = run
         self.name = (run and run.member) or MAIN
-        self.box = (run and run.agent) or host
+        self.mailbox = (run and run.agent) or host
         self.todos = TodoGraph(engine, host)
         self._store = engine.store
 
@@ -51,7 +51,7 @@ class Member(ABC):
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]: ...
 
     @abstractmethod
-    def read(self, letters: Sequence[Letter], jobs: Sequence[Record]) -> None:
+    def read(self, letters: Sequence[MailItem], jobs: Sequence[Record]) -> None:
         """Count these as delivered."""
 
     def start(self, tasks: Sequence[Task]) -> list[Record]:
@@ -89,15 +89,15 @@ class Member(ABC):
             raise RetinueError(f"you are {to}; send it to someone else")
         with self._store.transaction:
             target = None if to == MAIN else self.find(to)
-            box = (target and target.agent) or self.host
+            mailbox = (target and target.agent) or self.host
             if target and State.CANCELLED in (target.state, target.stop):
                 raise RetinueError(f"{to} was cancelled; start a new job")
             if target and is_idle(target):
                 self._check_may_wake(target)
-            control.check_room(self.engine, box, to)
+            control.check_room(self.engine, mailbox, to)
             origin = (run.root.id, run.id) if run else ("", "")
-            self._store.mail.add_mail(*origin, box, self.name, to, os.urandom(8).hex(), text)
-        self.engine.changes.notify(box)
+            self._store.mail.add_mail(*origin, mailbox, self.name, to, os.urandom(8).hex(), text)
+        self.engine.changes.notify(mailbox)
         if target and is_idle(target):
             try:
                 self._wake(target)
@@ -108,9 +108,11 @@ class Member(ABC):
             return f"sent to {to}, who was idle and is being woken"
         return f"stored for {to}, who reads it when resumed" if target and target.state.settled else f"sent to {to}"
 
-    def letters(self, sender: str | None = None) -> list[Letter]:
+    def letters(self, sender: str | None = None) -> list[MailItem]:
         return [
-            each for each in self._store.mail.undelivered(self.box) if sender in (None, each.sender) or not each.sender
+            each
+            for each in self._store.mail.undelivered(self.mailbox)
+            if sender in (None, each.sender) or not each.sender
         ]
 
     def jobs(self, ids: Sequence[str] | None = None) -> list[Record]:
@@ -138,27 +140,27 @@ class Member(ABC):
 
     def _is_below(self, job: Record) -> bool:
         while job.parent:
-            if (job := self._store.runs.get(job.parent)).agent == self.box:
+            if (job := self._store.runs.get(job.parent)).agent == self.mailbox:
                 return True
         return False
 
     def goal(self, op: str = "show", objective: str | None = None, *, of: str | None = None) -> Goal | None:
         """Show or change this member's goal, or that `of` another."""
-        plans, box = self._store.plans, self.box if of in (None, self.name) else self.find(of or "").agent or ""
+        plans, mailbox = self._store.plans, self.mailbox if of in (None, self.name) else self.find(of or "").agent or ""
         with self._store.transaction:
-            goal = plans.goal(box)
+            goal = plans.goal(mailbox)
             if op == "create":
                 if not (objective and objective.strip() and len(objective) <= MAX_GOAL_CHARS):
                     raise RetinueError(f"create needs an `objective` of at most {MAX_GOAL_CHARS:,} characters")
                 if goal and goal.state in ("active", "paused"):
                     raise RetinueError(f"a goal is already {goal.state}; complete it or drop it first")
-                plans.set_goal(box, goal := Goal(control.checked_text(objective), "active"))
+                plans.set_goal(mailbox, goal := Goal(control.checked_text(objective), "active"))
             elif op != "show":
                 if op not in _GOAL_MOVES:
                     raise unknown("operation", op, ["create", "show", *_GOAL_MOVES])
                 if not goal or goal.state not in _GOAL_MOVES[op][0]:
                     raise RetinueError(f"cannot {op} " + (f"a goal that is {goal.state}" if goal else "without a goal"))
-                plans.set_goal(box, goal := replace(goal, state=_GOAL_MOVES[op][1]))
+                plans.set_goal(mailbox, goal := replace(goal, state=_GOAL_MOVES[op][1]))
         return goal
 
 

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from retinue import wording
 from retinue.documents import convert
-from retinue.engine.inbox import told
-from retinue.engine.todos import is_ready
 from retinue.errors import RetinueError
 from retinue.messages import Message, Reply, ToolResult
 from retinue.programs.team.member import MAIN, Member
-from retinue.store.mail import Letter
+from retinue.records.todos import is_ready
+from retinue.runner.inbox import told
+from retinue.store.mail import MailItem
 from retinue.store.runs import Record
 from retinue.texts import clip, fair_share, one_line
 from retinue.tools.team import ARGUMENTS, Assignment, GoalCall, HubCall, TaskCall, TodoCall
@@ -84,7 +84,7 @@ class TeamTools:
             return [job for job in self._fresh(watched) if job.state.settled]
 
         patience = None if watched else WAIT_SECONDS
-        letters: list[Letter] = []
+        letters: list[MailItem] = []
 
         def has_news() -> bool:
             letters[:] = me.letters(asked.sender)
@@ -130,7 +130,7 @@ class TeamTools:
             return True
         async with me.waiting(reason):
             return bool(
-                await self._engine.changes.until(condition, seconds, None if anything or not me.run else me.box)
+                await self._engine.changes.until(condition, seconds, None if anything or not me.run else me.mailbox)
             )
 
     def _explain_timeout(self, asked: HubCall) -> str:
@@ -200,9 +200,9 @@ class TeamTools:
     def _fresh(self, jobs: Sequence[Record]) -> list[Record]:
         return [job if job.state.settled else self._engine.store.runs.get(job.id) for job in jobs]
 
-    def mail(self, letters: list[Letter], *, peek: bool = False) -> str:
+    def mail(self, letters: list[MailItem], *, peek: bool = False) -> str:
         """As many as fit, and always one. The rest stay in the mailbox."""
-        room, shown = _ROOM, list[Letter]()
+        room, shown = _ROOM, list[MailItem]()
         for letter in letters:
             if (room := room - len(letter.text.encode()) - 100) < 0 and shown:
                 break

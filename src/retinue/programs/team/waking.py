@@ -6,14 +6,14 @@ That run joins its parent, or else the tree of whoever woke it. So agents who an
 from msgspec.structs import replace
 
 from retinue.agent.protocol import prompts
-from retinue.engine import control
-from retinue.engine.admission import admit_children
-from retinue.engine.engine import Engine
-from retinue.engine.run import Run
-from retinue.engine.specs import Draft
+from retinue.engine import Engine
 from retinue.errors import RetinueError
 from retinue.programs.batch import start_late
-from retinue.programs.names import Names
+from retinue.runs import control
+from retinue.runs.admission import admit_children
+from retinue.runs.run import Run
+from retinue.specs.names import Names
+from retinue.specs.runs import Draft
 from retinue.store.runs import Record
 from retinue.tools.toolbox import ceiling_of
 
@@ -44,7 +44,7 @@ def parent_of(engine: Engine, idle: Record) -> Run | None:
     """The agent that started it, if that is still at work here."""
     starter = engine.store.runs.get(idle.parent or idle.root).agent
     parent = engine.live.get(engine.store.runs.live_on(starter) or "") if starter else None
-    if parent and parent.site and parent.takes_children:
+    if parent and parent.scope and parent.takes_children:
         return parent
     if engine.job_of(idle.id).borrows:
         raise RetinueError(f"{idle.member} worked in its parent's copy, and that has ended; start a new job")
@@ -55,11 +55,11 @@ def check_may_wake(sender: Run, idle: Record) -> None:
     """To wake an agent of another tree is to use its rights."""
     engine, job = sender.engine, sender.job
     check_room_in((parent_of(engine, idle) or sender).root, 1)
-    rights = sender.root.program.terms.rights
+    permissions = sender.root.program.terms.permissions
     if idle.root != sender.root.id:
-        own = job.rights.ceiling if job.rights else ceiling_of(job.launch.tools)
-        rights = replace(rights, ceiling=own if job.workspace == "shared" else "read")
-    control.check_job_rights(idle, engine.job_of(idle.id), rights)
+        own = job.permissions.ceiling if job.permissions else ceiling_of(job.agent_config.tools)
+        permissions = replace(permissions, ceiling=own if job.workspace == "shared" else "read")
+    control.check_task_permissions(idle, engine.job_of(idle.id), permissions)
 
 
 def wake_under(parent: Run, idle: Record) -> None:

@@ -10,17 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.documents import convert
-from retinue.engine import control
-from retinue.engine.admission import admit_children
-from retinue.engine.preparation import Preparation
-from retinue.engine.reopening import reopen_child
-from retinue.engine.run import Run
 from retinue.errors import RetinueError, StoreError
+from retinue.prepare.preparer import Preparation
 from retinue.programs.batch import draft_tasks, start_late
-from retinue.programs.names import Names
-from retinue.programs.workflow.journal import Journal, digest
-from retinue.programs.workflow.options import AgentOptions
+from retinue.programs.workflow.replay_log import ReplayLog, digest
 from retinue.programs.workflow.sandbox import Request
+from retinue.runs import control
+from retinue.runs.admission import admit_children
+from retinue.runs.resume import reopen_child
+from retinue.runs.run import Run
+from retinue.specs.agent_options import AgentOptions
+from retinue.specs.names import Names
 from retinue.store.runs import Record
 from retinue.texts import one_line
 from retinue.types import RESUMABLE, State
@@ -53,8 +53,8 @@ class Calls:
         self._engine = workflow.engine
         self._runs = workflow.engine.store.runs
         self._replayable = {State.COMPLETED, *([State.FAILED, State.PARTIAL] if replay_failures else [])}
-        self._journal = Journal(self._runs, workflow.id)
-        self._names = Names(child.name for child in self._journal.earlier)
+        self._log = ReplayLog(self._runs, workflow.id)
+        self._names = Names(child.name for child in self._log.earlier)
         self._open: dict[int, Call] = {}
         self._unstarted: dict[int, Call] = {}
         self._running = 0
@@ -66,7 +66,7 @@ class Calls:
 
     def take(self, request: Request) -> None:
         if request.op == "start":
-            self._open[request.call] = call = Call(request, *self._journal.match(request.prompt, request.options))
+            self._open[request.call] = call = Call(request, *self._log.match(request.prompt, request.options))
             if call.record and call.record.state in self._replayable:
                 call.earlier_steers = list(self._runs.report(call.record.id).steers)
                 self._replay_if_steered(call)
@@ -96,7 +96,7 @@ class Calls:
                     self._run_again(each)
         del self._open[call.request.call]
         self._in_use.update([call.record.id] if call.record else [])
-        self._journal.ended(call.key, call.record, replayed=call.run is None)
+        self._log.ended(call.key, call.record, replayed=call.run is None)
         return call
 
     def close(self) -> list[str]:
@@ -106,7 +106,7 @@ class Calls:
         for call in list(self._open.values()):
             self._cancel(call, AT_RETURN)
             self._in_use.update([call.record.id] if call.record else [])
-        self._supersede([each for each in self._journal.earlier if each.id not in self._in_use and not each.superseded])
+        self._supersede([each for each in self._log.earlier if each.id not in self._in_use and not each.superseded])
         return cut_short
 
     def abandon(self, reason: str) -> None:
@@ -135,9 +135,9 @@ class Calls:
         while self._replays:
             position, _, number = self._replays[0]
             if (call := self._open.get(number)) and call.earlier_steers is not None and call.record:
-                if self._journal.position < position < math.inf and self._expects_new_results():
+                if self._log.position < position < math.inf and self._expects_new_results():
                     return None
-                if not self._journal.is_stale(call.record):
+                if not self._log.is_stale(call.record):
                     heapq.heappop(self._replays)
                     return call
                 self._run_again(call)
@@ -162,7 +162,7 @@ class Calls:
                     call.record, call.refusal = None, str(error)
                     self._ended.append(call)
             if any(run.draft.job.writes for run in started):
-                self._journal.before_writing({child.id for child in self._workflow.children})
+                self._log.before_writing({child.id for child in self._workflow.children})
             await asyncio.sleep(0)
         for note in preparation.notes if preparation else ():
             self._workflow.note(note)

@@ -5,19 +5,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from retinue.engine.results import chosen, current_children
-from retinue.engine.run import Run
 from retinue.errors import RetinueError, StoreError
 from retinue.programs.batch import summary
 from retinue.programs.workflow.calls import AT_RETURN, BY_SCRIPT, Call, Calls
-from retinue.programs.workflow.drafting import Order
-from retinue.programs.workflow.journal import digest
+from retinue.programs.workflow.drafting import WorkflowOptions
+from retinue.programs.workflow.replay_log import digest
 from retinue.programs.workflow.sandbox import LOG_LINES, Ending, Step, open_sandbox
+from retinue.records.results import chosen, current_children
+from retinue.runs.run import Run
 from retinue.types import Outcome, Script, State
 
 
 async def run_workflow(workflow: Run) -> Outcome:
-    order = msgspec.convert(workflow.program.options, Order)
+    order = msgspec.convert(workflow.program.options, WorkflowOptions)
     workflow.update(workflow=Script(order.path or _saved_copy(workflow, order), order.args), notes=(), data=None)
     workflow.enter(State.RUNNING)
     workflow.set_paused(workflow.paused)
@@ -43,7 +43,7 @@ async def run_workflow(workflow: Run) -> Outcome:
     return replace(outcome, data=ending.result)
 
 
-async def _play(workflow: Run, order: Order, calls: Calls, failures: list[str]) -> Ending:
+async def _play(workflow: Run, order: WorkflowOptions, calls: Calls, failures: list[str]) -> Ending:
     now = workflow.engine.store.runs.get(workflow.id).created
     async with open_sandbox() as sandbox:
         step = await sandbox.begin(order.source, order.args, now, digest(workflow.id))
@@ -83,7 +83,7 @@ def _show(workflow: Run, step: Step) -> None:
         workflow.update(workflow=replace(script, meta=meta, phase=step.phase or script.phase, log=log))
 
 
-def _saved_copy(workflow: Run, order: Order) -> str:
+def _saved_copy(workflow: Run, order: WorkflowOptions) -> str:
     """A script that was given as text gets a file, so that it can be edited. Edits that are there already stay."""
     workflow.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (path := workflow.folder / f"script-{digest(order.source)[:8]}.js").exists():

@@ -14,8 +14,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from retinue.engine.control import MAX_MESSAGE_CHARS
 from retinue.errors import RetinueError
+from retinue.runs.control import MAX_MESSAGE_CHARS
 from retinue.types import Json
 
 MAX_AGENTS = 10_000

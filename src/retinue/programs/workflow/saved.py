@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from retinue.config.places import Places
+from retinue.config.paths import Paths
 from retinue.config.trust import Trust
 from retinue.documents import read_text
 from retinue.errors import RetinueError, unknown
@@ -10,19 +10,19 @@ from retinue.errors import RetinueError, unknown
 BUILT_IN = Path(__file__).with_name("builtin")
 
 
-def saved_workflows(places: Places) -> dict[str, Path]:
+def saved_workflows(paths: Paths) -> dict[str, Path]:
     """A trusted project's beat the user's, which beat the built-in ones."""
-    trust = Trust(places.state)
-    paths = [path for path in _scripts(places.project_workflows) if trust.was_approved(path)]
-    return {path.stem: path for path in reversed([*paths, *_scripts([places.home / "workflows", BUILT_IN])])}
+    trust = Trust(paths.state)
+    trusted = [path for path in _scripts(paths.project_workflows) if trust.was_approved(path)]
+    return {path.stem: path for path in reversed([*trusted, *_scripts([paths.home / "workflows", BUILT_IN])])}
 
 
-def read_saved(places: Places, name: str) -> tuple[Path, str]:
-    for path in (path for path in _scripts(places.project_workflows) if path.stem == name):
-        if (source := Trust(places.state).read(path)) is None:
+def read_saved(paths: Paths, name: str) -> tuple[Path, str]:
+    for path in (path for path in _scripts(paths.project_workflows) if path.stem == name):
+        if (source := Trust(paths.state).read(path)) is None:
             raise RetinueError(f"{path} is new; read it, then run `retinue trust`")
         return path, source
-    if name not in (saved := saved_workflows(places)):
+    if name not in (saved := saved_workflows(paths)):
         raise unknown("file or saved workflow", name, saved)
     return saved[name], read_text(saved[name])
 

@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 
 from retinue.documents import blamed_on, convert
-from retinue.engine.lending import PARENT
-from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
+from retinue.host_services import PARENT
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
+from retinue.specs.options import BatchOptions
 from retinue.surfaces.delegate import fields
 from retinue.surfaces.delegate.fields import Dispatch, Entry, SessionCall, TicketCall, words
 from retinue.surfaces.delegate.tickets import TicketHints, Tickets
@@ -91,7 +91,7 @@ class Delegate(Surface):
             token_budget=asked.token_budget,
             questions=in_background,
             detach=self.detaches,
-            terms=Terms(own_claim=True, rights=self.caller.rights),
+            terms=BatchOptions(own_claim=True, permissions=self.caller.permissions),
         )
         self.started.add(batch.id)
         if asked.operation_id:

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from retinue.errors import RetinueError
 from retinue.texts import Texts
 from retinue.tools.arguments import Arguments, Milliseconds, Text
-from retinue.types import Count, Json, Where
+from retinue.types import Count, Json, WorkspaceKind
 
 words = Texts("surfaces/delegate/words.md")
 
@@ -34,7 +34,7 @@ class Entry(Arguments, frozen=True):
     prompt: str | None = None
     agent: str | None = None
     cwd: str | None = None
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
     id: str | None = None
     description: Annotated[str, Meta(max_length=200)] | None = None
     system_prompt: str | None = None
@@ -51,7 +51,7 @@ class Entry(Arguments, frozen=True):
 class Dispatch(Arguments, frozen=True):
     tasks: list[Entry]
     in_background: bool | None = field(default=None, name="async")
-    workspace: Where | None = None
+    workspace: WorkspaceKind | None = None
     brief: str | None = None
     token_budget: Count | None = None
     operation_id: Text | None = None

@@ -13,7 +13,7 @@ from retinue.texts import first_bytes, one_line
 from retinue.types import RESUMABLE, RunResult, State, TaskResult
 
 _MOST_LISTED = 50
-_NEEDING_RIGHTS = ("answer", "steer", "resume", "apply", "undo")
+_NEEDING_PERMISSION = ("answer", "steer", "resume", "apply", "undo")
 
 
 def _call(action: str, ticket: str, **more: object) -> str:
@@ -58,8 +58,8 @@ class Tickets:
         if asked.action == "poll" and not asked.ticket:
             return Answer(self._roster())
         run = self._find(asked.ticket)
-        if asked.action in _NEEDING_RIGHTS:
-            run.check_rights(self._surface.caller.rights)
+        if asked.action in _NEEDING_PERMISSION:
+            run.check_permissions(self._surface.caller.permissions)
         action: Callable[[Batch], Awaitable[Answer | str]] = getattr(self, f"_{asked.action}")
         done = await action(run)
         return Answer(done) if isinstance(done, str) else done

@@ -10,10 +10,10 @@ from retinue.documents import convert
 from retinue.errors import RetinueError
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
+from retinue.prepare.policies import role_terms
 from retinue.programs.flow.drafting import active_flow
-from retinue.programs.flow.units import ModelClass, Units, check_name
-from retinue.programs.names import Names
-from retinue.programs.roles import role_terms
+from retinue.specs.names import Names
+from retinue.specs.units import ModelClass, Units, check_name
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Surface
 from retinue.texts import Texts
@@ -82,19 +82,21 @@ class Roles(Surface):
                 each.task, id=names.after(each.name), agent=each.role, model=each.model, model_class=each.model_class
             )
             tasks.append(task)
-        terms = replace(role_terms(self.caller.rights), late=True, chain=bool(asked.chain))
+        terms = replace(role_terms(self.caller.permissions), late=True, chain=bool(asked.chain))
         batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
         self.started.add(batch.id)
         return self.answer(batch.result()) if asked.background else await self._outcome(batch, call)
 
     async def delegate_flow(self, call: Call) -> Answer:
         units = convert(call.arguments, Units).units
-        return await self._outcome(await self.engine.flow(units, detach=self.detaches, rights=self.caller.rights), call)
+        return await self._outcome(
+            await self.engine.flow(units, detach=self.detaches, permissions=self.caller.permissions), call
+        )
 
     async def delegate_flow_continue(self, call: Call) -> Answer:
         asked = convert(call.arguments, Guidance)
         if active := active_flow(self.engine.core):
-            self.engine.get(active.id).check_rights(self.caller.rights)
+            self.engine.get(active.id).check_permissions(self.caller.permissions)
         flow = await self.engine.continue_flow(asked.guidance, model_class=asked.model_class, detach=self.detaches)
         return await self._outcome(flow, call)
 

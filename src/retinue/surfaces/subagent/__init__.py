@@ -6,11 +6,11 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from retinue.documents import convert
-from retinue.engine.terms import Terms
 from retinue.errors import RetinueError
 from retinue.messages import ToolSpec
-from retinue.programs.names import Names
-from retinue.programs.workflow.options import AgentOptions
+from retinue.specs.agent_options import AgentOptions
+from retinue.specs.names import Names
+from retinue.specs.options import BatchOptions
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import STOP_SECONDS, Answer, Call, Surface
 from retinue.texts import Texts
@@ -73,8 +73,8 @@ class Subagent(Surface):
             }
             task = replace(job, **defaults).to_task(job.task, names.after(job.label or f"task-{number}"))
             tasks.append(task)
-        terms = Terms(together=True, chain=bool(asked.chain), adds_prompts=True, all_skills=True, any_model=True)
-        terms = replace(terms, rights=self.caller.rights)
+        terms = BatchOptions(together=True, chain=bool(asked.chain), adds_prompts=True, all_skills=True, any_model=True)
+        terms = replace(terms, permissions=self.caller.permissions)
         batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
         self.started.add(batch.id)
         result = await self.finish(batch, call)
@@ -95,7 +95,7 @@ class Subagent(Surface):
             resume=asked.resume_from_run_id or None,
             replay_failures=bool(asked.replay_failures),
             detach=self.detaches,
-            terms=Terms(rights=self.caller.rights),
+            terms=BatchOptions(permissions=self.caller.permissions),
         )
         self.started.add(run.id)
         interactive = self.caller.is_interactive

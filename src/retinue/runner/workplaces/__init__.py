@@ -1,0 +1,1 @@
+"""Where a task works. There is one module for each kind of workspace."""

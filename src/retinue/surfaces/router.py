@@ -1,0 +1,109 @@
+"""Where a host hands in its model's calls. It finds the surface, turns every mistake into words, and keeps the news."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+
+import msgspec
+from msgspec.structs import replace
+
+from retinue import wording
+from retinue.errors import ConfigError, InUse, MissingKey, RetinueError, unknown
+from retinue.messages import ToolSpec
+from retinue.surfaces.rendering import MAX_BYTES
+from retinue.surfaces.surface import Answer, Call, Caller, Surface
+from retinue.texts import first_bytes, one_line, well_formed
+from retinue.types import Json, Usage
+
+SURFACES = ("delegate", "subagent", "roles", "hub")
+_PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
+# With less room than this, a notice waits for the next chance.
+_SMALLEST_NOTICE = 4000
+
+
+class ToolRouter:
+    def __init__(self, caller: Caller, names: Sequence[str] | None = None) -> None:
+        if names is None:
+            names = SURFACES[:1]
+            with suppress(RetinueError):  # a broken configuration is reported by the first call
+                names = caller.engine.core.config.tools
+        for name in names:
+            if name not in SURFACES:
+                raise unknown("tool set", name, SURFACES)
+        self.caller = caller
+        self._engine = caller.engine
+        self._surfaces: list[Surface] = [
+            getattr(import_module(f"retinue.surfaces.{name}"), name.title())(caller) for name in dict.fromkeys(names)
+        ]
+        self._offers = {spec.name: (spec, surface) for surface in self._surfaces for spec in surface.tools()}
+
+    def tools(self) -> list[ToolSpec]:
+        return [spec for spec, _ in self._offers.values()]
+
+    async def open(self) -> None:
+        """The host has said who it is, so what it left unfinished can go on."""
+        with suppress(RetinueError):  # its first call meets the same fault, and reports it
+            if self._engine.core.config.auto_resume:
+                await self._engine.resume_interrupted(self.caller.permissions)
+            for surface in self._surfaces:
+                await surface.open()
+
+    def reminders(self) -> list[str]:
+        return [surface.reminder() for surface in self._surfaces]
+
+    async def call(self, call: Call) -> Answer:
+        if call.name not in self._offers:
+            return Answer(str(unknown("tool", call.name, self._offers)), error=True)
+        surface = self._offers[call.name][1]
+        try:
+            answer = await surface.call(call)
+        except RetinueError as error:
+            answer = Answer(self._engine.core.redactor.text(well_formed(self.caller.explain(error))), error=True)
+            if call.name in surface.dispatching and not call.watching:
+                self._record_misfire(call, error, answer.text)
+        return replace(answer, text=first_bytes(answer.text, MAX_BYTES + 900))
+
+    def progress(self, call: Call) -> str:
+        runs = self._engine.core.store.runs
+        tasks = [task for batch in call.watching for task in runs.children(batch.id) or [runs.get(batch.id)]]
+        tally = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in tasks).items())
+        return f"{tally}; {wording.spending(sum((task.usage for task in tasks), Usage()))}" if tasks else "working"
+
+    async def news(self, room: int = MAX_BYTES, seconds: float | None = 0) -> str:
+        """What the host has not been told, once."""
+        if room < _SMALLEST_NOTICE:
+            return ""
+        return "\n\n".join((await self.news_by_run(room, seconds)).values())
+
+    async def news_by_run(self, room: int = MAX_BYTES, seconds: float | None = 0) -> dict[str, str]:
+        notices = await self._engine.notices(seconds, most=room // _SMALLEST_NOTICE)
+        asking = [self._engine.get(self._engine.core.find(task.run).root) for task in notices.asking]
+        runs = {run.id: run for run in [*(batch.result() for batch in asking), *notices.settled]}
+        return {
+            run.id: f"[Background work]\n{self._surface_of(run.id).describe(run, room // len(runs) - 30)}"
+            for run in runs.values()
+        }
+
+    def take_mail(self) -> str:
+        return "".join(surface.take_mail() for surface in self._surfaces)
+
+    def advise(self, prompt: str) -> str:
+        return "".join(surface.advise(prompt) for surface in self._surfaces)
+
+    def _surface_of(self, run_id: str) -> Surface:
+        return next((surface for surface in self._surfaces if run_id in surface.started), self._surfaces[0])
+
+    def _record_misfire(self, call: Call, error: RetinueError, message: str) -> None:
+        core, phase = self._engine.core, _PHASES.get(type(error), "validation")
+        with suppress(RetinueError):  # telemetry never changes a result
+            shape = msgspec.json.encode(_shape(call.arguments)).decode()
+            core.store.telemetry.add_misfire(core.host.id, call.name, phase, message, shape)
+
+
+def _shape(arguments: Json) -> Json:
+    """Which fields a call had, and how long its lists were, without their content."""
+    return {
+        one_line(well_formed(key), 40): len(value) if isinstance(value, list) else type(value).__name__
+        for key, value in list(arguments.items())[:30]
+    }

@@ -1,0 +1,156 @@
+"""Where an agent works, and what its tools may reach from there."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from retinue.messages import ToolResult
+from retinue.processes.confinement import Policy
+from retinue.processes.git_variables import with_settings
+from retinue.processes.shell import Shell
+from retinue.texts import well_formed
+from retinue.tools.masking import Masker
+from retinue.tools.secrets import Secrets
+from retinue.tools.tool import ToolError
+from retinue.tools.tracked import TrackedFiles
+from retinue.types import Json
+
+# `credentials` is as `none`, and has a refusal of its own.
+Access = Literal["none", "credentials", "read", "write"]
+# Runs a program with its arguments and variables. Gives its output and its exit status.
+StartProcess = Callable[[Sequence[str], Mapping[str, str]], Awaitable[tuple[str, int]]]
+# Takes the name of a coding tool, its arguments, and for `bash` what should start its process.
+LentTools = Callable[[str, Json, StartProcess | None], Awaitable[ToolResult]]
+# Signing needs a private key, which a confined command cannot read.
+_UNSIGNED = {"commit.gpgSign": "false", "tag.gpgSign": "false"}
+# A file's times come from a coarser clock than `time.time`.
+_CLOCK_TICK_SECONDS = 0.01
+
+
+class ToolScope(Struct, frozen=True):
+    root: str
+    cwd: str
+    # The run's own files: long output, and temporary files.
+    folder: str
+    # Real paths of folders. The deepest one that holds a path decides.
+    access: dict[str, Access]
+    output_bytes: int = 50_000
+    command_seconds: float | None = None
+    # For the shell: what confines it, and the variables to change.
+    policy: Policy | None = None
+    env: dict[str, str] = {}
+    is_users_tree: bool = False
+    # When the agent first had these files, if that was before now.
+    began: float | None = None
+    # The tree whose tracked files are never masked, if not `root`, and the commit that has them, if not its index.
+    source: str | None = None
+    source_commit: str | None = None
+    # Gives the files and folders that Git does not track, if they have just been listed for another purpose.
+    just_listed: Callable[[], list[str] | None] = lambda: None
+    # Private hosts and networks that may be fetched from.
+    private_hosts: tuple[str, ...] = ()
+
+    def access_to(self, real_path: str) -> Access:
+        while real_path not in self.access and real_path != "/":
+            real_path = os.path.dirname(real_path)
+        return self.access.get(real_path, "none")
+
+
+class ToolContext:
+    """What a coding tool is handed: the site, and the things that live as long as the task."""
+
+    def __init__(self, scope: ToolScope, secrets: Secrets, lent: LentTools | None = None) -> None:
+        self.lent = lent if scope.is_users_tree else None
+        self.scope = scope
+        self.secrets = secrets
+        tracked = TrackedFiles(
+            scope.source or scope.root, secrets.clean_env, self.temporary_folder, scope.source_commit
+        )
+        self.masker = Masker(secrets, tracked, scope.just_listed)
+        self.processes: dict[str, Any] = {}
+        self.cleanup = AsyncExitStack()
+        # By `name_of` a file: a digest of its content as the agent knows it.
+        self.seen: dict[str, str] = {}
+        self.began = scope.began or time.time()
+        # Its commands, each with the times at which it started and ended.
+        self._commands: list[tuple[str, float, float]] = []
+        self._has_temporary_files = False
+
+    def name_of(self, real: Path) -> str:
+        """The same for a file in every checkout of the project."""
+        return well_formed(str(real).removeprefix(f"{self.scope.root}/"))
+
+    @property
+    def left_running(self) -> bool:
+        return bool(self.processes) or self.shell.left_running
+
+    @contextmanager
+    def running(self, command: str) -> Iterator[None]:
+        started = time.time() - _CLOCK_TICK_SECONDS
+        try:
+            yield
+        finally:
+            self._commands.append((command, started, time.time()))
+
+    def was_changed_by_others(self, file: Path) -> bool:
+        """Since the agent began, and not while a command of its own that names the file was running."""
+        changed = file.stat().st_ctime
+        own = (file.name in command for command, start, end in self._commands if start <= changed <= end)
+        return changed > self.began and not any(own)
+
+    def resolve(self, path: str, need: Access = "read") -> Path:
+        if "\0" in path:
+            raise ToolError("A path cannot hold a NUL character.")
+        real = os.path.realpath(os.path.join(self.scope.cwd, os.path.expanduser(path)))
+        granted = self.scope.access_to(real)
+        if granted == "credentials":
+            raise ToolError(
+                f"Refused: {path} holds credentials. Only the user can open it, with `allowed_credentials`."
+            )
+        if granted == "none":
+            raise ToolError(f"Refused: {path} is outside the folders that you may use. Work in {self.scope.cwd}.")
+        if need == "write" and granted != "write":
+            raise ToolError(f"Refused: {path} is read-only for you. Your own copy is in {self.scope.cwd}.")
+        if need == "write" and ".git" in real.lower().split("/"):
+            raise ToolError(f"Refused: {path} is one of Git's own files.")
+        return Path(real)
+
+    def own_folder(self, name: str) -> Path:
+        Path(self.scope.folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder := Path(self.scope.folder, name)).mkdir(exist_ok=True)
+        return folder
+
+    @cached_property
+    def shell(self) -> Shell:
+        return self.new_shell()
+
+    def temporary_folder(self) -> Path:
+        self._has_temporary_files = True
+        return self.own_folder("tmp")
+
+    def new_shell(self, more: Mapping[str, str] = {}) -> Shell:
+        env = self.environment(self.secrets.clean_env) | dict(more)
+        shell = Shell(self.scope.cwd, env, self.scope.policy, str(self.own_folder(".")))
+        self.cleanup.push_async_callback(shell.close)
+        return shell
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        env = {**base, **self.scope.env, "PWD": self.scope.cwd}
+        if self.scope.policy is None:
+            return env
+        # The usual temporary folder may hold the source tree, and then it cannot be written.
+        env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.temporary_folder()))
+        return with_settings(env, _UNSIGNED)
+
+    async def aclose(self) -> None:
+        await self.cleanup.aclose()
+        if self._has_temporary_files:
+            await asyncio.to_thread(shutil.rmtree, Path(self.scope.folder, "tmp"), ignore_errors=True)

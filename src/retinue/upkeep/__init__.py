@@ -1,0 +1,1 @@
+"""Work on runs that have settled: recovering from a crash, applying and undoing, and cleaning up."""
