@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from retinue.specs.units import Command, Unit
     from retinue.types import (
         Ask,
+        Cause,
         Event,
         Limits,
         Notices,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Ask",
     "Batch",
+    "Cause",
     "ChildError",
     "Command",
     "Event",

@@ -1,20 +1,32 @@
-"""What a host that has a model and tools of its own lends to the engine. It may change between calls."""
+"""Whoever starts runs and is told about them: a program or a conversation, in one project."""
 
+import fcntl
+import hashlib
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec import Struct
 
 from retinue.messages import Message
 from retinue.models.protocol import LentModels
 from retinue.tools.scope import LentTools
-from retinue.types import Thinking
+from retinue.types import Hook, Thinking
 
+# Every `retinue` command in a project is the same person, so they need no lock to tell them apart.
+COMMAND_LINE = "cli"
 # In place of a run's id: the host's own conversation.
 PARENT = "parent"
 
 
 class HostServices(Struct):
+    """What a host says of itself, and what it lends to the engine. It may change this between calls."""
+
+    name: str
+    hooks: Sequence[Hook] = ()
+    # Whether someone is watching who could answer a hook's question.
+    has_person: bool = False
     models: LentModels | None = None
     # For when the configuration names no model.
     model: str | None = None
@@ -22,6 +34,30 @@ class HostServices(Struct):
     # What the user wrote for the host's system prompt.
     prompt: str = ""
     skill_files: Sequence[Path] = ()
-    # Runs the writes and commands of agents that nothing else confines, so that the user's guards see them.
+    # Runs the writes and commands of agents in the user's tree, so that the user's guards see them.
     tools: LentTools | None = None
     conversation: Sequence[Message] | None = None
+
+
+class HostIdentity:
+    """A host's id in the store. It is the same after a restart, but a second host of that name at once gets another."""
+
+    def __init__(self, state: Path, name: str, project: str) -> None:
+        self.suffix = f" in {project}"
+        self.id = name + self.suffix
+        self._lock: BinaryIO | None = None
+        if name == COMMAND_LINE:
+            return
+        (state / "hosts").mkdir(exist_ok=True)
+        for number in count(2):
+            self._lock = (state / "hosts" / hashlib.sha256(self.id.encode()).hexdigest()[:32]).open("wb")
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                self._lock.close()
+                self.id = f"{name} {number}{self.suffix}"
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()

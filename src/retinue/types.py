@@ -19,6 +19,7 @@ Landing = Literal["applied", "kept", "conflict", "rejected", "discarded"]
 EventKind = Literal["state", "request", "retry", "text", "tool", "turn", "note", "phase", "log", "result"]
 # Takes a remark for the user.
 Say = Callable[[str], None]
+RunKind = Literal["agent", "attempts", "batch", "workflow", "flow"]
 AtLimit = Literal["wrap_up", "hand_off", "stop"]
 
 
@@ -39,6 +40,35 @@ class State(StrEnum):
 
 
 RESUMABLE = (State.INTERRUPTED, State.FAILED, State.PARTIAL, State.SKIPPED)
+
+
+class Cause(StrEnum):
+    """Why a run waits, or why it ended, where a program may need to know. Its `reason` says the same in words."""
+
+    # It waits for an answer, for mail, for jobs that it named, for a free slot, or for `verify` or `setup`.
+    QUESTION = "question"
+    MAIL = "mail"
+    JOBS = "jobs"
+    SLOT = "slot"
+    CHECK = "check"
+    # Its work conflicts with other changes.
+    CONFLICT = "conflict"
+    # The whole run has spent its `token_budget`, or its `max_tokens` or `max_cost`.
+    TOKEN_BUDGET = "token_budget"
+    RUN_CAP = "run_cap"
+    # The task reached a limit of its own. Tool calls count as turns.
+    TIME_LIMIT = "time_limit"
+    TOKEN_LIMIT = "token_limit"
+    TURN_LIMIT = "turn_limit"
+    # A workflow's script cancelled it, or returned before it ended.
+    SCRIPT = "script"
+
+
+class Stop(Struct, frozen=True):
+    """Why a task may make no more requests."""
+
+    reason: str
+    cause: Cause | None = None
 
 
 class Usage(Struct, frozen=True):
@@ -74,10 +104,12 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     stall_seconds: Amount | None = None
 
     def over(self, defaults: "Limits") -> "Limits":
+        """These limits, with `defaults` for those that are not set."""
         pairs = zip(structs.astuple(self), structs.astuple(defaults), strict=True)
         return Limits(*(default if own is None else own for own, default in pairs))
 
     def within(self, bounds: "Limits") -> "Limits":
+        """The lower of each pair."""
         pairs = zip(structs.astuple(self), structs.astuple(bounds), strict=True)
         return Limits(*(min(filter(None, pair), default=None) for pair in pairs))
 
@@ -158,6 +190,7 @@ class Event(Struct, frozen=True):
     # Which run below the task it is about, if any: one of its attempts, or an agent that it started.
     attempt: str | None = None
     call: Activity | None = None
+    cause: Cause | None = None
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -169,6 +202,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     data: Any = None
     # The agent has said that it is done, so it takes no more turns.
     final: bool = False
+    cause: Cause | None = None
 
 
 class Isolated(Struct, frozen=True):
@@ -186,6 +220,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     id: str
     state: State
     reason: str | None
+    cause: Cause | None
     output: str
     data: Any
     files: list[str]
@@ -231,6 +266,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     id: str
     state: State
     reason: str | None
+    cause: Cause | None
     usage: Usage
     tasks: list[TaskResult]
     title: str

@@ -105,6 +105,11 @@ class Work(Struct, frozen=True, omit_defaults=True):
         return self.base, self.proposal
 
     @property
+    def is_delivered(self) -> bool:
+        """Whether it has landed, or is on the branch that was asked for."""
+        return self.landed or self.branch is not None
+
+    @property
     def has_unlanded(self) -> bool:
         unseen = self.checkout_dir is not None and not self.captured
         return not self.landed and bool(self.proposal or self.obstacles or self.strays or self.retained or unseen)

@@ -34,7 +34,7 @@ def top(lab, monkeypatch):
     async def opened():
         async with lab.open(host="watcher") as engine, Dashboard(engine).run_test(size=(80, 24)) as pilot:
             yield Person(pilot)
-            assert not engine.core.live
+            assert not engine._engine.supervisor.live
 
     return opened
 

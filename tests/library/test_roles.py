@@ -54,7 +54,7 @@ async def test_error_codes(lab, code, steps, limits, options):
     async with lab.open() as engine:
         with pytest.raises(ChildError) as raised:
             await engine.roles.run(lambda: lab.task(*steps, limits=Limits(**limits)), **options)
-        assert raised.value.code == code and raised.value.result.state.settled and not engine.core.live
+        assert raised.value.code == code and raised.value.result.state.settled and not engine._engine.supervisor.live
         assert (await engine.roles.run(lab.task({"fail": {"status": 400}}))).state == "failed"
 
 

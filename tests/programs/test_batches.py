@@ -129,7 +129,7 @@ async def test_children_end_in_every_way_and_no_slot_leaks(lab):
             await until(lambda held=held: batch[f"task-{4 * held}"].result().turns)
             await batch[f"task-{4 * held}"].cancel()
         result = await batch.wait()
-        assert engine.core.scheduler.running == 0 and not engine.core.live
+        assert engine._engine.scheduler.running == 0 and not engine._engine.supervisor.live
     assert [task.state for task in result.tasks] == [*endings] * 5
     assert (result.usage.input, result.usage.output) == (lab.model.stats["input"], lab.model.stats["output"])
 

@@ -36,7 +36,7 @@ async def test_another_process_is_rejected_until_the_holder_is_gone(lab):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("touch landed"), workspace="isolated"))
         await until(lambda: held_by in (batch.result().tasks[0].reason or ""))
-        assert engine.core.scheduler.running == 0 and not (lab.project / "landed").exists()
+        assert engine._engine.scheduler.running == 0 and not (lab.project / "landed").exists()
         holder.kill()
         assert (await batch.wait()).tasks[0].landing == "applied"
     assert (await lab.run("ok")).state == "completed"

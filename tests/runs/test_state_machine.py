@@ -45,7 +45,7 @@ class Fleet(RuleBasedStateMachine):
         self.lab = Lab(folder, self.stack.enter_context(ScriptedModel()))
         self.engine = self.do(self.stack.enter_async_context(self.lab.open(max_concurrent=CAP)))
         self.changes, self.cancelled = [], set()
-        runs = self.engine.core.store.runs
+        runs = self.engine._engine.store.runs
         set_state = runs.set_state
 
         def watched(run_id, state, reason):
@@ -99,7 +99,7 @@ class Fleet(RuleBasedStateMachine):
         assert all(after in MAY_FOLLOW[before] for before, after in self.changes), self.changes
         results = [batch.result() for batch in self.batches]
         running = sum(task.state is State.RUNNING for result in results for task in result.tasks)
-        assert running <= self.engine.core.scheduler.running <= CAP
+        assert running <= self.engine._engine.scheduler.running <= CAP
         for result in results:
             assert not result.state.settled or all(task.state.settled for task in result.tasks)
             assert result.usage.input == sum(task.usage.input for task in result.tasks)
@@ -123,8 +123,8 @@ class Fleet(RuleBasedStateMachine):
         try:
             for batch in self.batches:
                 self.do(asyncio.wait_for(self.finish(batch), 30))
-            self.do(until(lambda: not self.engine.core.live))
-            assert self.engine.core.scheduler.running == self.lab.model.stats["rejected"] == 0
+            self.do(until(lambda: not self.engine._engine.supervisor.live))
+            assert self.engine._engine.scheduler.running == self.lab.model.stats["rejected"] == 0
         finally:
             self.runner.run(self.stack.aclose())
             self.runner.close()

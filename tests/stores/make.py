@@ -23,9 +23,9 @@ async def main():
         await engine.run(Task("Plan", agent="explore"), team=True)
         model.on("Ask", call("ask_parent", question="Which port?"))
         asking = await engine.start(Task("Ask", agent="explore"))
-        await engine.core.changes.until(asking.is_asking)
+        await engine._engine.watcher.until(asking.is_asking)
         await asking.interrupt()
-        with closing(sqlite3.connect(engine.core.store.path)) as db:
+        with closing(sqlite3.connect(engine._engine.store.path)) as db:
             pragmas = [
                 f"PRAGMA {n} = {db.execute(f'PRAGMA {n}').fetchone()[0]};" for n in ("user_version", "application_id")
             ]
@@ -33,7 +33,7 @@ async def main():
         text = text.replace(str(Path(retinue.__file__).parent), "/retinue")
         for path, name in (
             (project, "/project"),
-            (engine.core.paths.home, "/home"),
+            (engine.paths.home, "/home"),
             (sys.prefix, "/usr"),
         ):
             text = text.replace(str(path), name)

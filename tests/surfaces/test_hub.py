@@ -38,7 +38,7 @@ async def test_task_returns_ids_at_once_and_yield_delivers_once(lab):
         lab.model.open_gate("hold")
         said = await finish(ask, "w1", "w2")
         assert re.search(rf"w1 \(completed\).*\nfirst\n\n## w2.*\nplain\n\n{MARKER}$", said)
-        await until(lambda: not ask.engine.core.live)
+        await until(lambda: not ask.engine._engine.supervisor.live)
         assert not await ask.desk.news() and "first" in await ask("hub", op="jobs")
     assert lab.offered(0)[-5:] == ["task", "hub", "goal", "todo", "yield"] and "<peer_roster>" in lab.sent(0)
 

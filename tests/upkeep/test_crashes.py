@@ -94,7 +94,7 @@ async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
         await (batch := engine.get(run.id)).resume()
         (await batch.wait()).check()
         await engine.team.restart()
-        await until(lambda: not engine.core.live)
+        await until(lambda: not engine._engine.supervisor.live)
     heard = "".join(
         body for (body,) in lab.sql("SELECT body FROM messages WHERE json_extract(body, '$.role') != 'assistant'")
     )

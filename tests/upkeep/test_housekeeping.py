@@ -88,7 +88,7 @@ async def test_a_locked_store_stops_the_run_and_loses_nothing(lab, monkeypatch):
 async def test_a_full_store_interrupts_and_can_be_resumed(lab):
     async with lab.open() as engine:
         batch = await engine.start(lab.task({"filler": 20_000}))
-        pragma = engine.core.store.transaction.query
+        pragma = engine._engine.store.transaction.query
         pragma(f"PRAGMA max_page_count = {pragma('PRAGMA page_count')[0][0]}")
         await asyncio.gather(batch.wait(), return_exceptions=True)
         pragma("PRAGMA max_page_count = 100000")

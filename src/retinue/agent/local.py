@@ -22,10 +22,10 @@ class LocalExecutor:
         self._secrets = secrets
 
     async def __call__(
-        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+        self, config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
     ) -> Outcome:
         async with aclosing(ToolContext(scope, self._secrets, self._lent)) as ctx:
-            agent_config = replace(agent_config, system=await ctx.masker.mask_prompt(agent_config.system))
-            toolbox = Toolbox(ctx, agent_config.tools, agent_config.granted, link.call)
-            with self._models.open(agent_config.models) as model:
-                return await Loop(agent_config, model, toolbox, link).run(transcript)
+            config = replace(config, system=await ctx.masker.mask_prompt(config.system))
+            toolbox = Toolbox(ctx, config.tools, config.granted, link.call)
+            with self._models.open(config.models) as model:
+                return await Loop(config, model, toolbox, link).run(transcript)

@@ -20,36 +20,40 @@ from retinue.agent.protocol import AgentConfig, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.models.protocol import CHARS_PER_TOKEN, Fault, Model, ModelError, Request
 from retinue.tools.toolbox import Toolbox
-from retinue.types import Outcome, State
+from retinue.types import Cause, Outcome, State, Stop
 
 _MOST_CALLS_AT_ONCE = 16
+_OUT_OF_TIME = Stop("reached its limit on time (timeout_seconds)", Cause.TIME_LIMIT)
 
 
 class Loop:
-    def __init__(self, agent_config: AgentConfig, model: Model, toolbox: Toolbox, link: Link) -> None:
-        self._agent_config = agent_config
+    def __init__(self, config: AgentConfig, model: Model, toolbox: Toolbox, link: Link) -> None:
+        self._config = config
         self._model = model
         self._toolbox = toolbox
         self._link = link
-        preamble = msgspec.json.encode([agent_config.system, toolbox.specs])
+        preamble = msgspec.json.encode([config.system, toolbox.specs])
         self._prefix = hashlib.sha256(preamble).hexdigest()[:32]
         self._history = History(len(preamble) // CHARS_PER_TOKEN)
-        self._progress = TaskProgress(agent_config)
-        self._clock = Clock(agent_config.limits.timeout_seconds)
+        self._progress = TaskProgress(config)
+        self._clock = Clock(config.limits.timeout_seconds)
         self._overflowed_at: int | None = None
 
     async def run(self, transcript: Sequence[Message]) -> Outcome:
         await self._receive(transcript)
-        while mail := await self._link.await_mail(outcome := await self._take_turns()):
+        while True:
+            outcome = await self._take_turns()
+            mail = await self._link.await_mail(outcome)
+            if not mail:
+                return outcome
             await self._receive(mail)
-        return outcome
 
     async def _take_turns(self) -> Outcome:
         while not (outcome := self._progress.outcome()):
             directive = await self._link.checkpoint()
             await self._receive(directive.mail)
             if directive.stop:
-                return Outcome(State.PARTIAL, directive.stop, self._progress.said)
+                return self._progress.stopped_by(directive.stop)
             if notice := self._progress.notice(self._clock.seconds):
                 await self._record(notice)
             try:
@@ -62,32 +66,42 @@ class Loop:
             except TimeoutError:
                 for result in interrupted_results(self._history.messages):
                     await self._record(result)
-                if self._progress.on_last_turn or self._agent_config.at_limit == "stop":
-                    return Outcome(State.PARTIAL, "reached its limit on time (timeout_seconds)", self._progress.said)
+                if self._progress.on_last_turn or self._config.at_limit == "stop":
+                    return self._progress.stopped_by(_OUT_OF_TIME)
         return outcome
 
     async def _ask(self, goal: str | None) -> Reply:
-        agent_config, history, emit = self._agent_config, self._history, self._link.emit
-        stall, overflowed = agent_config.limits.stall_seconds, False
+        history = self._history
+        emit = self._link.emit
+        overflowed = False
         while True:
             window = min(filter(None, (self._overflowed_at, self._model.context_window)), default=None)
             if window and (overflowed or compaction.is_full(history, window)):
+                stall = self._config.limits.stall_seconds
                 await self._record(await compaction.summarize(history, window, self._model, stall, emit, goal))
             emit("request", "thinking")
-            tools, may_call = self._toolbox.specs, self._progress.may_call
-            request = Request(
-                agent_config.system, history.messages, tools, may_call, agent_config.thinking, stall, self._prefix
-            )
             try:
-                return await self._model.complete(request, emit)
+                return await self._model.complete(self._request(), emit)
             except ModelError as error:
                 if error.fault is not Fault.OVERFLOW or not compaction.can_shrink(history):
                     raise
                 # The real window is smaller than was thought. From now on, compact before reaching this size.
-                self._overflowed_at, overflowed = min(history.tokens, window or history.tokens), True
+                self._overflowed_at = min(history.tokens, window or history.tokens)
+                overflowed = True
+
+    def _request(self) -> Request:
+        return Request(
+            self._config.system,
+            self._history.messages,
+            self._toolbox.specs,
+            self._progress.may_call,
+            self._config.thinking,
+            self._config.limits.stall_seconds,
+            self._prefix,
+        )
 
     async def _run_calls(self, reply: Reply) -> None:
-        """Neighbouring calls that only read run together. Any other call runs alone, in its place."""
+        """Run a reply's calls. Neighbours that only read run together. Any other runs alone, in its place."""
         for only_read, group in groupby(reply.calls, self._toolbox.only_reads):
             calls = list(group)
             pending = iter(calls)
@@ -115,7 +129,7 @@ class Loop:
         await self._link.record(message)
 
     async def _receive(self, messages: Sequence[Message]) -> None:
-        """For messages that are already recorded, and that this loop's own tools have not masked."""
+        """Take in messages that are already recorded. This loop's own tools have not masked them."""
         for message in messages:
             masked = await self._toolbox.masked(message)
             if isinstance(message, UserMessage) and masked != message:

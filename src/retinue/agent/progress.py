@@ -1,4 +1,4 @@
-"""The course of one task: what it has spent, what the agent must be told, and whether it has ended.
+"""The progress of one task: what it has spent, what the agent must be told, and whether it has ended.
 
 All of it follows from the transcript, so a task that is resumed goes on exactly where it was.
 """
@@ -6,10 +6,12 @@ All of it follows from the transcript, so a task that is resumed goes on exactly
 import math
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from retinue.agent.protocol import AgentConfig, prompts
 from retinue.messages import Message, Reply, Summary, ToolCall, ToolResult, UserMessage
 from retinue.texts import one_line
-from retinue.types import Outcome, State
+from retinue.types import Cause, Outcome, State, Stop
 
 WARN_AT = 0.8
 # Turns in a row that may end without a usable answer.
@@ -20,20 +22,30 @@ _WHAT = {
     "max_tokens": "tokens",
     "timeout_seconds": "time",
 }
+_OUT_OF_OUTPUT = Stop("its replies kept reaching the output limit (max_output_tokens)", Cause.TOKEN_LIMIT)
+
+
+def cause_of(reached: Sequence[str]) -> Cause:
+    """The cause to give for a task that has reached these limits."""
+    if "timeout_seconds" in reached:
+        return Cause.TIME_LIMIT
+    return Cause.TOKEN_LIMIT if "max_tokens" in reached else Cause.TURN_LIMIT
 
 
 class TaskProgress:
-    def __init__(self, agent_config: AgentConfig) -> None:
-        self._limits = {name: limit for name in _WHAT if (limit := getattr(agent_config.limits, name)) is not None}
-        self._deliver_with = agent_config.deliver_with
-        self._at_limit = agent_config.at_limit
-        self._yields = agent_config.yields
+    def __init__(self, config: AgentConfig) -> None:
+        limits = structs.asdict(config.limits)
+        self._limits = {name: limits[name] for name in _WHAT if limits[name] is not None}
+        self._finish_tool = config.finish_tool
+        self._required_tool = config.required_tool
+        self._at_limit = config.at_limit
+        # The latest text that the agent has written.
         self.said = ""
         self._begin()
 
     @classmethod
-    def of(cls, agent_config: AgentConfig, transcript: Sequence[Message]) -> "TaskProgress":
-        progress = cls(agent_config)
+    def of(cls, config: AgentConfig, transcript: Sequence[Message]) -> "TaskProgress":
+        progress = cls(config)
         for message in transcript:
             progress.add(message)
         return progress
@@ -60,12 +72,14 @@ class TaskProgress:
     def add(self, message: Message) -> None:
         match message:
             case UserMessage(kind="task" | "renewal"):
-                self.said = "" if message.kind == "task" else self.said
+                if message.kind == "task":
+                    self.said = ""
                 self._begin()
             case UserMessage():
                 self._reply = self._delivery = None
                 self._warned.update(message.limits)
-                self._reached = message.limits if message.kind == "last_turn" else self._reached
+                if message.kind == "last_turn":
+                    self._reached = message.limits
             case Reply():
                 self._add_reply(message)
             case ToolResult(final=True):
@@ -76,11 +90,12 @@ class TaskProgress:
                 self._spent["max_tokens"] += message.usage.tokens
 
     def _add_reply(self, reply: Reply) -> None:
-        self._reply, self._wrapped_up = reply, bool(self._reached)
+        self._reply = reply
+        self._wrapped_up = self.on_last_turn
         self._spent["max_turns"] += 1
-        self._spent["max_tool_calls"] += sum(call.name != self._deliver_with for call in reply.calls)
+        self._spent["max_tool_calls"] += sum(call.name != self._required_tool for call in reply.calls)
         self._spent["max_tokens"] += reply.usage.tokens
-        works = reply.stop == "end" and any(call.name != self._deliver_with for call in reply.calls)
+        works = reply.stop == "end" and any(call.name != self._required_tool for call in reply.calls)
         self._misses = 0 if works else self._misses + 1
         if reply.text.strip():
             self.said = self._begun + reply.text
@@ -93,7 +108,7 @@ class TaskProgress:
 
     @property
     def may_call(self) -> bool:
-        return not self._reached or self._deliver_with is not None
+        return not self._reached or self._required_tool is not None
 
     def refusal(self, reply: Reply, call: ToolCall) -> str | None:
         """Why a call of the latest reply must not run, if it must not."""
@@ -101,70 +116,88 @@ class TaskProgress:
             return prompts("call_cut_off" if reply.stop == "length" else "call_after_end")
         if self._delivery:
             return prompts("call_after_end")
-        if call.name == self._deliver_with or (self._yields and call.name == "yield"):
+        if self._finish_tool and call.name == self._finish_tool.name:
             return None
         if self._reached:
             return prompts("call_over_limit")
         if limit := self._limits.get("max_tool_calls"):
-            later = sum(each.name != self._deliver_with for each in reply.calls[reply.calls.index(call) + 1 :])
+            later = sum(each.name != self._required_tool for each in reply.calls[reply.calls.index(call) + 1 :])
             if self._spent["max_tool_calls"] - later > limit:
                 return prompts("call_over_limit")
         return None
 
     def outcome(self) -> Outcome | None:
         """How the task ended, or None if it goes on."""
-        outcome = self._outcome_of(self._reply) if self._reply else None
-        if outcome is None and self._at_limit == "stop":
-            reached = tuple(name for name, limit in self._limits.items() if self._spent[name] >= limit)
-            return Outcome(State.PARTIAL, self._reason(reached), self.said) if reached else None
-        return outcome
+        if self._reply and (outcome := self._outcome_of(self._reply)):
+            return outcome
+        if self._at_limit != "stop":
+            return None
+        reached = tuple(name for name, limit in self._limits.items() if self._spent[name] >= limit)
+        return self.stopped_by(self._stop_at(reached)) if reached else None
 
-    def _reason(self, reached: tuple[str, ...]) -> str:
+    def stopped_by(self, stop: Stop) -> Outcome:
+        return Outcome(State.PARTIAL, stop.reason, self.said, cause=stop.cause)
+
+    def _stop_at(self, reached: tuple[str, ...]) -> Stop:
         names = ", ".join(f"{name} = {self._limits.get(name, math.nan):.12g}" for name in reached)
-        return f"reached its limit on {_listed(reached)} ({names})"
+        return Stop(f"reached its limit on {_listed(reached)} ({names})", cause_of(reached))
 
     def _outcome_of(self, reply: Reply) -> Outcome | None:
-        delivery = self._delivery
+        is_answer = not (reply.calls or self._correction(reply))
         if self._wrapped_up:
-            answered = delivery is not None or not (reply.calls or self._correction(reply))
-            state = State.COMPLETED if answered and self._at_limit == "hand_off" else State.PARTIAL
-            return Outcome(state, self._reason(self._reached), self.said, delivery and delivery.data, final=True)
-        if delivery and self._yields:
-            return Outcome(State.COMPLETED, None, delivery.data, final=True)
-        if delivery:
-            return Outcome(State.COMPLETED, None, reply.text, delivery.data)
+            return self._after_last_turn(has_answered=is_answer or self._delivery is not None)
+        if self._delivery and self._required_tool:
+            return Outcome(State.COMPLETED, None, reply.text, self._delivery.data)
+        if self._delivery:
+            return Outcome(State.COMPLETED, None, self._delivery.data, final=True)
         if reply.stop == "refusal":
             return Outcome(State.FAILED, "the model declined the task", self.said)
-        if not (reply.calls or self._correction(reply)):
-            return Outcome(State.COMPLETED, None, self.said + f"\n\n{prompts('no_yield')}" * self._yields)
-        if self._misses < MOST_MISSES:
-            return None
+        if is_answer and self._finish_tool:
+            mark = prompts("finish_tool_unused", tool=self._finish_tool.name)
+            return Outcome(State.COMPLETED, None, f"{self.said}\n\n{mark}")
+        if is_answer:
+            return Outcome(State.COMPLETED, None, self.said)
+        return self._after_too_many_misses(reply) if self._misses >= MOST_MISSES else None
+
+    def _after_last_turn(self, *, has_answered: bool) -> Outcome:
+        state = State.COMPLETED if has_answered and self._at_limit == "hand_off" else State.PARTIAL
+        stop = self._stop_at(self._reached)
+        data = self._delivery.data if self._delivery else None
+        return Outcome(state, stop.reason, self.said, data, final=True, cause=stop.cause)
+
+    def _after_too_many_misses(self, reply: Reply) -> Outcome:
         if reply.stop == "length":
-            return Outcome(State.PARTIAL, "its replies kept reaching the output limit (max_output_tokens)", self.said)
-        if self._deliver_with:
+            return self.stopped_by(_OUT_OF_OUTPUT)
+        if self._required_tool:
             detail = f": {one_line(self._complaint, 500)}" if reply.calls else ""
-            return Outcome(State.FAILED, f"the model gave no valid {self._deliver_with}{detail}", self.said)
+            return Outcome(State.FAILED, f"the model gave no valid {self._required_tool}{detail}", self.said)
         return Outcome(State.FAILED, "the model's replies had no text", self.said)
 
     def notice(self, seconds: float) -> UserMessage | None:
-        """What to tell the agent before its next turn."""
+        """What to tell the agent before its next turn, once it has worked for `seconds`."""
         if self._reached:
             return None
-        spent = dict.fromkeys(_WHAT, -1.0) if self._at_limit == "stop" else self._spent | {"timeout_seconds": seconds}
-        # The last turn counts as one of `max_turns`.
-        reached = tuple(n for n, limit in self._limits.items() if spent[n] + (n == "max_turns") >= limit)
-        if reached:
-            section = "last_turn_structured" if self._deliver_with else self._at_limit
-            return UserMessage(prompts(section, limits=_listed(reached), tool=self._deliver_with), "last_turn", reached)
-        near = tuple(n for n, limit in self._limits.items() if spent[n] >= limit * WARN_AT and n not in self._warned)
-        correction = self._reply and not self._reply.calls and self._correction(self._reply)
-        texts = [prompts(correction, tool=self._deliver_with)] if correction else []
-        texts += [prompts("warning", limits=_listed(near))] if near else []
-        return UserMessage("\n\n".join(texts), "warning" if near else "correction", near) if texts else None
+        # An agent that simply stops at a limit is not told of it.
+        limits = {} if self._at_limit == "stop" else self._limits
+        spent = self._spent | {"timeout_seconds": seconds}
+        with_last_turn = spent | {"max_turns": spent["max_turns"] + 1}
+        if reached := tuple(name for name, limit in limits.items() if with_last_turn[name] >= limit):
+            section = "last_turn_structured" if self._required_tool else self._at_limit
+            text = prompts(section, limits=_listed(reached), tool=self._required_tool)
+            return UserMessage(text, "last_turn", reached)
+        texts = []
+        if self._reply and not self._reply.calls and (correction := self._correction(self._reply)):
+            texts.append(prompts(correction, tool=self._required_tool))
+        unwarned = {name: limit for name, limit in limits.items() if name not in self._warned}
+        if near := tuple(name for name, limit in unwarned.items() if spent[name] >= limit * WARN_AT):
+            texts.append(prompts("warning", limits=_listed(near)))
+        if not texts:
+            return None
+        return UserMessage("\n\n".join(texts), "warning" if near else "correction", near)
 
     def _correction(self, reply: Reply) -> str | None:
         """The prompt for a reply without calls that cannot stand as the answer."""
-        if self._deliver_with:
+        if self._required_tool:
             return "undelivered"
         if not reply.text.strip():
             return "blank"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from retinue.messages import Message, ToolCall, ToolResult, ToolSpec, UserMessage
 from retinue.texts import Texts
 from retinue.tools.scope import ToolScope
-from retinue.types import AtLimit, EventKind, Limits, Outcome, Thinking
+from retinue.types import AtLimit, EventKind, Limits, Outcome, Stop, Thinking
 
 prompts = Texts("agent/prompts.md")
 
@@ -30,8 +30,17 @@ class External(Struct, frozen=True):
     confined_env: dict[str, str] = {}
 
 
+class FinishTool(Struct, frozen=True):
+    """A granted tool that an agent calls to end its task."""
+
+    name: str
+    # If so, its arguments are the task's data, and text alone is no answer. Otherwise they are the answer, and an
+    # answer that is given as text is marked.
+    required: bool
+
+
 class AgentConfig(Struct, frozen=True, kw_only=True):
-    """Plain data, so that it can be stored or sent to another machine."""
+    """How one agent is to run. It is plain data, so that it can be stored or sent to another machine."""
 
     system: str
     # The model, then its fallbacks.
@@ -40,14 +49,16 @@ class AgentConfig(Struct, frozen=True, kw_only=True):
     tools: tuple[str, ...] = ()
     # Tools that live with the engine, and are reached through `Link.call`.
     granted: tuple[ToolSpec, ...] = ()
-    # The granted tool that the agent must call to finish, if any.
-    deliver_with: str | None = None
+    finish_tool: FinishTool | None = None
     limits: Limits = Limits()
     # At a limit it gets one last turn, which under `hand_off` counts as success; or it just stops.
     at_limit: AtLimit = "wrap_up"
-    # It should end by calling `yield`, and its answer is marked if it does not.
-    yields: bool = False
     external: External | None = None
+
+    @property
+    def required_tool(self) -> str | None:
+        """The tool that the agent must call to finish, if there is one."""
+        return self.finish_tool.name if self.finish_tool and self.finish_tool.required else None
 
 
 class Directive(Struct, frozen=True):
@@ -55,13 +66,14 @@ class Directive(Struct, frozen=True):
 
     # Already in the stored transcript.
     mail: tuple[UserMessage, ...] = ()
-    # Why no more requests may be made.
-    stop: str | None = None
+    stop: Stop | None = None
     # Its active goal, which must outlast any compaction.
     goal: str | None = None
 
 
 class Link(Protocol):
+    """The engine, as an agent at work sees it."""
+
     def emit(self, kind: EventKind, text: str) -> None:
         """Show progress."""
 
@@ -86,7 +98,9 @@ class Handover(Exception):
 
 
 class Executor(Protocol):
+    """Whatever runs an agent: the loop, another vendor's agent, or a worker."""
+
     async def __call__(
-        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+        self, config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
     ) -> Outcome:
         """Take an unfinished transcript, with no open call, to its end. A failure of the agent is an outcome."""

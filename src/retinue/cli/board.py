@@ -15,7 +15,7 @@ from retinue import wording
 from retinue.cli import views
 from retinue.library.handles import Batch
 from retinue.texts import inert, one_line
-from retinue.types import Event, RunResult, State, Usage
+from retinue.types import Cause, Event, RunResult, State, Usage
 
 _FRAME_SECONDS = 0.1
 # In the order in which rows are kept when the screen cannot hold them all.
@@ -57,7 +57,8 @@ class Board:
 
     def take(self, event: Event) -> None:
         if event.task is None:
-            self._phase = f"{event.text}: " if event.kind == "phase" else self._phase
+            if event.kind == "phase":
+                self._phase = f"{event.text}: "
             return
         if (row := self._by_name.get(event.task)) is None:
             row = self._rows[event.run] = self._by_name[event.task] = _Row(event.task, self._title_of(event.task))
@@ -68,8 +69,10 @@ class Board:
         row.spent[event.run] = event.usage
         if event.kind == "text":
             row.doing = ((row.doing if row.writing else "") + event.text)[-400:]
+        elif event.kind == "state" and event.cause is Cause.QUESTION:
+            row.doing = f"asks (see `retinue answer`): {views.question_in(event.text)}"
         elif event.kind not in ("turn", "note", "result"):
-            row.doing = event.text.replace("question: ", "asks (see `retinue answer`): ", 1)
+            row.doing = event.text
         row.writing = event.kind == "text"
 
     def render(self, height: int) -> Table:
@@ -83,7 +86,8 @@ class Board:
             ("right", None),
         ):
             table.add_column(justify=justify, ratio=ratio, no_wrap=True, overflow="ellipsis")  # type: ignore[arg-type]
-        rows, order = list(self._rows.values()), list(_STYLES)
+        rows = list(self._rows.values())
+        order = list(_STYLES)
         shown = {row.name for row in sorted(rows, key=lambda row: order.index(row.state))[: max(height - 3, 1)]}
         for row in (row for row in rows if row.name in shown):
             doing = row.doing.strip().rpartition("\n")[2] if row.writing else row.doing
@@ -110,7 +114,8 @@ def _cell(text: str, style: str = "") -> Text:
 
 
 async def show_board(batch: Batch, start: RunResult) -> None:
-    board, console = Board(start, lambda task: batch[task].result().title), Console(stderr=True)
+    board = Board(start, lambda task: batch[task].result().title)
+    console = Console(stderr=True)
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 
     stale = asyncio.Event()

@@ -26,15 +26,15 @@ def with_engine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., 
 
     @functools.wraps(command)
     def callback(**options: Any) -> None:
+        from retinue.host_services import COMMAND_LINE
         from retinue.library.api import open
         from retinue.processes.runtime import run_async
-        from retinue.records.notices import COMMAND_LINE
 
         async def main() -> int | None:
             engine: Retinue
             settings = {name: options.pop(name, None) for name in ("max_concurrent", "on")}
             async with open(host=COMMAND_LINE, **settings) as engine:
-                engine.core.has_person = sys.stderr.isatty()
+                engine.host.has_person = sys.stderr.isatty()
                 return await command(engine, **options)
 
         raise SystemExit(run_async(main))

@@ -9,9 +9,9 @@ from click.shell_completion import CompletionItem, get_completion_class
 from retinue.errors import RetinueError
 
 if TYPE_CHECKING:
-    from retinue.engine import Engine
+    from retinue.library.api import Retinue
 
-Choices = Callable[["Engine", click.Context], Iterable[tuple[str, str]]]
+Choices = Callable[["Retinue", click.Context], Iterable[tuple[str, str]]]
 
 
 def _completer(choices: Choices) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
@@ -24,7 +24,7 @@ def _completer(choices: Choices) -> Callable[[click.Context, click.Parameter, st
 
         async def look() -> list[tuple[str, str]]:
             async with open() as engine:
-                return list(choices(engine.core, ctx))
+                return list(choices(engine, ctx))
 
         try:
             found = asyncio.run(look())
@@ -38,21 +38,19 @@ def _completer(choices: Choices) -> Callable[[click.Context, click.Parameter, st
 
 
 @_completer
-def runs(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
-    return ((run.id, f"{run.state} {run.title}") for run in engine.store.runs.roots(30))
+def runs(engine: "Retinue", ctx: click.Context) -> Iterable[tuple[str, str]]:
+    return ((run.id, f"{run.state} {run.title}") for run in engine.runs(30))
 
 
 @_completer
-def tasks(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
-    run = engine.find(ctx.params.get("run") or next(iter(ctx.args), ""))
-    return ((task.name, task.title) for task in engine.store.runs.children(run.id))
+def tasks(engine: "Retinue", ctx: click.Context) -> Iterable[tuple[str, str]]:
+    run = engine.get(ctx.params.get("run") or next(iter(ctx.args), ""))
+    return ((task.name, task.title) for task in engine.monitor.children(run.id))
 
 
 @_completer
-def agents(engine: "Engine", ctx: click.Context) -> Iterable[tuple[str, str]]:
-    from retinue.prepare.catalog import roster
-
-    return ((profile.name, profile.description) for profile in roster(engine)[0])
+def agents(engine: "Retinue", ctx: click.Context) -> Iterable[tuple[str, str]]:
+    return ((profile.name, profile.description) for profile in engine.agents())
 
 
 @click.command()

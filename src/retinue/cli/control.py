@@ -31,8 +31,8 @@ async def wait(engine: Retinue, runs: tuple[str, ...], task: str | None, timeout
 
     batches = [engine.get(f"{run}/{task}" if task else run) for run in runs]
     if len(batches) == 1:
-        return await wait_and_show(batches[0], as_json, timeout)
-    return show_result(await engine.wait_any(batches, timeout) or batches[0].result(), as_json)
+        return await wait_and_show(batches[0], timeout, as_json=as_json)
+    return show_result(await engine.wait_any(batches, timeout) or batches[0].result(), as_json=as_json)
 
 
 @click.command()
@@ -66,10 +66,10 @@ async def resume(
             detach=detach, token_budget=token_budget, max_tokens=max_tokens, max_cost=max_cost
         )
         if (released or detach) and not batch.has_settled():
-            return show_started(batch.result(), as_json)
-        status = await wait_and_show(batch, as_json)
+            return show_started(batch.result(), as_json=as_json)
+        status = await wait_and_show(batch, as_json=as_json)
         if batch.is_own:  # one task has settled, and its batch is about to
-            await own.get(own.core.find(found.id).root).wait()
+            await batch.root.wait()
         return status
 
 

@@ -43,4 +43,4 @@ async def flow(
         run = await engine.continue_flow(guidance, run=blocked, model_class=model_class, detach=detach)
     else:
         raise RetinueError("give a FILE, or --continue RUN --guidance TEXT")
-    return show_started(run.result(), as_json) if detach else await wait_and_show(run, as_json)
+    return show_started(run.result(), as_json=as_json) if detach else await wait_and_show(run, as_json=as_json)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,24 +22,34 @@ if TYPE_CHECKING:
 async def agents(engine: Retinue, name: str | None, as_json: bool) -> None:
     """List the profiles that tasks can name, or show what the one called NAME resolves to."""
     if name is not None:
-        facts = engine.describe(name)
-        shown = (
-            (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in facts.items() if value
-        )
-        return say_json(facts) if as_json else say(views.table([(f"{key}:", value) for key, value in shown]))
-    from retinue.prepare.catalog import roster
-
-    found, notes = roster(engine.core)
+        _show_profile(engine.describe(name), as_json=as_json)
+        return
+    found, notes = engine.agents_and_notes()
     for note in notes:
         tell(f"note: {note}")
     if as_json:
         keys = "name", "description", "tools", "source", "shadows"
-        return say_json([{key: getattr(p, key) for key in keys} | {"model": next(iter(p.models), None)} for p in found])
+        say_json([{key: getattr(p, key) for key in keys} | {"model": next(iter(p.models), None)} for p in found])
+        return
     rows = [("NAME", "TOOLS", "MODEL", "SOURCE", "DESCRIPTION")]
     for profile in found:
         source = profile.source + "".join(f" (shadows {other})" for other in profile.shadows)
-        tools, model = ",".join(profile.tools) or "none", ",".join(profile.models) or "-"
+        tools = ",".join(profile.tools) or "none"
+        model = ",".join(profile.models) or "-"
         rows.append((profile.name, tools, model, source, one_line(profile.description, 80)))
+    say(views.table(rows))
+
+
+def _show_profile(facts: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        say_json(facts)
+        return
+    rows: list[tuple[str, str]] = []
+    for key, value in facts.items():
+        if key == "notes":
+            rows += (("note:", note) for note in value)
+        elif value:
+            rows.append((f"{key}:", ", ".join(value) if isinstance(value, list) else str(value)))
     say(views.table(rows))
 
 
@@ -53,5 +63,6 @@ async def trust(engine: Retinue, revoke: bool) -> None:
     """
     paths = engine.trust(revoke=revoke)
     if not paths:
-        return say(f"{engine.core.paths.project.root} has no config, profiles or skills of its own.")
+        say(f"{engine.paths.project.root} has no config, profiles or skills of its own.")
+        return
     say("\n".join(["No longer trusted:" if revoke else "Trusted:", *(f"  {path}" for path in paths)]))

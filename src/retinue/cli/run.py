@@ -86,9 +86,8 @@ async def run(
     planned = read_plan(plan) if plan else Plan([PlannedTask(prompt) for prompt in _with_stdin(prompts)])
     defaults["schema"] = read_schema(schema) if schema else None
     if attempts is not None:
-        defaults["attempts"] = (
-            int(attempts) if attempts.isdecimal() else [model.strip() for model in attempts.split(",")]
-        )
+        models = [model.strip() for model in attempts.split(",")]
+        defaults["attempts"] = int(attempts) if attempts.isdecimal() else models
     planned = planned.under(brief, workspace)
     tasks = planned.filled_in(plan.parent if plan else Path(), Limits(max_turns, timeout_seconds=timeout), defaults)
     batch = await engine.start(
@@ -103,7 +102,7 @@ async def run(
         detach=detach,
         team=team,
     )
-    return show_started(batch.result(), as_json) if detach else await wait_and_show(batch, as_json)
+    return show_started(batch.result(), as_json=as_json) if detach else await wait_and_show(batch, as_json=as_json)
 
 
 def _with_stdin(prompts: tuple[str, ...]) -> list[str]:

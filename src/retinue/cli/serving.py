@@ -23,7 +23,7 @@ def mcp(tools: str | None, project: str | None, allow: tuple[str, ...], read_onl
     from retinue.hosts.mcp_server import serve
     from retinue.processes.runtime import run_async
 
-    run_async(lambda: serve(_names(tools), project or ".", allow, read_only))
+    run_async(lambda: serve(_names(tools), project or ".", allow, read_only=read_only))
 
 
 @click.command(hidden=True)

@@ -24,12 +24,12 @@ async def mail(engine: Retinue, to: str | None, text: str | None, inbox: bool, a
     """Send TEXT to the agent named TO. Without TEXT, show this project's latest mail, or just that agent's."""
     if to and text is not None:
         return say(f"Message {engine.team.standing_in_for(to).send(to, text)}.")
-    letters = engine.team.inbox() if inbox else [letter for team in engine.team.all_here() for letter in team.log()]
-    letters = sorted((each for each in letters if to in (None, each.sender, each.to)), key=lambda each: each.sent)
+    items = engine.team.inbox() if inbox else [item for team in engine.team.all_here() for item in team.log()]
+    items = sorted((each for each in items if to in (None, each.sender, each.to)), key=lambda each: each.sent)
     if as_json:
-        return say_json(letters)
+        return say_json(items)
     lines = (
-        f"{each.sender} -> {each.to}{'' if each.delivered or inbox else ' (unread)'}: {each.text}" for each in letters
+        f"{each.sender} -> {each.to}{'' if each.delivered or inbox else ' (unread)'}: {each.text}" for each in items
     )
     say("\n".join(lines) or "No mail.")
 
@@ -44,7 +44,7 @@ async def goal(engine: Retinue, agent: str, op: str, objective: str | None) -> N
     from retinue import wording
 
     team = engine.team.standing_in_for(agent)
-    say(engine.core.viewer().text(wording.goal(team.goal(op, objective, of=agent))))
+    say(engine.monitor.redact(wording.goal(team.goal(op, objective, of=agent))))
     if op != "show" and (fate := team.announce_goal(agent)):
         say(f"Message {fate}.")
 
@@ -70,19 +70,15 @@ async def todo(
 ) -> int | None:
     """The command line's todo graph in this project. `run` starts a job for each item as it becomes ready."""
     from retinue.cli.waiting import wait_and_show
-    from retinue.programs.team.tools import TeamTools
 
     if op == "run":
-        return await wait_and_show(engine.get(engine.team.run_todos()[0].root), as_json)
+        return await wait_and_show(engine.get(engine.team.run_todos()[0].root), as_json=as_json)
     if op == "list" and as_json:
         say_json(list(engine.team.todos.items().values()))
     elif op != "list" and not subject:
         raise RetinueError(f"{op} needs {'a title' if op == 'add' else 'an id'}")
     else:
         item = {"title": subject, "id": todo_id, "dependsOn": after, "agent": agent}
-        say(
-            await TeamTools(engine.team).call(
-                "todo", {"op": op} | ({"items": [item]} if op == "add" else {"id": subject})
-            )
-        )
+        arguments = {"items": [item]} if op == "add" else {"id": subject}
+        say(await engine.team.call_tool("todo", {"op": op, **arguments}))
     return None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from retinue.texts import one_line
-from retinue.types import Event, RunResult, State, TaskResult, Totals, Usage
+from retinue.types import Cause, Event, RunResult, State, TaskResult, Totals, Usage
 from retinue.wording import (
     body,
     closing_line,
@@ -21,7 +21,7 @@ from retinue.wording import (
 
 
 def answer(result: RunResult) -> str:
-    """A lone task that simply succeeded gives just its output, so that it can be piped."""
+    """What a run prints. A lone task that simply succeeded gives just its output, so that it can be piped."""
     if result.workflow or not result.tasks:
         troubled = (task(each) for each in result.tasks if each.state is not State.COMPLETED or each.is_waiting_to_land)
         return "\n\n".join(filter(None, [*troubled, returned(result)]))
@@ -36,8 +36,10 @@ def task(result: TaskResult, *, detailed: bool = False) -> str:
     if detailed:
         lines.append(f"{result.agent} on {result.model}; {counted(result.turns, 'turn')}, {spending(result.usage)}")
     lines += facts(result, None) if detailed else facts(result)
-    lines += [f'next: retinue answer {result.run} "TEXT"'] * bool(result.question)
-    lines += [f"next: retinue diff|apply|discard {result.run}"] * result.is_waiting_to_land
+    if result.question:
+        lines.append(f'next: retinue answer {result.run} "TEXT"')
+    if result.is_waiting_to_land:
+        lines.append(f"next: retinue diff|apply|discard {result.run}")
     return "\n\n".join(filter(None, ["\n".join(lines), body(result)]))
 
 
@@ -46,19 +48,27 @@ def whole(result: RunResult) -> str:
         f"# {closing_line(result)}",
         f"started {time.strftime('%Y-%m-%d %H:%M', time.localtime(result.created))} in {result.cwd}",
     ]
-    head += [f"reason: {result.reason}"] * (len(result.reason or "") > 300)
+    if len(result.reason or "") > 300:  # the closing line has only its start
+        head.append(f"reason: {result.reason}")
     head += [*script_facts(result), *(f"note: {note}" for note in result.notes)]
     parts = ["\n".join(head), *(task(each, detailed=True) for each in result.tasks)]
-    return "\n\n".join(parts + [f"## result\n\n{returned(result)}"] * (result.result is not None))
+    if result.result is not None:
+        parts.append(f"## result\n\n{returned(result)}")
+    return "\n\n".join(parts)
 
 
 def progress_line(event: Event) -> str:
     name = "/".join(filter(None, (event.task, event.attempt)))
     if event.kind != "state":
         return f"{name or event.kind}: {event.text}"
-    hint = f'; retinue answer {event.run} "TEXT"' if event.text.startswith("question: ") else ""
+    hint = f'; retinue answer {event.run} "TEXT"' if event.cause is Cause.QUESTION else ""
     spent = f"; {spending(event.usage)}" if event.state.settled else ""
     return f"{name}: {event.state}" + (f" ({one_line(event.text, 300)})" if event.text else "") + spent + hint
+
+
+def question_in(reason: str) -> str:
+    """The question itself, from the reason of a run that waits for its answer."""
+    return reason.partition(": ")[2]
 
 
 def tail_line(event: Event) -> str:
@@ -77,7 +87,8 @@ def listing(results: Sequence[RunResult]) -> str:
 def totals(name: str, groups: Sequence[Totals]) -> str:
     rows: list[Sequence[str]] = [(name.upper(), "TASKS", "FAILED", "TURNS", "TOKENS", "COST", "TIME")]
     for each in groups:
-        usage, counts = Usage(each.input, each.output, cost=each.cost), map(str, (each.tasks, each.failed, each.turns))
+        usage = Usage(each.input, each.output, cost=each.cost)
+        counts = map(str, (each.tasks, each.failed, each.turns))
         rows.append((each.group, *counts, tokens(usage), cost(usage) or "-", duration(each.seconds)))
     return table(rows)
 

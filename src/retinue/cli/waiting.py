@@ -12,14 +12,13 @@ from retinue.cli import views
 from retinue.cli.terminal import say, say_json, tell
 from retinue.errors import StoreError
 from retinue.library.handles import Batch
-from retinue.types import RESUMABLE, RunResult, State
+from retinue.types import RESUMABLE, Cause, RunResult, State
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-async def wait_and_show(batch: Batch, as_json: bool, timeout: float | None = None) -> int:
-    """A signal interrupts a run that this process owns. Any other run is left alone."""
-    await asyncio.sleep(0)  # admitting a large batch was a long step already
+async def wait_and_show(batch: Batch, timeout: float | None = None, *, as_json: bool) -> int:
+    """Wait for a run, and show its result. A signal interrupts it only if this process owns it."""
     start = batch.result()
     for note in start.notes:
         tell(f"note: {note}")
@@ -39,12 +38,11 @@ async def wait_and_show(batch: Batch, as_json: bool, timeout: float | None = Non
         progress.cancel()
         with suppress(asyncio.CancelledError, StoreError):
             await progress
-    await asyncio.sleep(0)  # and so was reading its result
-    status = show_result(result, as_json, start.notes)
+    status = show_result(result, start.notes, as_json=as_json)
     return 128 + caught.result() if caught.done() and status else status
 
 
-def show_result(result: RunResult, as_json: bool, notes_told: Sequence[str] = ()) -> int:
+def show_result(result: RunResult, notes_told: Sequence[str] = (), *, as_json: bool) -> int:
     if as_json:
         say_json(result)
     else:
@@ -60,8 +58,8 @@ def show_result(result: RunResult, as_json: bool, notes_told: Sequence[str] = ()
     return 0 if result.state is State.COMPLETED else 1
 
 
-def show_started(result: RunResult, as_json: bool) -> int:
-    """For a run that goes on elsewhere. Its id is all of stdout, so that a script can keep it."""
+def show_started(result: RunResult, *, as_json: bool) -> int:
+    """Show a run that goes on elsewhere. Its id is all of stdout, so that a script can keep it."""
     for note in result.notes:
         tell(f"note: {note}")
     if as_json:
@@ -74,13 +72,14 @@ def show_started(result: RunResult, as_json: bool) -> int:
 
 @contextmanager
 def _catching(on_signal: Callable[[int], None]) -> Iterator[None]:
-    """Only the first signal is caught. A second ends the process at once, and recovery does the rest."""
+    """Catch the first signal. A second ends the process at once, and recovery does the rest."""
     loop = asyncio.get_running_loop()
     handled = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
 
     def release() -> None:
         while handled:
-            loop.remove_signal_handler(number := handled.pop())
+            number = handled.pop()
+            loop.remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 
     def first(number: int) -> None:
@@ -102,12 +101,14 @@ async def _show_progress(batch: Batch, start: RunResult) -> None:
     if sys.stderr.isatty():
         from retinue.cli.board import show_board
 
-        return await show_board(batch, start)
+        await show_board(batch, start)
+        return
     begun = set()
     async with aclosing(batch.events(("state", "retry", "note", "phase", "log"))) as events:
         async for event in events:
             # An agent that only passes between turns and waiting for mail is no news.
-            if event.kind == "state" and event.text in ("", "mail", "a free slot") and not event.state.settled:
+            is_routine = not event.text or event.cause in (Cause.MAIL, Cause.SLOT)
+            if event.kind == "state" and is_routine and not event.state.settled:
                 if event.state is not State.RUNNING or event.run in begun:
                     continue
                 begun.add(event.run)

@@ -23,11 +23,6 @@ async def worker(engine: Retinue, queue: str | None, slots: int | None) -> None:
     """Run other machines' agents, over Temporal."""
     import asyncio
 
-    from retinue.prepare.remote import check_installed
-
-    check_installed()
-    from retinue.remote.worker import serve
-
     drain = asyncio.Event()
 
     def on_signal() -> None:
@@ -37,4 +32,4 @@ async def worker(engine: Retinue, queue: str | None, slots: int | None) -> None:
 
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    await serve(engine.core, queue or engine.core.config.temporal.queue, slots or os.cpu_count() or 1, tell, drain)
+    await engine.work_for_others(queue, slots or os.cpu_count() or 1, tell, drain)

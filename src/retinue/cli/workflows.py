@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -54,7 +53,9 @@ async def workflow(
     from retinue.specs.options import BatchOptions
 
     if types:
-        say((Path(__file__).parents[1] / "programs/workflow/workflow.d.ts").read_text("utf-8").rstrip())
+        from retinue.library.workflows import type_declarations
+
+        say(type_declarations().rstrip())
         return None
     if script is None and resume is None:
         say(views.table([(name, str(path)) for name, path in sorted(engine.workflows().items())]))
@@ -69,6 +70,6 @@ async def workflow(
         max_tokens=max_tokens,
         max_cost=max_cost,
         detach=detach,
-        terms=BatchOptions(questions=detach),
+        options=BatchOptions(questions=detach),
     )
-    return show_started(run.result(), as_json) if detach else await wait_and_show(run, as_json)
+    return show_started(run.result(), as_json=as_json) if detach else await wait_and_show(run, as_json=as_json)

@@ -48,6 +48,13 @@ class Concurrency(Section, frozen=True):
     providers: dict[str, Count] = {}
     models: dict[str, Count] = {}
 
+    def lane_of(self, model: str, otherwise: int) -> tuple[str, int]:
+        """The provider or the model whose cap applies to `model`, and that cap."""
+        provider = model.partition("/")[0]
+        if model not in self.models and provider in self.providers:
+            return provider, self.providers[provider]
+        return model, self.models.get(model) or self.default or otherwise
+
 
 class Retention(Section, frozen=True):
     # A program that is still running may well come back for a recent result, however many it has made since.

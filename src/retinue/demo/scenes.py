@@ -27,7 +27,7 @@ async def stage() -> AsyncIterator[tuple[Retinue, ScriptedModel, Path]]:
             (project / f"{name}.py").write_text(_sample(name) + "\n")
         async with model.open(project, prices={"lab/scripted": {"input": 3, "output": 15}}) as engine:
             for command in "init -q", "add .", "-c user.name=Demo -c user.email=demo@example.com commit -qm Start":
-                subprocess.run(["git", *command.split()], cwd=project, env=engine.core.env, check=True)
+                subprocess.run(["git", *command.split()], cwd=project, env=engine.env, check=True)
             yield engine, model, project
 
 
@@ -117,7 +117,7 @@ async def interrupt_and_resume(engine: Retinue, model: ScriptedModel, project: P
 
 def uncommitted_changes(engine: Retinue, project: Path) -> str:
     diff = ["git", "diff", "--unified=0", "--no-prefix"]
-    lines = subprocess.run(diff, cwd=project, env=engine.core.env, capture_output=True, text=True).stdout.splitlines()
+    lines = subprocess.run(diff, cwd=project, env=engine.env, capture_output=True, text=True).stdout.splitlines()
     return "\n".join(line for line in lines if line.startswith(("+", "-")) and not line.startswith("---"))
 
 

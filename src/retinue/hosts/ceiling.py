@@ -9,8 +9,8 @@ from retinue.types import Ceiling
 
 
 def permissions_of_host(engine: Retinue, ceiling: Ceiling) -> Permissions:
-    paths = engine.core.paths
+    paths = engine.paths
     folders = [paths.project.root]
     with suppress(RetinueError):  # a broken configuration is reported by the first call
-        folders += map(paths.configured, engine.core.config.allowed_dirs)
+        folders += map(paths.configured, engine.config.allowed_dirs)
     return Permissions(ceiling, tuple(map(str, folders)), any_command=False)

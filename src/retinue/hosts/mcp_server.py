@@ -39,7 +39,7 @@ class McpServer:
         self._has_host = False
 
     async def serve(self) -> None:
-        """Returns when the host closes stdin."""
+        """Serve until the host closes stdin."""
         server = Server("retinue", version=version("retinue"), on_list_tools=self._list, on_call_tool=self._call)
         relay, relayed = anyio.create_memory_object_stream[Any]()
         async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as group:
@@ -54,9 +54,7 @@ class McpServer:
         if not self._has_host:
             self._has_host = True
             client = context.session.client_params
-            self._router.caller.engine.core.host_name = (
-                f"mcp {one_line(client.client_info.name, 100) if client else 'host'}"
-            )
+            self._router.caller.engine.host.name = f"mcp {one_line(client.client_info.name, 100) if client else 'host'}"
             await self._router.open()
 
     async def _list(self, context: _Context, _: object) -> types.ListToolsResult:
@@ -90,10 +88,11 @@ class McpServer:
                 await context.session.report_progress(beat, message=self._router.progress(call))
 
 
-async def serve(tools: list[str] | None, project: str, allow: tuple[str, ...], read_only: bool) -> None:
+async def serve(tools: list[str] | None, project: str, allow: tuple[str, ...], *, read_only: bool) -> None:
     async with open(project, allowed_dirs=allow or None) as engine:
         caller = Caller(engine, permissions_of_host(engine, "read" if read_only else "exec"), explain=explain)
-        serving, told_to_end = asyncio.create_task(McpServer(ToolRouter(caller, tools)).serve()), asyncio.Event()
+        serving = asyncio.create_task(McpServer(ToolRouter(caller, tools)).serve())
+        told_to_end = asyncio.Event()
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             asyncio.get_running_loop().add_signal_handler(number, told_to_end.set)
         serving.add_done_callback(lambda _: told_to_end.set())

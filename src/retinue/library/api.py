@@ -2,36 +2,36 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import msgspec
 from msgspec.structs import replace
 
 from retinue.config.paths import Paths
-from retinue.config.trust import Trust
-from retinue.documents import checked, read_text
+from retinue.config.settings import Config
+from retinue.documents import checked
 from retinue.engine import Engine
+from retinue.environment import Environment
 from retinue.errors import RetinueError, StoreError, unknown
+from retinue.host_services import HostServices
+from retinue.library import starting
 from retinue.library.handles import Batch
-from retinue.library.starting import Hosted, begin, go_on, go_on_unasked
-from retinue.prepare.catalog import catalog_of, roster
-from retinue.prepare.preparer import Preparation
-from retinue.profiles.catalog import profile_files, skill_files
+from retinue.library.starting import CallerObjects
+from retinue.prepare.catalog import enabled_profiles
 from retinue.profiles.profile import Profile
-from retinue.programs import batch
-from retinue.records.notices import take_notices
-from retinue.records.results import run_result, task_result
-from retinue.specs.options import TEAM, BatchOptions, Permissions
+from retinue.records.notices import NoticeQueue
+from retinue.specs.options import BatchOptions, Permissions
 from retinue.specs.runs import Budget
-from retinue.steps import in_steps, uninterrupted
-from retinue.types import Cleanup, Hook, Notices, RunResult, State, Task, TaskResult, Totals, WorkspaceKind
-from retinue.upkeep import retention
+from retinue.steps import uninterrupted
+from retinue.types import Cleanup, Hook, Notices, RunResult, Say, State, Task, TaskResult, Totals, WorkspaceKind
 
 if TYPE_CHECKING:
+    from retinue.library.doctor import Finding
+    from retinue.library.hosting import Hosting
+    from retinue.library.monitor import Monitor
     from retinue.library.roles import Roles
     from retinue.library.team import Main
     from retinue.specs.units import Unit
@@ -51,21 +51,27 @@ async def open(
     `env` stands in for `os.environ`. `host` names whoever gets the notices of its runs. `hooks` see each
     tool call before it runs. `settings` are keys of `config.toml`, and beat the file.
     """
-    env = dict(os.environ if env is None else env)
-    engine = Engine(Paths.find(Path(cwd), env), env, {k: v for k, v in settings.items() if v is not None}, host)
-    engine.hooks = tuple(hooks)
+    variables = dict(os.environ if env is None else env)
+    overrides = {name: value for name, value in settings.items() if value is not None}
+    paths = Paths.find(Path(cwd), variables)
+    engine = Engine(Environment(paths, variables, overrides, HostServices(host, tuple(hooks))))
+    retinue = Retinue(engine)
     try:
-        if (engine.paths.state / "owners").exists():
+        if (paths.state / "owners").exists():
             with suppress(StoreError):  # the first call that needs the store reports that
-                await engine.salvaged()
-        yield Retinue(engine)
+                engine.supervisor.refresh()
+                await engine.recovery.salvaged()
+        yield retinue
     finally:
-        await engine.close()
+        await uninterrupted(retinue._close())
 
 
 class Retinue:
     def __init__(self, engine: Engine) -> None:
-        self.core = engine
+        self._engine = engine
+        self._environment = engine.environment
+
+    # Starting work
 
     @overload
     async def run(self, tasks: Task, **options: Any) -> TaskResult: ...
@@ -94,27 +100,22 @@ class Retinue:
         questions: bool = True,
         detach: bool = False,
         team: bool = False,
-        terms: BatchOptions = BatchOptions(),
+        options: BatchOptions = BatchOptions(),
     ) -> Batch:
         """Check a batch, and start it. If anything is wrong, this raises `RetinueError` and nothing starts.
 
         With `questions`, its agents may ask, and then wait for `answer`. With `detach`, a process of its own runs it.
         With `team`, they may start others, send mail, and keep goals and todos.
         """
-        core, tasks = self.core, [tasks] if isinstance(tasks, Task | str) else list(tasks)
-        terms = replace(
-            TEAM if team else terms,
-            permissions=terms.permissions,
-            brief=brief,
-            workspace=workspace,
-            keep=keep,
-            questions=questions,
-        )
-        if any(getattr(task, "schema", None) is not None for task in tasks):
-            await core.preload("jsonschema")
-        *_, draft = await in_steps(batch.draft_batch(core, tasks, terms, Budget(token_budget, max_tokens, max_cost)))
-        tree = begin(core, draft, detach)
-        return Batch(core, tree[0][0].id, Hosted.of(tree))
+        tasks = [tasks] if isinstance(tasks, Task | str) else list(tasks)
+        options = replace(options, brief=brief, workspace=workspace, keep=keep, questions=questions)
+        if team:
+            options = replace(options, policy="team")
+        self._engine.supervisor.refresh()
+        draft = await self._engine.preparer.large_batch(tasks, options, Budget(token_budget, max_tokens, max_cost))
+        tree = starting.begin(self._engine, draft, detach=detach)
+        root, _ = tree[0]
+        return Batch(self._engine, root.id, CallerObjects.of(tree))
 
     async def workflow(
         self,
@@ -127,21 +128,19 @@ class Retinue:
         max_tokens: int | None = None,
         max_cost: float | None = None,
         detach: bool = False,
-        terms: BatchOptions = BatchOptions(),
+        options: BatchOptions = BatchOptions(),
     ) -> Batch:
         """Start a JavaScript workflow, from a file, a saved name or its `source`.
 
         With `resume`, that run goes on with this script, and calls that have not changed are replayed.
         """
-        from retinue.programs.workflow import drafting
+        from retinue.library.workflows import start_workflow
 
-        core, budget = self.core, checked(Budget(None, max_tokens, max_cost))
-        order = await drafting.read_options(core, script, source, args, replay_failures, terms, resume)
-        if resume is None:
-            return Batch(core, begin(core, drafting.draft_workflow(core, order, terms, budget), detach)[0][0].id)
-        earlier = core.find(resume)
-        await go_on(core, earlier, Hosted(), detach, raised=budget, revise=partial(drafting.revised, order, terms))
-        return Batch(core, earlier.id)
+        budget = checked(Budget(None, max_tokens, max_cost))
+        run_id = await start_workflow(
+            self._engine, script, source, args, resume, options, budget, replay_failures=replay_failures, detach=detach
+        )
+        return Batch(self._engine, run_id)
 
     async def flow(
         self,
@@ -155,40 +154,63 @@ class Retinue:
 
         The tree must be clean, apart from `ignoring`.
         """
-        from retinue.programs.flow.drafting import draft_flow
+        from retinue.programs.flow.drafting import FlowDrafter
 
-        draft = await draft_flow(self.core, units, permissions, ignoring)
-        return Batch(self.core, begin(self.core, draft, detach)[0][0].id)
+        engine = self._engine
+        engine.supervisor.refresh()
+        drafter = FlowDrafter(engine.environment, engine.store, engine.preparer, engine.host.id)
+        root, _ = starting.begin(engine, await drafter.draft(units, permissions, ignoring), detach=detach)[0]
+        return Batch(engine, root.id)
 
     async def continue_flow(
         self, guidance: str, *, run: str | None = None, model_class: str | None = None, detach: bool = False
     ) -> Batch:
         """Give the blocked unit of a flow its one repair. By default that is this host's blocked flow."""
-        from retinue.programs.flow.continuing import Continuation
+        from retinue.programs.flow.repair import FlowRepairs
 
-        repair = Continuation(self.core, run, guidance, model_class)
-        await go_on(self.core, repair.flow, Hosted(), detach, revise=repair.revise, wanted=repair.wants)
-        return Batch(self.core, repair.flow.id)
+        engine = self._engine
+        batch = self.active_flow() if run is None else self.get(run)
+        flow = engine.store.runs.get(batch.id) if batch else None
+        if flow is None or flow.kind != "flow":
+            raise RetinueError("there is no blocked flow to continue")
+        repairs = FlowRepairs(engine.environment, engine.store, engine.reader, engine.recorder)
+        await starting.resume(engine, flow, CallerObjects(), repairs.plan(flow, guidance, model_class), detach=detach)
+        return Batch(engine, flow.id)
 
     @cached_property
     def roles(self) -> "Roles":
         """Pieces for building your own orchestration."""
         from retinue.library.roles import Roles
 
-        return Roles(self.core)
+        return Roles(self._engine)
 
     @cached_property
     def team(self) -> "Main":
         """This host's jobs, mail, goal and todo graph."""
         from retinue.library.team import Main
 
-        return Main(self.core)
+        return Main(self._engine)
 
-    def workflows(self) -> dict[str, Path]:
-        """The saved workflows, by name."""
-        from retinue.programs.workflow.saved import saved_workflows
+    # Finding runs, and waiting for them
 
-        return saved_workflows(self.core.paths)
+    def get(self, run_id: str) -> Batch:
+        """Any stored run, by its id or the start of it."""
+        return Batch(self._engine, starting.find(self._engine, run_id).id)
+
+    def runs(self, limit: int = 100, *, own: bool = False) -> list[RunResult]:
+        """Root runs, newest first, without their tasks. With `own`, only this host's."""
+        engine = self._engine
+        engine.supervisor.refresh()
+        roots = engine.store.runs.roots(limit, engine.host.id if own else None)
+        return [engine.reader.run_result(record, exact=True, with_tasks=False) for record in roots]
+
+    def active_flow(self) -> Batch | None:
+        """This host's flow that is at work, or blocked."""
+        from retinue.programs.flow.drafting import active_flow
+
+        self._engine.supervisor.refresh()
+        flow = active_flow(self._engine.store, self._engine.host.id)
+        return Batch(self._engine, flow.id) if flow else None
 
     async def wait_any(
         self, runs: Sequence[Batch | str], timeout: float | None = None, *, or_question: bool = False
@@ -201,24 +223,43 @@ class Retinue:
         def ready() -> Batch | None:
             return next((each for each in batches if each.has_settled() or (or_question and each.is_asking())), None)
 
-        first = await self.core.changes.until(ready, timeout)
+        first = await self._engine.watcher.until(ready, timeout)
         return first.result() if first else None
 
     async def notices(self, timeout: float | None = 0, *, most: int | None = None) -> Notices:
         """What this host has not been told, once. With a `timeout`, or None for no limit, it waits for something."""
-        return await take_notices(self.core, timeout, most)
+        engine = self._engine
+        engine.supervisor.refresh()
+        return await NoticeQueue(engine.store, engine.reader, engine.watcher, engine.host.id).take(timeout, most)
+
+    def sessions(self) -> dict[str, TaskResult]:
+        """This host's named conversations, each with its latest task."""
+        engine = self._engine
+        engine.supervisor.refresh()
+        latest = engine.store.runs.sessions(engine.host.id)
+        return {record.session or "": engine.reader.task_result(record) for record in latest}
+
+    async def close_session(self, name: str) -> None:
+        """Cancel a session's task if it has one, and free the name. Its runs can still be read."""
+        runs = self._engine.store.runs
+        latest = runs.latest_in(self._engine.host.id, name)
+        if latest is None:
+            raise unknown("session", name, self.sessions())
+        await self.get(latest).cancel()
+        runs.close_session(self._engine.host.id, name)
+
+    # Resuming
 
     @asynccontextmanager
     async def as_when_started(self, run: Batch, max_concurrent: int | None = None) -> AsyncIterator["Retinue"]:
         """An engine with the project and the concurrency that a run was started with, for resuming it."""
-        core = self.core
-        root = core.store.runs.get(core.find(run.id).root)
-        asked = core.program_of(root.id).max_concurrent
-        cwd = root.cwd if os.path.isdir(root.cwd) else core.paths.project.cwd
-        settings: dict[str, Any] = core.overrides | {"max_concurrent": max_concurrent or asked}
-        async with open(cwd, env=core.env, host=core.host_name, **settings) as engine:
-            engine.core.has_person = core.has_person
-            yield engine
+        root = self._engine.store.runs.get(run.root.id)
+        asked = self._engine.reader.program_spec(root.id).max_concurrent
+        cwd = root.cwd if os.path.isdir(root.cwd) else self.paths.project.cwd
+        settings: dict[str, Any] = self._environment.overrides | {"max_concurrent": max_concurrent or asked}
+        async with open(cwd, env=self.env, host=self.host.name, **settings) as other:
+            other.host.has_person = self.host.has_person
+            yield other
 
     async def resume_interrupted(self, permissions: Permissions = Permissions()) -> None:
         """Go on with this host's runs that were interrupted, apart from what the user stopped or paused.
@@ -229,89 +270,115 @@ class Retinue:
             if run.state is State.INTERRUPTED:
                 with suppress(RetinueError):
                     self.get(run.id).check_permissions(permissions)
-                    await go_on_unasked(self.core, run.id, detach=False, wanted=lambda record: True)
+                    await starting.resume_unasked(self._engine, run.id, detach=False, wanted=lambda record: True)
 
-    def get(self, run_id: str) -> Batch:
-        """Any stored run, by its id or the start of it."""
-        return Batch(self.core, self.core.find(run_id).id)
+    # The set-up
 
-    def runs(self, limit: int = 100, *, own: bool = False) -> list[RunResult]:
-        """Root runs, newest first, without their tasks. With `own`, only this host's."""
-        core = self.core
-        core.recover()
-        roots = core.store.runs.roots(limit, core.host.id if own else None)
-        return [run_result(core.store, record, None, with_tasks=False) for record in roots]
+    @property
+    def paths(self) -> Paths:
+        return self._environment.paths
 
-    def sessions(self) -> dict[str, TaskResult]:
-        """This host's named conversations, each with its latest task."""
-        core = self.core
-        core.recover()
-        return {
-            record.session or "": task_result(core.store, record, core.viewer())
-            for record in core.store.runs.sessions(core.host.id)
-        }
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self._environment.variables
 
-    async def close_session(self, name: str) -> None:
-        """Cancel a session's task if it has one, and free the name. Its runs can still be read."""
-        if (latest := self.core.store.runs.latest_in(self.core.host.id, name)) is None:
-            raise unknown("session", name, self.sessions())
-        await self.get(latest).cancel()
-        self.core.store.runs.close_session(self.core.host.id, name)
-
-    def stats(self, by: Literal["model", "profile", "day"] = "model") -> list[Totals]:
-        """Cost, time and failures of every task that was ever run here, pruned ones included."""
-        self.core.recover()
-        return self.core.store.telemetry.totals(by)
-
-    async def gc(self) -> Cleanup:
-        """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""
-        from retinue.upkeep.cleanup import clear_workspaces, move_refs_to_stores
-
-        await self.core.salvaged()
-        await move_refs_to_stores(self.core)
-        workspaces, left = await clear_workspaces(self.core)
-        runs = await retention.prune(self.core)
-        await retention.compact_snapshots(self.core, older_than=0)
-        return Cleanup(workspaces, runs, left)
+    @property
+    def config(self) -> Config:
+        return self._environment.config
 
     def agents(self) -> list[Profile]:
         """The profiles that tasks can name."""
-        return roster(self.core)[0]
+        profiles, _ = self.agents_and_notes()
+        return profiles
+
+    def agents_and_notes(self) -> tuple[list[Profile], list[str]]:
+        """As `agents`, with notes on what was skipped or left out."""
+        return enabled_profiles(self._environment)
 
     def describe(self, agent: str) -> dict[str, Any]:
         """What a profile resolves to here, and what of it is ignored."""
-        profile = catalog_of(self.core).get(agent)
-        facts: dict[str, Any] = {"name": profile.name, "description": profile.description, "source": profile.source}
-        facts |= {
-            "tools": [*profile.tools, *profile.team, *profile.mcp],
-            "ceiling": profile.ceiling,
-            "sandbox": profile.sandbox,
-        }
-        facts |= {"command": " ".join(profile.command), "ignored": [*profile.ignored, *profile.unknown_tools]}
-        try:
-            job = (preparation := Preparation(self.core, BatchOptions())).draft(Task("-", agent=agent), agent).job
-        except RetinueError as error:
-            return facts | {"model": next(iter(profile.models), None), "notes": [f"it cannot run yet: {error}"]}
-        limits = [f"{name} = {value:g}" for name, value in msgspec.to_builtins(job.agent_config.limits).items()]
-        facts |= {"model": job.agent_config.models[0], "thinking": job.agent_config.thinking, "limits": limits}
-        return facts | {"workspace": job.workspace, "verify": job.verify, "notes": list(preparation.notes)}
+        from retinue.library.profiles import describe
+
+        return describe(self._engine, agent)
+
+    def workflows(self) -> dict[str, Path]:
+        """The saved workflows, by name."""
+        from retinue.programs.workflow.saved import saved_workflows
+
+        return saved_workflows(self.paths)
 
     def trust(self, *, revoke: bool = False) -> list[Path]:
         """Approve the project's own config, profiles and skills as they are now. Returns their files.
 
         Profiles and skills count at once, and the config from the next `open`.
         """
-        paths, trust = self.core.paths, Trust(self.core.paths.state)
-        files = [*paths.project_configs]
-        files += (path for folder in paths.project_profiles for path in profile_files(folder))
-        files += (path for folder in paths.project_skills for path in skill_files(folder))
-        files += (path for folder in paths.project_workflows for path in sorted(folder.glob("*.js")))
-        if revoke:
-            trust.revoke(files)
-            return files
-        texts = {}
-        for path in files:
-            with suppress(RetinueError):  # a file that cannot be read stays untrusted, and affects no other
-                texts[path] = read_text(path)
-        trust.approve(texts)
-        return list(texts)
+        from retinue.library.profiles import distrust_project, trust_project
+
+        return distrust_project(self.paths) if revoke else trust_project(self.paths)
+
+    def check_setup(self) -> list["Finding"]:
+        """What `retinue doctor` finds."""
+        from retinue.library.doctor import check_setup
+
+        return check_setup(self._engine)
+
+    # Upkeep
+
+    def stats(self, by: Literal["model", "profile", "day"] = "model") -> list[Totals]:
+        """Cost, time and failures of every task that was ever run here, pruned ones included."""
+        self._engine.supervisor.refresh()
+        return self._engine.store.telemetry.totals(by)
+
+    async def gc(self) -> Cleanup:
+        """Remove checkouts whose work is safe under a ref, and runs that are past `[retention]`."""
+        engine = self._engine
+        await engine.recovery.salvaged()
+        await engine.cleaner.move_refs_to_stores()
+        workspaces, left = await engine.cleaner.clear_workspaces()
+        runs = await engine.pruner.prune()
+        await engine.cleaner.compact_snapshots(older_than=0)
+        return Cleanup(workspaces, runs, left)
+
+    # For hosts, dashboards and workers
+
+    @property
+    def host(self) -> HostServices:
+        """What the host says of itself, and lends. Set its name before anything is started or read."""
+        return self._environment.host
+
+    @cached_property
+    def hosting(self) -> "Hosting":
+        from retinue.library.hosting import Hosting
+
+        return Hosting(self._engine)
+
+    @cached_property
+    def monitor(self) -> "Monitor":
+        from retinue.library.monitor import Monitor
+
+        return Monitor(self._engine)
+
+    def team_of_model(self, permissions: Callable[[], Permissions], *, detach: bool) -> "Main":
+        """As `team`, for a host's model, whose permissions may change between its calls."""
+        from retinue.library.team import Main
+
+        return Main(self._engine, permissions, detach=detach)
+
+    def redact(self, text: str) -> str:
+        """The text, without the secrets that this process knows of."""
+        return self._environment.redactor.text(text)
+
+    async def work_for_others(self, queue: str | None, slots: int, say: Say, drain: asyncio.Event) -> None:
+        """Be a worker until `drain` is set."""
+        from retinue.prepare.remote import check_installed
+
+        check_installed()
+        from retinue.remote.worker import serve
+
+        await serve(self._environment, self._engine.recovery, queue or self.config.temporal.queue, slots, say, drain)
+
+    async def _close(self) -> None:
+        self._engine.is_closed = True
+        if "hosting" in vars(self):
+            await self.hosting.close()
+        await self._engine.close()

@@ -4,17 +4,20 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args
 
 from msgspec.structs import replace
 
 from retinue.documents import checked
 from retinue.engine import Engine
 from retinue.errors import RetinueError, StoreError
-from retinue.library.starting import Hosted, go_on
-from retinue.records.results import run_result, task_result
-from retinue.runs import control
-from retinue.runs import events as following
+from retinue.library import starting
+from retinue.library.starting import CallerObjects
+from retinue.records.events import StoredEvents
+from retinue.records.transcript_io import export
+from retinue.runs.events import live_events
+from retinue.runs.resume import ResumeOptions
+from retinue.runs.run import Run
 from retinue.specs.options import Permissions
 from retinue.specs.runs import Budget
 from retinue.store.runs import Record
@@ -22,93 +25,106 @@ from retinue.tools import shapes
 from retinue.tools.tool import from_function
 from retinue.types import Event, EventKind, Receipt, RunResult, Say, State, Tail, TaskResult
 
-if TYPE_CHECKING:
-    from retinue.upkeep.proposals import Proposals
-
 R = TypeVar("R")
 _ALL_KINDS = get_args(EventKind)
 
 
+def _unheard(remark: str) -> None:
+    """A `say` for a caller that gave none."""
+
+
 class _Handle(ABC, Generic[R]):
-    def __init__(self, engine: Engine, run_id: str, hosted: Hosted | None = None) -> None:
+    def __init__(self, engine: Engine, run_id: str, objects: CallerObjects | None = None) -> None:
         self.id = run_id
         self._engine = engine
-        self._hosted = hosted or Hosted()
+        self._objects = objects or CallerObjects()
 
     @abstractmethod
     def result(self, *, exact: bool = False) -> R:
         """How things stand now. Secrets are redacted unless `exact`."""
 
     @property
+    def root(self) -> "Batch":
+        """The whole run that this is a part of."""
+        return Batch(self._engine, self._record().root, self._objects)
+
+    @property
     def is_own(self) -> bool:
         """Whether this process is running it."""
-        return self.id in self._engine.live
+        return self._live is not None
 
     def has_settled(self) -> bool:
-        if run := self._engine.live.get(self.id):
+        if run := self._live:
             return run.state.settled
-        if fault := self._engine.fault_of(self.id):
+        engine = self._engine
+        engine.supervisor.refresh()
+        if fault := engine.supervisor.fault_of(self.id):
             raise fault
-        return self._engine.store.runs.get(self.id).state.settled and not self._engine.is_being_salvaged(self.id)
+        return engine.store.runs.get(self.id).state.settled and not engine.recovery.is_being_salvaged(self.id)
 
     def is_asking(self) -> bool:
         return self._engine.store.mail.is_asking(self.id)
 
+    def awaits_approval(self, question_id: str | None) -> bool:
+        """Whether its run's open question is a hook's, which only the user may answer."""
+        return self._engine.store.mail.awaits_approval(self._record().root, question_id)
+
     def check_permissions(self, permissions: Permissions) -> None:
-        control.check_permissions(self._engine, self._record(), permissions)
+        self._engine.control.check_permissions(self._record(), permissions)
 
     async def wait(self, timeout: float | None = None) -> R:
         """The result once it has settled, or as it stands after `timeout`. The run is not disturbed either way."""
-        if run := self._engine.live.get(self.id):
+        if run := self._live:
             with suppress(TimeoutError):
                 await asyncio.wait_for(run.wait(), timeout)
-            self.has_settled()
+            self.has_settled()  # which raises if the store refused to record its end
         else:
-            await self._engine.changes.until(self.has_settled, timeout)
+            await self._engine.watcher.until(self.has_settled, timeout)
         return self.result()
 
     def events(self, kinds: Collection[EventKind] = _ALL_KINDS) -> AsyncGenerator[Event, None]:
         """The present state of each task, then what happens until the run settles."""
-        if run := self._engine.live.get(self.id):
-            return following.live_events(run, kinds)
-        return following.stored_events(self._engine, self._record(), kinds, replay=False)
+        if run := self._live:
+            return live_events(run, kinds, self._engine.supervisor.live, self._engine.environment.redactor)
+        return self._stored_events.follow(self._record(), kinds, replay=False)
 
     def history(self, *, follow: bool = False) -> AsyncGenerator[Event, None]:
         """Every turn and call so far, and each task's state. With `follow`, it goes on until the run settles."""
-        return following.stored_events(self._engine, self._record(), _ALL_KINDS, replay=True, follow=follow)
+        return self._stored_events.follow(self._record(), _ALL_KINDS, replay=True, until_settled=follow)
 
     async def tail(self, offset: int = 0, *, limit: int = 20_000, wait: float = 0) -> Tail:
         """What one task's agent has said, from `offset`. Waits up to `wait` seconds for there to be more."""
-        return await following.tail(self._engine, self._engine.find_agent_run(self.id, live=True), offset, limit, wait)
+        record = self._engine.reader.find_agent_run(self._record().id, live=True)
+        return await self._stored_events.tail(record, offset, limit, wait)
 
     def export(self, *, exact: bool = False) -> bytes:
         """One task's transcript as JSONL, redacted unless `exact`."""
-        from retinue.records.transcript_io import export
-
-        record = self._engine.find_agent_run(self.id)
+        reader = self._engine.reader
+        record = reader.find_agent_run(self._record().id)
         transcript = self._engine.store.transcripts.through(record.agent or "", record.id)
-        return b"".join(export(transcript, None if exact else self._engine.viewer()))
+        return b"".join(export(transcript, None if exact else reader.redactor()))
 
     async def report(self) -> str:
         """One self-contained HTML page, with secrets redacted."""
-        from retinue.library.html_report import Report
+        from retinue.library.html_report import HtmlReport
 
-        return await Report(self._engine, self._record()).page()
+        engine = self._engine
+        return await HtmlReport(engine.store, engine.reader, engine.proposals, self._record()).page()
 
     async def steer(self, text: str, *, key: str | None = None, everyone: bool = False) -> Receipt:
         """Tell the task that is at work something before its next turn. Sending the same `key` again is safe."""
-        return control.steer(self._engine, self._record(), text, key, everyone)
+        return self._engine.control.steer(self._record(), text, key, everyone=everyone)
 
     async def answer(self, text: str, question_id: str | None = None) -> str:
         """Answer the task that has asked a question. Gives its id."""
-        return control.answer(self._engine, self._record(), text, question_id)
+        return self._engine.control.answer(self._record(), text, question_id)
 
     async def pause(self) -> None:
         """Let the turns that are under way finish, and start no more until `resume`."""
         record = self._record()
         if record.state.settled:
             raise RetinueError(f"{self.id} is already {record.state}, so there is nothing to pause")
-        control.set_paused(self._engine, record, True)
+        self._engine.control.set_paused(record, paused=True)
 
     async def resume(
         self,
@@ -123,14 +139,14 @@ class _Handle(ABC, Generic[R]):
 
         `tools` are the Python functions that its tasks had, and the budgets replace the run's own.
         """
-        engine, hosted = self._engine, self._hosted
         budget = checked(Budget(token_budget, max_tokens, max_cost))
-        if not (record := self._record()).state.settled and budget != Budget():
+        record = self._record()
+        if not record.state.settled and budget != Budget():
             raise RetinueError(f"{self.id} is still at work; to change its budget, interrupt it and then resume it")
-        if control.set_paused(engine, record, False):
+        if self._engine.control.set_paused(record, paused=False):
             return True
-        hosted.functions |= {tool.spec.name: tool for tool in map(from_function, tools)}
-        await go_on(engine, record, hosted, detach, raised=budget)
+        self._objects.functions |= {tool.spec.name: tool for tool in map(from_function, tools)}
+        await starting.resume(self._engine, record, self._objects, ResumeOptions(budget), detach=detach)
         return False
 
     async def interrupt(self, timeout: float | None = None) -> R:
@@ -147,23 +163,23 @@ class _Handle(ABC, Generic[R]):
 
     async def diff(self, *, exact: bool = True) -> bytes:
         """What its tasks changed, as a patch. One that is not `exact` is redacted, and may not apply."""
-        patch = await (await self._proposals()).diff()
-        return patch if exact else self._engine.viewer().patch(patch).encode()
+        patch = await self._engine.proposals.diff(await self._salvaged())
+        return patch if exact else self._engine.reader.redactor().patch(patch).encode()
 
     async def apply(self, *, say: Say | None = None) -> dict[str, str | None]:
         """Land its kept work, without `verify`. Gives, for each task, None or why it did not land.
 
         `say`, here and below, is called with each remark that the user should see.
         """
-        return await (await self._proposals(say)).apply()
+        return await self._engine.proposals.apply(await self._salvaged(), say or _unheard)
 
     async def undo(self, *, say: Say | None = None) -> list[str]:
         """Take its work out of the tree, and keep later edits. If it cannot do all of that, it raises and does none."""
-        return await (await self._proposals(say)).undo()
+        return await self._engine.proposals.undo(await self._salvaged(), say or _unheard)
 
     async def discard(self, *, say: Say | None = None) -> list[str]:
         """Delete its work that has not landed, and give those tasks. If it was interrupted, it is then cancelled."""
-        discarded = await (await self._proposals(say)).discard()
+        discarded = await self._engine.proposals.discard(await self._salvaged(), say or _unheard)
         if self._record().state is State.INTERRUPTED:
             await self._give_up()
         return discarded
@@ -171,32 +187,40 @@ class _Handle(ABC, Generic[R]):
     def stop(self, state: State) -> None:
         """Ask it to stop as cancelled or interrupted, and do not wait."""
         try:
-            control.request_stop(self._engine, self._record(), state)
+            self._engine.control.request_stop(self._record(), state)
         except StoreError:  # a full disk must not keep an owner from stopping
-            if not self.is_own:
+            if self._live is None:
                 raise
-            self._engine.live[self.id].stop(state, f"{state} on request")
+            self._live.stop(state, f"{state} on request")
 
     async def _give_up(self) -> None:
-        runs, record = self._engine.store.runs, self._record()
-        control.give_up(self._engine, record)
-        left = (runs.report(each.id).lease for each in runs.subtree(record) if each.agent and each.state.settled)
-        if leases := list(filter(None, left)):
+        runs = self._engine.store.runs
+        record = self._record()
+        self._engine.control.give_up(record)
+        settled = (each for each in runs.subtree(record) if each.agent and each.state.settled)
+        if leases := list(filter(None, (runs.report(each.id).lease for each in settled))):
             from retinue.remote.executor import dismiss
 
-            await dismiss(self._engine, leases)
+            await dismiss(self._engine.environment, leases)
+
+    @property
+    def _live(self) -> Run | None:
+        return self._engine.supervisor.live.get(self.id)
+
+    @property
+    def _stored_events(self) -> StoredEvents:
+        return StoredEvents(self._engine.store, self._engine.reader, self._engine.watcher)
 
     def _record(self) -> Record:
-        return self._engine.find(self.id)
+        return starting.find(self._engine, self.id)
 
-    async def _proposals(self, say: Say | None = None) -> "Proposals":
-        from retinue.upkeep.proposals import Proposals
-
-        await self._engine.salvaged()
-        return Proposals(self._engine, self._record(), say)
+    async def _salvaged(self) -> Record:
+        """Its record, once what any crash has left is put right."""
+        await self._engine.recovery.salvaged()
+        return self._record()
 
     def _typed(self, task: TaskResult) -> TaskResult:
-        if task.data is not None and (kind := self._hosted.output_types.get(task.run)):
+        if task.data is not None and (kind := self._objects.output_types.get(task.run)):
             with suppress(ValueError):  # redaction, or a detached owner, may have left data that the type refuses
                 return replace(task, data=shapes.build(kind, task.data))
         return task
@@ -204,27 +228,26 @@ class _Handle(ABC, Generic[R]):
 
 class TaskHandle(_Handle[TaskResult]):
     def result(self, *, exact: bool = False) -> TaskResult:
-        return self._typed(task_result(self._engine.store, self._record(), None if exact else self._engine.viewer()))
+        return self._typed(self._engine.reader.task_result(self._record(), exact=exact))
 
 
 class Batch(_Handle[RunResult]):
     def __getitem__(self, task_id: str) -> TaskHandle:
-        return TaskHandle(self._engine, self._engine.find(f"{self.id}/{task_id}").id, self._hosted)
+        return TaskHandle(self._engine, starting.find(self._engine, f"{self.id}/{task_id}").id, self._objects)
 
     def peek(self) -> RunResult:
         """As `result`, for someone other than whoever is waiting for its notice."""
-        return run_result(self._engine.store, self._record(), self._engine.viewer())
+        return self._engine.reader.run_result(self._record())
 
     def result(self, *, exact: bool = False) -> RunResult:
         """How things stand now. When its own host reads a result or a question, no notice is left to deliver."""
-        engine, record = self._engine, self._record()
-        if record.unread and record.host == engine.host.id:
+        store = self._engine.store
+        record = self._record()
+        result = self._engine.reader.run_result(record, exact=exact)
+        if record.host == self._engine.host.id:
             with suppress(StoreError):  # a result can be read from a store that cannot be written
-                engine.store.runs.mark_read(record.id)
-        result = run_result(engine.store, record, None if exact else engine.viewer())
-        if record.host == engine.host.id and (
-            asking := [task.question_id for task in result.tasks if task.question_id]
-        ):
-            with suppress(StoreError):
-                engine.store.mail.mark_told(asking)
+                if record.unread:
+                    store.runs.mark_read(record.id)
+                if questions := [task.question_id for task in result.tasks if task.question_id]:
+                    store.mail.mark_told(questions)
         return replace(result, tasks=[self._typed(task) for task in result.tasks])

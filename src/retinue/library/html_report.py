@@ -9,11 +9,12 @@ from importlib.resources import files
 from typing import get_args
 
 from retinue import wording
-from retinue.engine import Engine
 from retinue.errors import RetinueError
+from retinue.records.reader import RunReader
 from retinue.records.results import run_result, task_result
 from retinue.records.timeline import Doing, timeline, transcript_entries
 from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.texts import clip, inert, one_line, well_formed
 from retinue.types import Usage
 from retinue.upkeep.proposals import Proposals
@@ -37,23 +38,24 @@ def _row(cell: str, *values: str) -> Html:
     return tag("tr", *(tag(cell, value) for value in values))
 
 
-class Report:
-    def __init__(self, engine: Engine, top: Record) -> None:
-        self._engine = engine
+class HtmlReport:
+    def __init__(self, store: Store, reader: RunReader, proposals: Proposals, top: Record) -> None:
+        self._store = store
+        self._proposals = proposals
         self._top = top
-        self._redactor = engine.viewer()
+        self._redactor = reader.redactor()
         self._now = time.time()
-        records = engine.store.runs.subtree(top)
+        records = store.runs.subtree(top)
         self._names = {top.id: top.name if top.parent else ""}
         self._below: defaultdict[str | None, list[Usage]] = defaultdict(list)
         for record in records[1:]:
             self._names[record.id] = f"{self._names[record.parent or '']}/{record.name}".lstrip("/")
             self._below[record.parent].append(record.usage)
         self._agents = [record for record in records if record.agent]
-        self._messages = {record.id: engine.store.transcripts.timed(record) for record in self._agents}
+        self._messages = {record.id: store.transcripts.timed(record) for record in self._agents}
 
     async def page(self) -> str:
-        run = run_result(self._engine.store, self._top, self._redactor)
+        run = run_result(self._store, self._top, self._redactor)
         began = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(run.created))
         returned = wording.returned(run)
         body = [
@@ -61,7 +63,10 @@ class Report:
             tag("p", wording.closing_line(run)),
             tag("p", f"{wording.counted(len(self._agents), 'agent')}; started {began} in {run.cwd}", class_="faint"),
             *(tag("p", fact, class_="faint") for fact in [*wording.script_facts(run), *run.notes]),
-            *[tag("pre", returned)] * bool(returned),
+        ]
+        if returned:
+            body.append(tag("pre", returned))
+        body += [
             *(tag("h2", "Timeline"), *self._timeline()),
             *(tag("h2", "Cost by agent"), self._costs()),
             tag("h2", "Results"),
@@ -80,8 +85,8 @@ class Report:
         return tag("span", tag("a", self._names[record.id], href=f"#{record.id}"), title)
 
     def _timeline(self) -> Sequence[Html]:
-        store, start = self._engine.store, self._top.created
-        spans = {each.id: timeline(store, each, self._messages[each.id], self._now) for each in self._agents}
+        start = self._top.created
+        spans = {each.id: timeline(self._store, each, self._messages[each.id], self._now) for each in self._agents}
         length = max((span.end - start for each in spans.values() for span in each), default=0) or 1
         rows = [_row("th", "Agent", tag("span", "0", tag("span", wording.duration(length), class_="end")))]
         for record in self._agents:
@@ -99,7 +104,8 @@ class Report:
         return tag("p", *legend, class_="legend"), tag("table", *rows)
 
     def _own_usage(self, record: Record) -> Usage:
-        whole, below = record.usage, sum(self._below[record.id], Usage())
+        whole = record.usage
+        below = sum(self._below[record.id], Usage())
         cost = None if whole.cost is None or below.cost is None else whole.cost - below.cost
         return Usage(whole.input - below.input, whole.output - below.output, cost=cost)
 
@@ -118,10 +124,11 @@ class Report:
         return tag("table", *rows, class_="costs")
 
     async def _section(self, record: Record) -> Html:
-        task = task_result(self._engine.store, record, self._redactor)
+        task = task_result(self._store, record, self._redactor)
         parts = [tag("h3", f"{self._names[record.id]} ", _state(record), f" {one_line(task.title, 200)}")]
         parts += [tag("p", self._redactor.text(fact), class_="faint") for fact in wording.facts(task)]
-        parts += [tag("pre", body)] if (body := wording.body(task)) else []
+        if body := wording.body(task):
+            parts.append(tag("pre", body))
         if task.files and task.landing != "discarded":
             parts.append(tag("details", tag("summary", "Diff"), await self._diff(record)))
         messages = (message for _, message in self._messages[record.id])
@@ -132,7 +139,7 @@ class Report:
 
     async def _diff(self, record: Record) -> Html:
         try:
-            patch = await Proposals(self._engine, record).diff_so_far()
+            patch = await self._proposals.diff_so_far(record)
         except (RetinueError, OSError) as error:  # its repository may be gone
             return tag("p", f"It cannot be shown: {error}")
         lines = clip(self._redactor.patch(patch), _DIFF_CHARS).splitlines(keepends=True)

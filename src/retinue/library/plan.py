@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from retinue.documents import blamed_on, convert, read_data
 from retinue.errors import RetinueError
-from retinue.programs.batch import MAX_TASKS
+from retinue.prepare.batch import MAX_TASKS
 from retinue.types import Amount, Count, Json, Limits, Task, Thinking, WorkspaceKind
 
 
@@ -66,19 +66,20 @@ class Plan(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     token_budget: Count | None = None
 
     def under(self, brief: str | None, workspace: WorkspaceKind | None) -> "Plan":
-        """With what its caller says of the whole batch."""
+        """This plan, with what its caller says of the whole batch."""
         if workspace and self.workspace and workspace != self.workspace:
             raise RetinueError(f"the plan's workspace is {self.workspace}, not {workspace}; change one of them")
         briefs = "\n\n".join(filter(None, [self.brief, brief]))
         return replace(self, brief=briefs or None, workspace=workspace or self.workspace)
 
     def filled_in(self, folder: Path, limits: Limits, defaults: Json) -> list[Task]:
-        return [
-            replace(
-                task, limits=task.limits.over(limits), **{k: v for k, v in defaults.items() if getattr(task, k) is None}
-            )
-            for task in (each.task(folder) for each in self.tasks)
-        ]
+        """Its tasks, with `limits` and `defaults` for what they do not set."""
+        tasks = []
+        for planned in self.tasks:
+            task = planned.task(folder)
+            unset = {name: value for name, value in defaults.items() if getattr(task, name) is None}
+            tasks.append(replace(task, limits=task.limits.over(limits), **unset))
+        return tasks
 
 
 def read_plan(path: Path) -> Plan:

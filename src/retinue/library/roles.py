@@ -12,21 +12,23 @@ from msgspec.structs import replace
 
 from retinue.engine import Engine
 from retinue.errors import RetinueError, WorkspaceError
+from retinue.library import starting
 from retinue.library.handles import Batch, TaskHandle
-from retinue.library.starting import Hosted, begin
-from retinue.prepare.policies import role_terms
-from retinue.prepare.preparer import Preparation
-from retinue.runner.runner import Context, workplace
-from retinue.runs import admission
+from retinue.library.starting import CallerObjects
+from retinue.runner.position import Position
+from retinue.runner.workplaces.base import in_use, occupied
 from retinue.runs.run import Run
 from retinue.specs.names import Names
-from retinue.specs.runs import Draft, ProgramSpec, TaskSpec
+from retinue.specs.options import BatchOptions
+from retinue.specs.runs import Draft, ProgramSpec, TaskSource, TaskSpec
 from retinue.steps import uninterrupted
-from retinue.types import Event, Isolated, Outcome, State, Task, TaskResult, Thinking
+from retinue.types import Cause, Event, Isolated, Outcome, State, Task, TaskResult, Thinking
 from retinue.workspace.git import has_commit
 
 Code = Literal["prepare", "callback", "timeout", "turn_limit", "token_limit", "aborted"]
 Callback = Callable[[Any], object]
+_OPTIONS = BatchOptions(policy="roles")
+_CODES: dict[Cause | None, Code] = {Cause.TIME_LIMIT: "timeout", Cause.TOKEN_LIMIT: "token_limit"}
 
 
 class ChildError(RetinueError):
@@ -59,11 +61,9 @@ class Roles:
 
     def resolve(self, task: Task) -> Resolved:
         """How a task would be launched now. Nothing starts."""
-        preparation = Preparation(self._engine, role_terms())
-        agent_config = preparation.draft(task, "task-1").job.agent_config
-        return Resolved(
-            agent_config.models[0], agent_config.thinking, agent_config.tools, agent_config.system, preparation.notes
-        )
+        preparation = self._engine.preparer.begin(_OPTIONS)
+        config = preparation.draft(task, "task-1").task_spec.agent_config
+        return Resolved(config.models[0], config.thinking, config.tools, config.system, preparation.notes)
 
     async def run(
         self,
@@ -79,21 +79,22 @@ class Roles:
 
         A child that fails is a result. One that is stopped raises `ChildError`.
         """
-        if (bounds := [0, *(each for each in (idle_seconds, total_seconds) if each is not None)]) != sorted({*bounds}):
+        bounds = [0, *(seconds for seconds in (idle_seconds, total_seconds) if seconds is not None)]
+        if bounds != sorted(set(bounds)):
             raise RetinueError("timeouts must be positive, and idle_seconds less than total_seconds")
-        hosted = Hosted()
+        objects = CallerObjects()
 
         async def prepare() -> Task:
-            made = task if isinstance(task, Task) else await _settled(task())
+            made = task if isinstance(task, Task) else await _awaited(task())
             if not isinstance(made, Task) or made.resume_from or made.fork_from or made.session_id or made.attempts:
                 raise RetinueError("it must be a Task for one new agent")
-            hosted.output_types[child.id] = None if isinstance(made.schema, dict) else made.schema
+            objects.output_types[child.id] = None if isinstance(made.schema, dict) else made.schema
             return made
 
-        (root, _), (record, _) = begin(
-            self._engine, self._draft("child", TaskSpec.to_come(self._cwd), prepare), detach=False
-        )
-        child, watch = TaskHandle(self._engine, record.id, hosted), _Watch(on_text, on_tokens, on_activity)
+        draft = self._draft("child", TaskSpec.placeholder(self._cwd), prepare)
+        (root, _), (record, _) = starting.begin(self._engine, draft, detach=False)
+        child = TaskHandle(self._engine, record.id, objects)
+        watch = _Watch(on_text, on_tokens, on_activity)
         try:
             await watch.follow(child, idle_seconds, total_seconds)
         except BaseException as error:
@@ -104,22 +105,20 @@ class Roles:
             raise ChildError(code, f"{code}: {error!r}", result) from error
         finally:
             await uninterrupted(Batch(self._engine, root.id).wait())
-        return _checked(child.result(exact=True), watch.has_begun)
+        return _checked(child.result(exact=True), has_begun=watch.has_begun)
 
     @asynccontextmanager
     async def workspace(self, name: str = "workspace") -> AsyncIterator[Workspace]:
         """A checkout of HEAD, to pass as tasks' `cwd`. However the block ends, work in it is kept on a branch."""
-        engine, project, config = self._engine, self._engine.paths.project, self._engine.config
-        if not has_commit(project.root, engine.secrets.clean_env):
-            raise WorkspaceError(f"a workspace needs a Git repository with a commit, and {project.root} is not one")
-        job = replace(
-            TaskSpec.to_come(self._cwd), root=str(project.root), workspace="isolated", from_head=True, keep=True
-        )
-        job = replace(job, checkout_config=config.workspace, verify_seconds=config.verify_seconds)
-        [root] = admission.activate(engine, admission.admit(engine, self._draft(name, job, None), engine.owner.id))
-        [holder], entered, left = root.children, asyncio.Event(), asyncio.Event()
+        engine = self._engine
+        draft = self._draft(name, self._workspace_spec(), None)
+        engine.supervisor.refresh()
+        [root] = engine.supervisor.activate(engine.admission.admit(draft, engine.host.id, engine.recovery.owner.id))
+        [holder] = root.children
+        entered = asyncio.Event()
+        left = asyncio.Event()
         holder.cleanup.callback(entered.set)
-        holder.start(lambda run: _hold(run, entered, left))
+        holder.start(lambda run: self._hold(run, entered, left))
         root.start(lambda run: _outcome_of(holder))
         workspace = Workspace(Path())
         try:
@@ -130,23 +129,53 @@ class Roles:
             yield workspace
         finally:
             left.set()
-            workspace.outcome = (await uninterrupted(Batch(engine, root.id).wait())).tasks[0].isolation
+            result = await uninterrupted(Batch(engine, root.id).wait())
+            workspace.outcome = result.tasks[0].isolation
+
+    def _workspace_spec(self) -> TaskSpec:
+        environment = self._engine.environment
+        root = environment.paths.project.root
+        if not has_commit(root, environment.secrets.clean_env):
+            raise WorkspaceError(f"a workspace needs a Git repository with a commit, and {root} is not one")
+        return replace(
+            TaskSpec.placeholder(self._cwd),
+            root=str(root),
+            workspace="isolated",
+            from_head=True,
+            keep=True,
+            checkout_config=environment.config.workspace,
+            verify_seconds=environment.config.verify_seconds,
+        )
+
+    async def _hold(self, run: Run, entered: asyncio.Event, left: asyncio.Event) -> Outcome:
+        """The body of a task that has no agent, and only keeps its workplace open."""
+        workplace = await self._engine.workplace_for(run, Position())
+        async with in_use(workplace) as ending:
+            async with occupied(workplace):
+                entered.set()
+                await left.wait()
+            rejection = await workplace.deliver()
+            ending.outcome = Outcome(State.FAILED, rejection.reason) if rejection else Outcome(State.COMPLETED)
+            return ending.outcome
 
     @property
     def _cwd(self) -> str:
-        return str(self._engine.paths.project.cwd)
+        return str(self._engine.environment.paths.project.cwd)
 
-    def _draft(self, name: str, job: TaskSpec, prepare: Callable[[], Awaitable[Task]] | None) -> Draft:
-        child = Draft(kind="agent", name=Names().after(name), title=name, cwd=job.cwd, spec=job, prepare=prepare)
-        return Draft(
-            kind="batch", name="batch", title=name, cwd=job.cwd, spec=ProgramSpec(terms=role_terms()), children=(child,)
-        )
+    def _draft(self, name: str, spec: TaskSpec, prepare: TaskSource | None) -> Draft:
+        child = Draft.of_agent(Names().after(name), name, spec, prepare_at_start=prepare)
+        return Draft.of_program("batch", name, spec.cwd, ProgramSpec(options=_OPTIONS), [child])
 
 
 class _Watch:
+    """Passes a child's events to its callbacks, and keeps its clocks."""
+
     def __init__(self, on_text: Callback | None, on_tokens: Callback | None, on_activity: Callback | None) -> None:
-        self._on_text, self._on_tokens, self._on_activity = on_text, on_tokens, on_activity
-        self.has_begun = self.in_callback = False
+        self.has_begun = False
+        self.in_callback = False
+        self._on_text = on_text
+        self._on_tokens = on_tokens
+        self._on_activity = on_activity
 
     async def follow(self, child: TaskHandle, idle_seconds: float | None, total_seconds: float | None) -> None:
         now = asyncio.get_running_loop().time
@@ -165,44 +194,26 @@ class _Watch:
 
     async def _tell(self, event: Event) -> None:
         if event.kind == "text" and self._on_text:
-            await _settled(self._on_text(event.text))
+            await _awaited(self._on_text(event.text))
         if event.kind == "turn" and self._on_tokens:
-            await _settled(self._on_tokens(event.usage.tokens))
+            await _awaited(self._on_tokens(event.usage.tokens))
         if event.kind in ("tool", "result", "turn") and self._on_activity:
-            await _settled(self._on_activity(event))
+            await _awaited(self._on_activity(event))
 
 
-async def _settled(value: Any) -> Any:
+async def _awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def _checked(result: TaskResult, has_begun: bool) -> TaskResult:
+def _checked(result: TaskResult, *, has_begun: bool) -> TaskResult:
     reason = result.reason or ""
     if result.state in (State.CANCELLED, State.INTERRUPTED):
         raise ChildError("aborted", reason, result)
     if not has_begun:
         raise ChildError("prepare", reason, result)
     if result.state is State.PARTIAL:
-        raise ChildError(
-            "timeout" if "timeout_" in reason else "token_limit" if "tokens" in reason else "turn_limit", reason, result
-        )
+        raise ChildError(_CODES.get(result.cause, "turn_limit"), reason, result)
     return result
-
-
-async def _hold(run: Run, entered: asyncio.Event, left: asyncio.Event) -> Outcome:
-    place, outcome = workplace(run, Context([], asyncio.Event()), None), None
-    try:
-        run.enter(State.RUNNING)
-        run.scope = await place.enter()
-        try:
-            entered.set()
-            await left.wait()
-        finally:
-            await uninterrupted(place.exit())
-        rejection = await place.deliver()
-        return (outcome := Outcome(State.FAILED, rejection.reason) if rejection else Outcome(State.COMPLETED))
-    finally:
-        await place.leave(outcome, None)
 
 
 async def _outcome_of(child: Run) -> Outcome:

@@ -1,4 +1,4 @@
-"""Setting admitted work going, in this process or in one of its own."""
+"""Setting work going, in this process or in one of its own."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from retinue.engine import Engine
 from retinue.errors import RetinueError
-from retinue.programs.registry import start_program
-from retinue.runs import admission
-from retinue.runs.admission import Tree
-from retinue.runs.resume import reopen, stored
+from retinue.runs.resume import ResumeOptions
+from retinue.runs.supervisor import Tree
 from retinue.specs.runs import Draft, ProgramSpec
 from retinue.store.runs import Record
 from retinue.tools.tool import Tool
@@ -20,28 +18,86 @@ from retinue.types import State
 from retinue.upkeep.owners import Owner
 
 
-class Hosted(Struct):
-    """The parts of a batch that live in its caller's program."""
+class CallerObjects(Struct):
+    """The parts of a batch that live in its caller's program, and cannot be stored."""
 
     functions: dict[str, Tool] = {}
     # By run.
     output_types: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, runs: Tree) -> "Hosted":
-        functions = {name: tool for _, draft in runs for name, tool in draft.functions.items()}
-        return cls(functions, {record.id: draft.output_type for record, draft in runs if draft.output_type})
+    def of(cls, tree: Tree) -> "CallerObjects":
+        functions = {name: tool for _, draft in tree for name, tool in draft.functions.items()}
+        return cls(functions, {record.id: draft.output_type for record, draft in tree if draft.output_type})
+
+
+def find(engine: Engine, reference: str) -> Record:
+    """A run as it really is now, which is not as it is stored if its process has died."""
+    engine.supervisor.refresh()
+    return engine.reader.find(reference)
+
+
+def begin(engine: Engine, draft: Draft, *, detach: bool) -> Tree:
+    """Admit a root run, and start it."""
+    with _owning(engine, detach=detach) as owner:
+        if detach and any(each.functions for task in draft.children for each in (task, *task.children)):
+            raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
+        engine.supervisor.refresh()
+        tree = engine.admission.admit(_with_settings(engine, draft), engine.host.id, owner.id)
+        root, _ = tree[0]
+        _launch(engine, owner, root.id, lambda: tree)
+    return tree
+
+
+async def resume(
+    engine: Engine, target: Record, objects: CallerObjects, options: ResumeOptions, *, detach: bool
+) -> None:
+    """Reopen a settled run, and start it."""
+
+    def stored_tree() -> Tree:
+        return engine.resumer.stored_tree(target.root, objects.functions, objects.output_types)
+
+    await engine.watcher.until(lambda: not engine.recovery.is_being_salvaged(target.root))
+    with _owning(engine, detach=detach) as owner:
+        if engine.resumer.reopen(target, owner.id, {} if detach else objects.functions, options):
+            _launch(engine, owner, target.root, stored_tree)
+
+
+async def resume_unasked(engine: Engine, root: str, *, detach: bool, wanted: Callable[[Record], bool]) -> None:
+    """As `resume`, when no person has asked for it. What a person interrupted or paused stays as it is."""
+    tree = engine.store.runs.tree(root)
+    interrupted = [record for record in tree if record.state is State.INTERRUPTED]
+    held = {record.id for record in interrupted if record.stop or record.paused}
+
+    def may_resume(record: Record) -> bool:
+        return record.id not in held and wanted(record)
+
+    if held:
+        # A script chooses for itself which of its calls go on.
+        if root in held or engine.reader.program_spec(root).dynamic:
+            return
+        if not any(record.id != root and may_resume(record) for record in interrupted):
+            return
+    await resume(engine, tree[0], CallerObjects(), ResumeOptions(wanted=may_resume), detach=detach)
+
+
+def _with_settings(engine: Engine, draft: Draft) -> Draft:
+    """The draft, with the settings that a resume must use too."""
+    assert isinstance(draft.spec, ProgramSpec)
+    options = replace(draft.spec.options, on=engine.environment.config.on)
+    max_concurrent = engine.environment.overrides.get("max_concurrent")
+    return replace(draft, spec=replace(draft.spec, options=options, max_concurrent=max_concurrent))
 
 
 @contextmanager
-def _owning(engine: Engine, detach: bool) -> Iterator[Owner]:
+def _owning(engine: Engine, *, detach: bool) -> Iterator[Owner]:
     """Who is to own the work. A new owner that was handed nothing is removed again."""
-    if engine.closed:
+    if engine.is_closed:
         raise RetinueError("this engine is closed; start work inside `async with retinue.open()`")
     if not detach:
-        yield engine.owner
+        yield engine.recovery.owner
         return
-    if engine.hooks:
+    if engine.environment.host.hooks:
         raise RetinueError("work under Python hooks cannot be detached; run it in this process, or use a command hook")
     owner = Owner(engine.store.path.parent)
     try:
@@ -51,49 +107,11 @@ def _owning(engine: Engine, detach: bool) -> Iterator[Owner]:
             owner.close()
 
 
-def _agent_config(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
-    if owner is engine.owner:
-        return start_program(admission.activate(engine, tree())[0])
-    from retinue.library.detached import hand_over
+def _launch(engine: Engine, owner: Owner, root: str, tree: Callable[[], Tree]) -> None:
+    if owner is engine.recovery.owner:
+        [run] = engine.supervisor.activate(tree())
+        engine.start(run)
+    else:
+        from retinue.library.detached import hand_over
 
-    hand_over(engine, owner, root)
-
-
-def begin(engine: Engine, draft: Draft, detach: bool) -> Tree:
-    """Admit a root run, and start it."""
-    if isinstance(program := draft.spec, ProgramSpec):
-        draft = replace(draft, spec=replace(program, terms=replace(program.terms, on=engine.config.on)))
-    with _owning(engine, detach) as owner:
-        if detach and any(each.functions for top in draft.children for each in (top, *top.children)):
-            raise RetinueError("a task with Python functions as tools cannot be detached; run it in this process")
-        tree = admission.admit(engine, draft, owner.id)
-        _agent_config(engine, owner, tree[0][0].id, lambda: tree)
-    return tree
-
-
-async def go_on(engine: Engine, target: Record, hosted: Hosted, detach: bool, **how: Any) -> None:
-    """Reopen a settled run, and start it. `how` is for `reopen`."""
-    await engine.changes.until(lambda: not engine.is_being_salvaged(target.root))
-    with _owning(engine, detach) as owner:
-        if reopen(engine, target, owner.id, {} if detach else hosted.functions, **how):
-            _agent_config(
-                engine, owner, target.root, lambda: stored(engine, target.root, hosted.functions, hosted.output_types)
-            )
-
-
-async def go_on_unasked(engine: Engine, root: str, *, detach: bool, wanted: Callable[[Record], bool]) -> None:
-    """As `go_on`, when no person has asked for it. What a person interrupted or paused stays as it is."""
-    tree = engine.store.runs.tree(root)
-    held = {record.id for record in tree if record.state is State.INTERRUPTED and (record.stop or record.paused)}
-    # A script chooses for itself which of its calls go on.
-    if root in held or (held and engine.program_of(root).dynamic):
-        return
-
-    def may_go_on(record: Record) -> bool:
-        return record.id not in held and wanted(record)
-
-    if (
-        any(record.state is State.INTERRUPTED and record.id != root and may_go_on(record) for record in tree)
-        or not held
-    ):
-        await go_on(engine, tree[0], Hosted(), detach, wanted=may_go_on)
+        hand_over(engine.environment, owner, root)

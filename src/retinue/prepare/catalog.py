@@ -1,31 +1,30 @@
 """The profiles that tasks can name, and what their user should know about them."""
 
-from typing import TYPE_CHECKING
-
 from retinue.config.settings import Config, Pin
 from retinue.config.trust import Trust
+from retinue.environment import Environment
 from retinue.errors import unknown
 from retinue.profiles.catalog import BUILT_IN, Catalog, Source
 from retinue.profiles.profile import Profile
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
 
-
-def catalog_of(engine: "Engine") -> Catalog:
+def catalog_of(environment: Environment) -> Catalog:
     """Profiles and skills as they are on disk now."""
-    paths, config, trusted = engine.paths, engine.config, Trust(engine.paths.state).read
+    paths = environment.paths
+    config = environment.config
+    trusted = Trust(paths.state).read
     profiles = [*paths.user_profiles, BUILT_IN, *map(paths.configured, config.profile_dirs)]
-    skills = [*paths.user_skills, *map(paths.configured, config.skill_dirs), *engine.loan.skill_files]
+    skills = [*paths.user_skills, *map(paths.configured, config.skill_dirs), *environment.host.skill_files]
     return Catalog(
         [*(Source(folder, trusted) for folder in paths.project_profiles), *map(Source, profiles)],
         [*(Source(folder, trusted) for folder in paths.project_skills), *map(Source, skills)],
     )
 
 
-def roster(engine: "Engine") -> tuple[list[Profile], list[str]]:
+def enabled_profiles(environment: Environment) -> tuple[list[Profile], list[str]]:
     """The profiles that are switched on, and notes on what was skipped or left out."""
-    catalog, config = catalog_of(engine), engine.config
+    catalog = catalog_of(environment)
+    config = environment.config
     found = [profile for profile in catalog.all() if config.agents.get(profile.name, Pin()).enabled]
     notes = [*idle_pins(config, catalog), *catalog.notes, *(profile.warning for profile in found)]
     return found, list(dict.fromkeys(filter(None, notes)))

@@ -1,73 +1,96 @@
 """A task that goes on with an earlier conversation, or starts from a copy of one."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import RetinueError
 from retinue.host_services import PARENT
 from retinue.messages import Message
+from retinue.records.reader import RunReader
 from retinue.records.transcript_io import read_transcript
 from retinue.specs.options import Permissions
 from retinue.specs.runs import TaskSpec
 from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.types import Task
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
+
+class Origin(Struct, frozen=True):
+    """What a task starts from."""
+
+    # The run that it follows.
+    record: Record | None = None
+    spec: TaskSpec | None = None
+    # The agent whose conversation it continues. Otherwise a new one starts, with these messages.
+    agent: str | None = None
+    history: Sequence[Message] = ()
 
 
 class FollowUps:
-    def __init__(self, engine: "Engine", permissions: Permissions) -> None:
-        self._engine = engine
+    def __init__(
+        self, environment: Environment, store: Store, reader: RunReader, host: str, permissions: Permissions
+    ) -> None:
+        self._environment = environment
+        self._store = store
+        self._reader = reader
+        self._host = host
         self._permissions = permissions
         self._read_transcript = cache(read_transcript)
 
-    def resolve(self, task: Task) -> tuple[Task, Record | None, list[Message]]:
-        """The task, the run that it follows, and the messages that a new agent starts with."""
-        engine = self._engine
-        if (source := self._source_of(task)) is None:
-            return task, None, []
+    def origin_of(self, task: Task) -> Origin:
+        source = self._source_of(task)
+        if source is None:
+            return Origin()
         if task.fork_from == PARENT:
-            if engine.loan.conversation is None:
-                raise RetinueError("this host cannot share its conversation; put what the agent needs in its prompt")
-            return task, None, list(engine.loan.conversation)
+            return Origin(history=self._hosts_conversation())
         if source.lower().endswith(".jsonl"):
-            path = Path(os.path.realpath(engine.paths.project.cwd / os.path.expanduser(source)))
-            self._permissions.folder_of(path)
-            return task, None, self._read_transcript(path)
-        record = engine.find_agent_run(source)
-        history = [] if task.fork_from is None else engine.store.transcripts.through(record.agent or "", record.id)
-        return self._like(engine.job_of(record.id), task), record, history
+            return Origin(history=self._exported(source))
+        record = self._reader.find_agent_run(source)
+        spec = self._reader.task_spec(record.id)
+        if task.fork_from is None:
+            return Origin(record, spec, record.agent)
+        return Origin(record, spec, history=self._store.transcripts.through(record.agent or "", record.id))
+
+    def filled_in(self, task: Task, earlier: TaskSpec) -> Task:
+        """A follow-up, done by the same kind of agent in the same place unless it says otherwise."""
+        task = replace(task, cwd=task.cwd or earlier.cwd)
+        if task.agent not in (None, earlier.profile):
+            return task
+        config = earlier.agent_config
+        tools = list(filter(self._permissions.allows, config.tools))
+        if earlier.mcp:
+            tools += earlier.mcp.wanted
+        return replace(
+            task,
+            agent=earlier.profile,
+            workspace=task.workspace or (earlier.workspace if task.cwd == earlier.cwd else None),
+            model=task.model or earlier.model,
+            thinking=task.thinking or (None if task.model else config.thinking),
+            system_prompt=task.system_prompt or earlier.system_prompt,
+            tools=tools if task.tools is None else task.tools,
+        )
 
     def _source_of(self, task: Task) -> str | None:
         if task.resume_from is not None and task.fork_from is not None:
             raise RetinueError("a task can continue a conversation or fork one, but not both")
         source = task.fork_from if task.resume_from is None else task.resume_from
-        if task.session_id and (latest := self._engine.store.runs.latest_in(self._engine.host.id, task.session_id)):
-            if source is not None:
-                raise RetinueError(f'the session "{task.session_id}" already has a conversation; name another')
-            return latest
-        return source
+        latest = self._store.runs.latest_in(self._host, task.session_id) if task.session_id else None
+        if latest and source is not None:
+            raise RetinueError(f'the session "{task.session_id}" already has a conversation; name another')
+        return latest or source
 
-    def _like(self, earlier: TaskSpec, task: Task) -> Task:
-        """A follow-up is done by the same kind of agent in the same place, unless it says otherwise."""
-        task = replace(task, cwd=task.cwd or earlier.cwd)
-        if task.agent not in (None, earlier.profile):
-            return task
-        tools = [
-            *filter(self._permissions.allows, earlier.agent_config.tools),
-            *(earlier.mcp.wanted if earlier.mcp else ()),
-        ]
-        return replace(
-            task,
-            agent=earlier.profile,
-            workspace=task.workspace or (None if task.cwd != earlier.cwd else earlier.workspace),
-            model=task.model or earlier.agent_config.models[0],
-            thinking=task.thinking or (None if task.model else earlier.agent_config.thinking),
-            system_prompt=task.system_prompt or earlier.system_prompt,
-            tools=tools if task.tools is None else task.tools,
-        )
+    def _hosts_conversation(self) -> Sequence[Message]:
+        if (conversation := self._environment.host.conversation) is None:
+            raise RetinueError("this host cannot share its conversation; put what the agent needs in its prompt")
+        return conversation
+
+    def _exported(self, file: str) -> Sequence[Message]:
+        path = Path(os.path.realpath(self._environment.paths.project.cwd / os.path.expanduser(file)))
+        self._permissions.folder_of(path)
+        return self._read_transcript(path)

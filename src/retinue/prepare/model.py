@@ -2,60 +2,82 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from retinue.config import routing
 from retinue.config.routing import Route
 from retinue.config.settings import Pin
+from retinue.environment import Environment
 from retinue.errors import RetinueError
+from retinue.prepare.policies import Policy
 from retinue.profiles.profile import Profile
-from retinue.specs.options import BatchOptions
 from retinue.types import Thinking
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
 
 
 class ModelChoice:
-    def __init__(self, engine: "Engine", terms: BatchOptions, notes: list[str], *, is_remote: bool) -> None:
-        self._config = engine.config
-        self._check = _check_shape if is_remote else engine.models.endpoint
-        self._lent = engine.loan.models.known if engine.loan.models else {}
-        self._terms = terms
+    def __init__(self, environment: Environment, policy: Policy, notes: list[str], *, is_remote: bool) -> None:
+        self._config = environment.config
+        self._check = _check_shape if is_remote else environment.models.endpoint
+        self._hosts_models = environment.host.models.known if environment.host.models else {}
+        self._policy = policy
         self._notes = notes
 
     def choose(
         self, asked: str | None, model_class: str | None, thinking: Thinking | None, profile: Profile
     ) -> tuple[tuple[str, ...], Thinking | None]:
         """The model with its fallbacks, and the thinking level."""
-        config, terms = self._config, self._terms
-        pin = config.agents.get(profile.name, Pin())
-        asked = self._if_known(asked) if asked and terms.any_model else asked
+        pin = self._config.agents.get(profile.name, Pin())
+        if asked and self._policy.any_model:
+            asked = self._if_known(asked)
         if pin.model and asked:
             self._notes.append(f'"{profile.name}" is pinned to {pin.model} in config.toml, so {asked} is not used')
-        usual = [terms.model_class] if terms.model_class and terms.model_class in config.aliases else ["default"]
-        wanted = [model_class] if model_class else profile.models or usual
         if named := pin.model or asked:
-            route = self._route([named])
-            # A model that stands in for a class's own keeps that class's level.
-            of_class = routing.level_of(wanted[0], config) if model_class or terms.model_class else None
-            level = of_class or route.thinking or profile.thinking
+            route, level = self._named_model(named, model_class, profile)
         else:
-            route = self._route([*wanted, *(() if terms.switches_models else config.fallback_models)])
-            level = (route.thinking if model_class else None) or profile.thinking or route.thinking
-            if wanted[1:] and wanted[-1] == "default" and route.model not in wanted and wanted[0] not in config.aliases:
-                self._notes.append(
-                    f'"{profile.name}" asks for {wanted[0]}, which is not set up, so {route.model} is used'
-                )
-        self._notes += filter(None, [route.note])
-        fallbacks = (self._route([name]).model for name in config.fallback_models if terms.switches_models)
-        return tuple(dict.fromkeys([route.model, *fallbacks])), pin.thinking or thinking or level or config.thinking
+            route, level = self._preferred_model(model_class, profile)
+        if route.note:
+            self._notes.append(route.note)
+        return self._with_fallbacks(route.model), pin.thinking or thinking or level or self._config.thinking
+
+    def _named_model(self, name: str, model_class: str | None, profile: Profile) -> tuple[Route, Thinking | None]:
+        """The route to a model that was named. One that stands in for a class's own keeps that class's level."""
+        route = self._route([name])
+        of_class = None
+        if model_class or self._policy.model_class:
+            of_class = routing.level_of(self._preferences(model_class, profile)[0], self._config)
+        return route, of_class or route.thinking or profile.thinking
+
+    def _preferred_model(self, model_class: str | None, profile: Profile) -> tuple[Route, Thinking | None]:
+        """The route to the first usable model that the class or the profile prefers."""
+        preferred = self._preferences(model_class, profile)
+        stand_ins = () if self._policy.switches_models else self._config.fallback_models
+        route = self._route([*preferred, *stand_ins])
+        fell_to_default = len(preferred) > 1 and preferred[-1] == "default" and route.model not in preferred
+        if fell_to_default and preferred[0] not in self._config.aliases:
+            missing = f'"{profile.name}" asks for {preferred[0]}, which is not set up'
+            self._notes.append(f"{missing}, so {route.model} is used")
+        if model_class:
+            return route, route.thinking or profile.thinking
+        return route, profile.thinking or route.thinking
+
+    def _preferences(self, model_class: str | None, profile: Profile) -> Sequence[str]:
+        if model_class:
+            return [model_class]
+        if profile.models:
+            return profile.models
+        usual = self._policy.model_class
+        return [usual] if usual and usual in self._config.aliases else ["default"]
+
+    def _with_fallbacks(self, model: str) -> tuple[str, ...]:
+        if not self._policy.switches_models:
+            return (model,)
+        fallbacks = (self._route([name]).model for name in self._config.fallback_models)
+        return tuple(dict.fromkeys([model, *fallbacks]))
 
     def _route(self, wanted: Sequence[str]) -> Route:
         return routing.choose(wanted, self._config, self._check)
 
     def _if_known(self, model: str) -> str | None:
-        for name in model, *routing.with_providers(model, self._config, self._lent):
+        for name in model, *routing.with_providers(model, self._config, self._hosts_models):
             with suppress(RetinueError):
                 self._route([name])
                 return name
@@ -64,6 +86,6 @@ class ModelChoice:
 
 
 def _check_shape(name: str) -> None:
-    """Only a worker knows its own providers and keys."""
+    """Check the form of a name, and no more: only a worker knows its own providers and keys."""
     if not all(name.partition("/")):
         raise RetinueError(f'"{name}" is not an alias; write a model as PROVIDER/ID')

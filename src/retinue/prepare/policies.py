@@ -1,19 +1,46 @@
-"""The terms of a role's launch."""
+"""Where the four subagent systems differ in how a task is prepared. Nothing below this package knows them."""
 
-from retinue.agent.protocol import prompts
-from retinue.specs.options import BatchOptions, Permissions
-from retinue.types import Limits
+from msgspec import Struct
+
+from retinue.specs.options import PolicyName
+from retinue.types import AtLimit, Limits
 
 
-def role_terms(permissions: Permissions = Permissions()) -> BatchOptions:
-    return BatchOptions(
-        together=True,
+class Policy(Struct, frozen=True, kw_only=True):
+    # Shared writers run one after another, and not at once.
+    writers_take_turns: bool = False
+    # A task's system prompt is added to its profile's, and does not replace it.
+    adds_prompts: bool = False
+    # Every skill is listed, and not only the profile's.
+    all_skills: bool = False
+    # An unknown model gives way to the default, with a note.
+    any_model: bool = False
+    # A task whose model fails goes on with a fallback. Otherwise a fallback can only be chosen before it starts.
+    switches_models: bool = True
+    # For tasks and profiles that name no model. Unless it is a configured alias, it means the default model.
+    model_class: str | None = None
+    # Isolated tasks start from HEAD, and their work stays on a branch.
+    from_head: bool = False
+    # The section of `prompts.md` that comes first in every system prompt.
+    preamble: str | None = None
+    # For what the task, its profile and the configuration leave unset.
+    limits: Limits = Limits()
+    at_limit: AtLimit = "wrap_up"
+    # True gives every agent the team's tools, and False lets none delegate. Otherwise profiles decide.
+    team: bool | None = None
+
+
+POLICIES: dict[PolicyName, Policy] = {
+    "delegate": Policy(writers_take_turns=True),
+    "subagent": Policy(adds_prompts=True, all_skills=True, any_model=True),
+    "roles": Policy(
         switches_models=False,
         model_class="fast",
         from_head=True,
-        frame=prompts("role"),
+        preamble="role",
         limits=Limits(max_turns=50),
         at_limit="hand_off",
         team=False,
-        permissions=permissions,
-    )
+    ),
+    "team": Policy(team=True, at_limit="stop"),
+}

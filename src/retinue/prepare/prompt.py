@@ -1,51 +1,86 @@
 """An agent's system prompt. What the most agents share comes first, so that providers can cache it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from retinue.agent.protocol import prompts
 from retinue.config.paths import Project
+from retinue.environment import Environment
 from retinue.errors import RetinueError
+from retinue.prepare.policies import Policy
 from retinue.profiles.catalog import Catalog, Skill
 from retinue.profiles.instructions import project_instructions
 from retinue.profiles.profile import Profile
-from retinue.specs.options import BatchOptions
-from retinue.texts import well_formed
+from retinue.texts import Texts, well_formed
 from retinue.tools.masking import Masker
-from retinue.tools.secrets import Secrets
 from retinue.tools.tracked import TrackedFiles
 
+prompts = Texts("prepare/prompts.md")
 
-class Prompting:
-    def __init__(self, catalog: Catalog, secrets: Secrets, terms: BatchOptions, inherited: str) -> None:
-        self._inherited = inherited
+
+class SystemPrompt(NamedTuple):
+    text: str
+    skill_folders: tuple[str, ...]
+
+
+class PromptBuilder:
+    def __init__(self, environment: Environment, catalog: Catalog, policy: Policy) -> None:
+        self._hosts_prompt = environment.host.prompt
+        self._secrets = environment.secrets
         self._catalog = catalog
-        self._secrets = secrets
-        self._terms = terms
+        self._policy = policy
 
-    def system(
-        self, profile: Profile, own: str | None, project: Project, can_read: bool, place: str
-    ) -> tuple[str, tuple[str, ...]]:
-        """The prompt, and the folders of its skills."""
-        terms = self._terms
-        listed = self._skills(profile.skills if can_read else ())
-        listed = self._catalog.all_skills() if can_read and terms.all_skills else listed
-        loaded = self._skills(profile.loaded_skills + (() if can_read else profile.skills))
-        parts = [terms.frame, prompts("identity"), profile.prompt if own is None or terms.adds_prompts else None, own]
-        parts += [self._inherited] * (profile.source == "built-in" and (own is None or terms.adds_prompts))
-        parts += [prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text) for skill in loaded]
-        if listed:
-            parts.append(prompts("skills", skills="\n".join(f"- {s.name}: {s.description} ({s.path})" for s in listed)))
+    def build(
+        self, profile: Profile, own: str | None, project: Project, workspace: str, *, can_read: bool
+    ) -> SystemPrompt:
+        """The prompt for a task whose own system prompt is `own`. `workspace` names a section of `prompts.md`."""
+        listed, loaded = self._skills_of(profile, can_read=can_read)
+        parts = [
+            *self._character(profile, own),
+            *_about_skills(listed, loaded),
+            *self._project_instructions(project),
+            prompts(f"{workspace}_workspace", cwd=project.cwd),
+        ]
+        folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
+        return SystemPrompt(well_formed("\n\n".join(filter(None, parts))), folders)
+
+    def _character(self, profile: Profile, own: str | None) -> Iterator[str]:
+        uses_profile = own is None or self._policy.adds_prompts
+        if self._policy.preamble:
+            yield prompts(self._policy.preamble)
+        yield prompts("identity")
+        if uses_profile:
+            yield profile.prompt
+        if own:
+            yield own
+        if uses_profile and profile.source == "built-in":
+            yield self._hosts_prompt
+
+    def _skills_of(self, profile: Profile, *, can_read: bool) -> tuple[list[Skill], list[Skill]]:
+        """The skills to list, and those to put in whole. An agent that cannot read their files gets them whole."""
+        if not can_read:
+            return [], self._named(profile.loaded_skills + profile.skills)
+        listed = self._named(profile.skills)
+        if self._policy.all_skills:
+            listed = self._catalog.all_skills()
+        return listed, self._named(profile.loaded_skills)
+
+    def _named(self, names: Sequence[str]) -> list[Skill]:
+        return list(filter(None, map(self._catalog.skill, dict.fromkeys(names))))
+
+    def _project_instructions(self, project: Project) -> Iterator[str]:
         masker = Masker(self._secrets, TrackedFiles(str(project.root), self._secrets.clean_env))
         try:
             for path, data in project_instructions(project.folders[::-1], project.root):
                 text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
                 name = str(path.relative_to(project.root))
-                parts.append(prompts("project_instructions", name=name, text=masker.mask_file(text, name)))
+                yield prompts("project_instructions", name=name, text=masker.mask_file(text, name))
         except OSError as error:
             raise RetinueError(f"cannot read {error.filename}: {error.strerror}") from None
-        parts.append(prompts(f"{place}_workspace", cwd=project.cwd))
-        folders = tuple(str(skill.path.parent.resolve()) for skill in listed + loaded)
-        return well_formed("\n\n".join(filter(None, parts))), folders
 
-    def _skills(self, names: Sequence[str]) -> list[Skill]:
-        return [skill for name in dict.fromkeys(names) if (skill := self._catalog.skill(name))]
+
+def _about_skills(listed: Sequence[Skill], loaded: Sequence[Skill]) -> Iterator[str]:
+    for skill in loaded:
+        yield prompts("loaded_skill", name=skill.name, path=skill.path, text=skill.text)
+    if listed:
+        lines = (f"- {skill.name}: {skill.description} ({skill.path})" for skill in listed)
+        yield prompts("skills", skills="\n".join(lines))

@@ -6,7 +6,7 @@ from retinue.config.settings import Config
 from retinue.errors import RetinueError
 from retinue.prepare.tools import Grant
 from retinue.profiles.profile import Profile
-from retinue.types import Task
+from retinue.types import WorkspaceKind
 
 
 def queue_for(on: str, config: Config) -> str | None:
@@ -21,9 +21,9 @@ def check_installed() -> None:
         raise RetinueError("workers need Temporal; install Retinue with its extra, as `retinue[temporal]`")
 
 
-def check_remote(task: Task, profile: Profile, tools: Grant) -> None:
-    if (where := task.workspace or profile.workspace or "isolated") != "isolated":
-        raise RetinueError(f"a worker cannot reach your tree, so it has no {where} workspace; use isolated")
+def check_remote(workspace: WorkspaceKind, profile: Profile, tools: Grant) -> None:
+    if workspace != "isolated":
+        raise RetinueError(f"a worker cannot reach your tree, so it has no {workspace} workspace; use isolated")
     if tools.functions:
         raise RetinueError(f"a worker cannot call the Python function {next(iter(tools.functions))}; run this locally")
     if profile.command:

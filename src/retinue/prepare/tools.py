@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from retinue.config.settings import Config
 from retinue.errors import RetinueError, unknown
+from retinue.prepare.policies import Policy
 from retinue.profiles.profile import Profile
-from retinue.specs.options import BatchOptions, Permissions
+from retinue.specs.options import Permissions
 from retinue.specs.runs import McpGrant
 from retinue.tools import structured, team
-from retinue.tools.servers import PREFIX, split_grant
-from retinue.tools.tool import Tool
+from retinue.tools.servers import PREFIX, McpServer, split_grant
+from retinue.tools.tool import Tool, from_function
 from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, can_write, canonical, ceiling_of
 from retinue.types import Ceiling, Task
 
@@ -21,94 +22,118 @@ _RESERVED = (*CODING_TOOLS, *team.ARGUMENTS, structured.NAME, "ask_parent")
 
 
 class Grant(Struct, frozen=True):
+    """The tools of one task."""
+
     coding: tuple[str, ...]
-    functions: dict[str, Tool]
-    team: tuple[str, ...]
+    functions: dict[str, Tool] = {}
+    team: tuple[str, ...] = ()
     # For the agents that it may start, if it may start any.
-    ceiling: Ceiling | None
-    mcp: McpGrant | None
-    notes: list[str]
+    ceiling: Ceiling | None = None
+    mcp: McpGrant | None = None
 
     @property
     def writes(self) -> bool:
         return can_write(self.coding) or self.ceiling not in (None, "read") or bool(self.mcp and self.mcp.writes)
 
 
-def grant(
-    task: Task, profile: Profile, terms: BatchOptions, config: Config, depth: int, as_tool: Callable[[Any], Tool]
-) -> Grant:
-    permissions, rules, notes = terms.permissions, config.team, []
-    if task.tools is None:
-        named, functions = {name for name in profile.tools if permissions.allows(name)}, dict[str, Tool]()
-        if len(named) < len(profile.tools):
-            notes.append(f'"{profile.name}" runs without the tools that are above the {permissions.ceiling} ceiling')
-    else:
-        named, functions = _asked_for(task, profile, permissions, as_tool)
-    if terms.team and rules.process and "bash" in named:
-        named.add("process")
-    coding = tuple(name for name in CODING_TOOLS if name in named)
-    mcp = _mcp(
-        profile.mcp if task.tools is None else [n for n in named if n.startswith(PREFIX)],
-        profile,
-        permissions,
-        config,
-        notes,
-    )
-    if profile.command:
-        if functions or mcp:
-            raise RetinueError(f'"{profile.name}" is an external agent, and has only its own tools')
-        return Grant(coding, {}, (), None, None, notes)
-    delegates = (profile.delegates if terms.team is None else terms.team) and depth < rules.max_depth
-    wanted = {*team.OPTIONAL, "yield"} if terms.team else {*profile.team, *named}
-    wanted |= {"task", "hub"} if delegates else set()
-    wanted -= {"yield"} if task.schema is not None else set()
-    ceiling = min(permissions.ceiling, profile.ceiling or ceiling_of(coding), key=lambda each: len(CEILINGS[each]))
-    team_tools = tuple(name for name in team.ARGUMENTS if name in wanted)
-    return Grant(coding, functions, team_tools, ceiling if delegates else None, mcp, notes)
+class ToolChoice:
+    def __init__(self, config: Config, policy: Policy, permissions: Permissions, notes: list[str]) -> None:
+        self._config = config
+        self._policy = policy
+        self._permissions = permissions
+        self._notes = notes
+        # By the id of the function, which need not be hashable.
+        self._function_tools: dict[int, Tool] = {}
 
+    def grant(self, task: Task, profile: Profile, depth: int) -> Grant:
+        if task.tools is None:
+            names = self._of_profile(profile)
+            mcp = self._mcp(profile.mcp, profile)
+        else:
+            names = {self._checked_name(each, profile) for each in task.tools if isinstance(each, str)}
+            mcp = self._mcp([name for name in names if name.startswith(PREFIX)], profile)
+        functions = self._functions([each for each in task.tools or () if not isinstance(each, str)])
+        if self._policy.team and self._config.team.process and "bash" in names:
+            names.add("process")
+        coding = tuple(name for name in CODING_TOOLS if name in names)
+        if profile.command:
+            if functions or mcp:
+                raise RetinueError(f'"{profile.name}" is an external agent, and has only its own tools')
+            return Grant(coding)
+        ceiling = self._ceiling_of_jobs(profile, coding, depth)
+        return Grant(coding, functions, self._team_tools(task, profile, names, ceiling), ceiling, mcp)
 
-def _mcp(
-    wanted: Sequence[str], profile: Profile, permissions: Permissions, config: Config, notes: list[str]
-) -> McpGrant | None:
-    servers: dict[str, bool] = {}
-    for grant in wanted:
-        pattern, tool = split_grant(grant)
-        if not (found := fnmatch.filter(config.mcp_servers, pattern)) and pattern != "*":
-            error = unknown("MCP server", pattern, config.mcp_servers)
-            if grant not in profile.mcp:
-                raise error
-            notes.append(f'"{profile.name}" runs without {grant}: {error}')
-        for name in found:
-            declared = config.mcp_servers[name].read_only
-            servers[name] = servers.get(name, False) or not (declared is True or tool in (declared or ()))
-    writes = any(servers.values()) and "read" not in (permissions.ceiling, profile.ceiling)
-    return McpGrant(tuple(sorted(servers)), tuple(sorted(wanted)), profile.mcp_barred, writes) if servers else None
+    def _of_profile(self, profile: Profile) -> set[str]:
+        names = set(filter(self._permissions.allows, profile.tools))
+        if len(names) < len(profile.tools):
+            ceiling = self._permissions.ceiling
+            self._notes.append(f'"{profile.name}" runs without the tools that are above the {ceiling} ceiling')
+        return names
 
-
-def _asked_for(
-    task: Task, profile: Profile, permissions: Permissions, as_tool: Callable[[Any], Tool]
-) -> tuple[set[str], dict[str, Tool]]:
-    named, functions = set[str](), dict[str, Tool]()
-    for each in task.tools or ():
-        if not isinstance(each, str):
-            tool = as_tool(each)
-            if tool.spec.name in (*functions, *_RESERVED):
-                raise RetinueError(f'a tool named "{tool.spec.name}" already exists; rename the function')
-            functions[tool.spec.name] = tool
-        elif each in team.OPTIONAL or each.startswith(PREFIX):
-            named.add(each)
-        elif not (name := canonical(each)):
-            raise unknown("tool", each, CODING_TOOLS)
-        elif name in profile.barred:
+    def _checked_name(self, given: str, profile: Profile) -> str:
+        if given in team.OPTIONAL or given.startswith(PREFIX):
+            return given
+        name = canonical(given)
+        if not name:
+            raise unknown("tool", given, CODING_TOOLS)
+        if name in profile.barred:
             raise RetinueError(f'"{profile.name}" forbids "{name}"; use another agent')
-        elif not profile.allows(name):
+        if not profile.allows(name):
             raise RetinueError(
                 f'"{name}" is above the {profile.ceiling} ceiling of "{profile.name}"; use another agent'
             )
-        elif not permissions.allows(name):
-            raise RetinueError(
-                f'"{name}" is above the {permissions.ceiling} ceiling that was set for you; leave it out'
-            )
-        else:
-            named.add(name)
-    return named, functions
+        if not self._permissions.allows(name):
+            ceiling = self._permissions.ceiling
+            raise RetinueError(f'"{name}" is above the {ceiling} ceiling that was set for you; leave it out')
+        return name
+
+    def _functions(self, functions: Sequence[Callable[..., Any]]) -> dict[str, Tool]:
+        tools: dict[str, Tool] = {}
+        for function in functions:
+            if id(function) not in self._function_tools:
+                self._function_tools[id(function)] = from_function(function)
+            tool = self._function_tools[id(function)]
+            if tool.spec.name in (*tools, *_RESERVED):
+                raise RetinueError(f'a tool named "{tool.spec.name}" already exists; rename the function')
+            tools[tool.spec.name] = tool
+        return tools
+
+    def _ceiling_of_jobs(self, profile: Profile, coding: Sequence[str], depth: int) -> Ceiling | None:
+        """The ceiling of the agents that a task may start, or None if it may start none."""
+        delegates = profile.delegates if self._policy.team is None else self._policy.team
+        if not delegates or depth >= self._config.team.max_depth:
+            return None
+        own = profile.ceiling or ceiling_of(coding)
+        return min(self._permissions.ceiling, own, key=lambda ceiling: len(CEILINGS[ceiling]))
+
+    def _team_tools(self, task: Task, profile: Profile, names: set[str], ceiling: Ceiling | None) -> tuple[str, ...]:
+        wanted = {*team.OPTIONAL, "yield"} if self._policy.team else {*profile.team, *names}
+        if ceiling:
+            wanted |= {"task", "hub"}
+        if task.schema is not None:
+            wanted.discard("yield")
+        return tuple(name for name in team.ARGUMENTS if name in wanted)
+
+    def _mcp(self, wanted: Sequence[str], profile: Profile) -> McpGrant | None:
+        configured = self._config.mcp_servers
+        servers: set[str] = set()
+        may_write = False
+        for grant in wanted:
+            pattern, tool = split_grant(grant)
+            found = fnmatch.filter(configured, pattern)
+            if not found and pattern != "*":
+                error = unknown("MCP server", pattern, configured)
+                if grant not in profile.mcp:
+                    raise error
+                self._notes.append(f'"{profile.name}" runs without {grant}: {error}')
+            servers.update(found)
+            may_write |= not all(is_declared_read_only(configured[name], tool) for name in found)
+        if not servers:
+            return None
+        writes = may_write and "read" not in (self._permissions.ceiling, profile.ceiling)
+        return McpGrant(tuple(sorted(servers)), tuple(sorted(wanted)), profile.mcp_barred, writes)
+
+
+def is_declared_read_only(server: McpServer, tool: str) -> bool:
+    """Whether the configuration says that a server's tool only reads."""
+    return server.read_only is True or tool in (server.read_only or ())

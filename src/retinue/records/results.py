@@ -1,10 +1,13 @@
 """Results, read from the store, so that they are the same in every process."""
 
+from collections.abc import Iterator
+
 import msgspec
 from msgspec.structs import astuple
 
 from retinue.redaction import Redactor
 from retinue.specs.runs import ProgramSpec
+from retinue.store.mail import MailItem
 from retinue.store.runs import Record, Report
 from retinue.store.store import Store
 from retinue.types import RESUMABLE, Isolated, RunResult, Script, State, TaskResult
@@ -16,9 +19,10 @@ def chosen(store: Store, task: Record) -> Record:
 
     def merit(attempt: Record) -> tuple[bool, ...]:
         work = store.runs.report(attempt.id).work or Work()
+        is_completed = attempt.state is State.COMPLETED
+        is_interrupted = attempt.state is State.INTERRUPTED
         # One that changed nothing is no winner while another has work that did not pass.
-        completed, won = attempt.state is State.COMPLETED, work.landed or work.branch is not None
-        return won, completed and work.has_unlanded, attempt.state is State.INTERRUPTED, work.has_unlanded, completed
+        return work.is_delivered, is_completed and work.has_unlanded, is_interrupted, work.has_unlanded, is_completed
 
     return task if task.agent else max(store.runs.children(task.id), key=merit)
 
@@ -30,18 +34,12 @@ def current_children(store: Store, parent: Record) -> list[Record]:
 def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_mail: bool = True) -> TaskResult:
     best = chosen(store, record)
     report = store.runs.report(best.id)
-    work, notes = report.work or Work(), [*report.notes]
+    work = report.work or Work()
+    notes = list(report.notes)
     if best is not record:
         notes += store.runs.report(record.id).notes
-    if work.strays and work.checkout:
-        notes.append(f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}")
-    if work.ignored:
-        notes.append(f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}")
-    if remark := work.change_of_branch:
-        notes.append(f"it {remark}")
-    agents = [] if not has_mail else [best] if best is record else store.runs.children(record.id)
-    questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
-    question = next(filter(None, questions), None)
+    notes += _notes_on(work)
+    question = _open_question(store, record) if has_mail else None
     if has_mail and record.state.settled and (unread := store.mail.unread_steers(best.id)):
         later = "; resuming delivers them" if record.state in RESUMABLE else ""
         notes.append(f"steers that were not applied, because it stopped first: {unread}{later}")
@@ -54,6 +52,7 @@ def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_
         id=record.name,
         state=record.state,
         reason=_reason(record),
+        cause=record.cause,
         output=output,
         data=data,
         files=list(report.files),
@@ -75,31 +74,57 @@ def task_result(store: Store, record: Record, redactor: Redactor | None, *, has_
     )
 
 
+def _notes_on(work: Work) -> Iterator[str]:
+    if work.strays and work.checkout:
+        yield f"its checkout was kept, for work that is not in its files: {', '.join(work.strays)}"
+    if work.ignored:
+        yield f"not part of its work, because Git ignores them: {', '.join(work.ignored[:20])}"
+    if work.change_of_branch:
+        yield f"it {work.change_of_branch}"
+
+
+def _open_question(store: Store, task: Record) -> MailItem | None:
+    agents = [task] if task.agent else store.runs.children(task.id)
+    questions = (store.mail.open_question(each.id) for each in agents if each.state is not State.CANCELLED)
+    return next(filter(None, questions), None)
+
+
 def isolation_of(work: Work) -> Isolated:
     if not work.has_unlanded:
         return Isolated("pruned", None, None, 0, False)
     trouble = [*work.obstacles, *(f"there is more work in {each}" for each in work.strays)]
-    trouble += ["its files have not been stored"] * (work.checkout_dir is not None and not work.captured)
-    trouble += ["its work is on no branch yet"] * (work.proposal is not None and work.branch is None)
+    if work.checkout_dir is not None and not work.captured:
+        trouble.append("its files have not been stored")
+    if work.proposal is not None and work.branch is None:
+        trouble.append("its work is on no branch yet")
     note = f"{'; '.join(trouble)}; look in {work.checkout or work.proposal}" if trouble else None
     return Isolated("recovery" if note else "retained", work.checkout, work.branch, work.commits, work.dirty, note)
 
 
 def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_tasks: bool = True) -> RunResult:
-    """A task's own run is shown as a batch of one."""
-    tasks = [] if not with_tasks else [record] if record.parent else current_children(store, record)
-    report = Report() if record.parent or not (with_tasks or redactor) else store.runs.report(record.id)
-    data, script = report.data, report.workflow
+    """The result of a run. A task's own run is shown as a batch of one."""
+    report = Report()
+    if record.parent is None and (with_tasks or redactor):
+        report = store.runs.report(record.id)
+    data = report.data
+    script = report.workflow
     if redactor and script:
-        data, script = redactor.data(data), Script(*redactor.data(astuple(script)))
-    spec = msgspec.json.decode(store.runs.spec(record.root), type=ProgramSpec) if with_tasks else ProgramSpec()
-    has_mail = with_tasks and bool(store.mail.of_tree(record.root, 1))  # most have none, and need no more queries
+        data = redactor.data(data)
+        script = Script(*redactor.data(astuple(script)))
+    tasks: list[TaskResult] = []
+    token_budget = None
+    if with_tasks:
+        token_budget = msgspec.json.decode(store.runs.spec(record.root), type=ProgramSpec).budget.token_budget
+        has_mail = bool(store.mail.of_tree(record.root, 1))  # most have none, and need no more queries
+        records = [record] if record.parent else current_children(store, record)
+        tasks = [task_result(store, task, redactor, has_mail=has_mail) for task in records]
     return RunResult(
         id=record.id,
         state=record.state,
         reason=_reason(record),
+        cause=record.cause,
         usage=record.usage,
-        tasks=[task_result(store, task, redactor, has_mail=has_mail) for task in tasks],
+        tasks=tasks,
         title=record.title,
         cwd=record.cwd,
         created=record.created,
@@ -107,7 +132,7 @@ def run_result(store: Store, record: Record, redactor: Redactor | None, *, with_
         notes=list(report.notes),
         result=data,
         workflow=script,
-        token_budget=spec.budget.token_budget,
+        token_budget=token_budget,
     )
 
 

@@ -1,4 +1,4 @@
-"""What a run has done, for a person: its transcript in passages, and its time in spans."""
+"""What a run has done, for a person: its transcript in entries, and its time in spans."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -10,6 +10,7 @@ from retinue.redaction import Redactor
 from retinue.store.runs import Record
 from retinue.store.store import Store
 from retinue.texts import clip
+from retinue.types import Cause, State
 from retinue.wording import as_json
 
 Doing = Literal["queued", "model", "tools", "waiting"]
@@ -40,20 +41,21 @@ def transcript_entries(
             case Reply():
                 found = [TranscriptEntry("reply", message.text)]
                 for call in message.calls:
-                    whole = whole_calls and f"{call.name} {as_json(redactor.data(call.arguments))}"
-                    found.append(TranscriptEntry("call", whole or call.summary))
+                    text = f"{call.name} {as_json(redactor.data(call.arguments))}" if whole_calls else call.summary
+                    found.append(TranscriptEntry("call", text))
         for each in found:
             if text := each.text.strip():  # redacted first, since half a secret would not be recognised
                 yield TranscriptEntry(each.kind, clip(redactor.text(text), most_chars))
 
 
 def timeline(store: Store, record: Record, messages: Sequence[tuple[float, Message]], now: float) -> list[Span]:
-    """Time at work goes to whatever ended it: a reply to the model, and all else to tools."""
+    """How a run spent its time. Time at work goes to whatever ended it: a reply to the model, all else to tools."""
     marks: list[tuple[float, Message | tuple[str, str | None]]] = [*messages]
-    marks += [(at, (state, reason)) for at, state, reason in store.runs.state_changes(record.id)]
+    marks += [(at, (state, cause)) for at, state, cause in store.runs.state_changes(record.id)]
     marks.sort(key=lambda mark: mark[0])
     if not record.state.settled:
-        is_calling = bool(messages and isinstance(last := messages[-1][1], Reply) and last.calls)
+        last = messages[-1][1] if messages else None
+        is_calling = isinstance(last, Reply) and bool(last.calls)
         marks.append((now, ToolResult("") if is_calling else Reply()))
     spans: list[Span] = []
     since = record.created
@@ -65,11 +67,28 @@ def timeline(store: Store, record: Record, messages: Sequence[tuple[float, Messa
                 spans[-1].end = at
             else:
                 spans.append(Span(spent, since, at))
-        since, doing = at, _doing(*mark) if isinstance(mark, tuple) else doing
+        since = at
+        if isinstance(mark, tuple):
+            doing = _doing(*mark)
     return spans
 
 
-def _doing(state: str, reason: str | None) -> Doing | None:
-    if state == "running" or (state == "waiting" and reason in ("verify:", "setup:", "validation:")):
-        return "tools"
-    return "waiting" if state == "waiting" else "queued" if state == "queued" else None
+def _doing(state: str, cause: str | None) -> Doing | None:
+    match state:
+        case State.QUEUED:
+            return "queued"
+        case State.RUNNING:
+            return "tools"
+        case State.WAITING:
+            return "tools" if cause == Cause.CHECK else "waiting"
+    return None
+
+
+def activity(store: Store, record: Record) -> str:
+    """What a run is doing now, from what is stored, so that any process can tell. The caller redacts it."""
+    if record.reason:
+        return record.reason
+    if record.state is not State.RUNNING or not record.agent:
+        return "paused" if record.paused and not record.state.settled else ""
+    last = next(iter(store.transcripts.latest(record.agent, 1)), None)
+    return last.calls[0].summary if isinstance(last, Reply) and last.calls else "thinking"

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,25 +9,24 @@ from retinue.errors import RetinueError, unknown
 from retinue.specs.ordering import task_order
 from retinue.specs.runs import TaskSpec
 from retinue.store.runs import Record
+from retinue.store.store import Store
+from retinue.texts import one_line
 from retinue.types import Todo
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
 
 MAX_ITEMS = 2000
 
 
 class TodoGraph:
-    def __init__(self, engine: "Engine", host: str) -> None:
-        self._store = engine.store
-        self._plans = engine.store.plans
+    def __init__(self, store: Store, host: str) -> None:
+        self._store = store
+        self._plans = store.plans
         self._host = host
 
     def items(self) -> dict[str, Todo]:
         return self._plans.todos(self._host)
 
     def add(self, new: Sequence[Todo]) -> list[Todo]:
-        """An item whose id is empty gets one."""
+        """Add items. One whose id is empty gets one."""
         new = [
             Todo(each.id or f"task-{os.urandom(3).hex()}", each.title, tuple(each.depends_on), each.agent)
             for each in new
@@ -48,7 +46,7 @@ class TodoGraph:
         return new
 
     def claim(self, todo_id: str | None, owner: str, run_id: str | None) -> Todo | None:
-        """That item, or the first that is ready. It is released if its run ends without settling it."""
+        """Claim that item, or the first that is ready. It is released if its run ends without settling it."""
         with self._store.transaction:
             items = self.items()
             if todo_id is None:
@@ -61,7 +59,8 @@ class TodoGraph:
 
     def assign(self, jobs: Sequence[tuple[Record, TaskSpec]]) -> None:
         """Give each job its item, within their admission. An item may wait for one whose job its own depends on."""
-        items, todo_of = self.items(), {record.name: job.todo for record, job in jobs}
+        items = self.items()
+        todo_of = {record.name: job.todo for record, job in jobs}
         for record, job in jobs:
             assert job.todo
             self._check_ready(job.todo, items, [todo_of.get(need) for need in job.depends_on])
@@ -77,7 +76,8 @@ class TodoGraph:
 
     def remove(self, todo_id: str) -> None:
         with self._store.transaction:
-            item = _find(todo_id, items := self.items())
+            items = self.items()
+            item = _find(todo_id, items)
             if item.state == "claimed":
                 raise RetinueError(f"{todo_id} is claimed by {item.owner}; release it first")
             if dependents := [name for name, each in items.items() if todo_id in each.depends_on]:
@@ -86,15 +86,18 @@ class TodoGraph:
 
     def runnable(self) -> list[Todo]:
         """The pending items that wait only for each other, each with just those dependencies."""
-        items, found = self.items(), dict[str, Todo]()
-        for item in map(items.__getitem__, task_order({name: each.depends_on for name, each in items.items()})):
+        items = self.items()
+        found: dict[str, Todo] = {}
+        for todo_id in task_order({name: each.depends_on for name, each in items.items()}):
+            item = items[todo_id]
             needs = tuple(need for need in item.depends_on if items[need].state != "completed")
             if item.state == "pending" and all(need in found for need in needs):
                 found[item.id] = replace(item, depends_on=needs)
         return list(found.values())
 
     def _check_ready(self, todo_id: str, items: dict[str, Todo], awaited: Sequence[str | None]) -> None:
-        if (item := _find(todo_id, items)).state != "pending":
+        item = _find(todo_id, items)
+        if item.state != "pending":
             raise RetinueError(f"{todo_id} is {item.state} (by {item.owner}); take another, or release it")
         if needs := [need for need in item.depends_on if items[need].state != "completed" and need not in awaited]:
             raise RetinueError(f"{todo_id} is not ready: it waits for {', '.join(needs[:20])}")
@@ -108,3 +111,14 @@ def _find(todo_id: str, items: dict[str, Todo]) -> Todo:
     if todo_id not in items:
         raise unknown("todo item", todo_id, items)
     return items[todo_id]
+
+
+def list_todos(items: dict[str, Todo]) -> str:
+    """The items as text, one on each line."""
+    lines = []
+    for item in items.values():
+        state = "ready" if is_ready(item, items) else item.state
+        owner = f" by {item.owner}" if item.owner else ""
+        needs = f" after {', '.join(item.depends_on)}" if item.depends_on else ""
+        lines.append(f"{item.id} [{state}{owner}]{needs}: {one_line(item.title, 120)}")
+    return "\n".join(lines)

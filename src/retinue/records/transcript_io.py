@@ -1,4 +1,4 @@
-"""Transcripts as JSONL: one message on each line."""
+"""Exporting and importing transcripts as JSONL: one message on each line."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -66,8 +66,7 @@ def _checked(message: Message, before: Sequence[Message], history: History) -> M
         raise RetinueError("two calls have the same id")
     if isinstance(message, Summary):
         start = len(history.messages) - message.kept
-        if not 0 < start <= len(history.messages) or any(
-            isinstance(m, ToolResult) for m in history.messages[start:][:1]
-        ):
+        begins_with_result = any(isinstance(kept, ToolResult) for kept in history.messages[start:][:1])
+        if begins_with_result or not 0 < start <= len(history.messages):
             raise RetinueError("this summary keeps messages that are not there, or a result without its call")
     return message

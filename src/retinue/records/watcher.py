@@ -4,37 +4,40 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from retinue.errors import StoreError
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
+from retinue.store.store import Store
 
 T = TypeVar("T")
 POLL_SECONDS = 0.05
-# A process that dies changes nothing in the store, so whoever waits also looks for dead owners this often.
-_POLLS_BETWEEN_RECOVERIES = 10
+_POLLS_IN_A_TICK = 10
 
 
 class Watcher:
-    """Polls only while this process owns a run or waits for something."""
+    """Polls the store, but only while someone waits or holds it to that with `keep_polling`."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    def __init__(self, store: Store) -> None:
+        # Called when another process has written.
+        self.on_change: list[Callable[[], None]] = []
+        # Called twice a second while someone waits, for what leaves no trace in the store, such as a process's death.
+        self.on_tick: list[Callable[[], None]] = []
+        self._store = store
         # By mailbox, so that a message wakes only its reader. Those under None hear of everything.
         self._waiters: dict[str | None, set[asyncio.Event]] = {}
+        self._holds = 0
         self._timer: asyncio.TimerHandle | None = None
         self._version: int | None = None
         self._polls = 0
 
     def notify(self, mailbox: str | None = None) -> None:
-        """SQLite does not count a connection's own writes, so whoever makes one that matters says so here."""
-        for waiter in chain(self._waiters.get(None, ()), self._waiters.get(mailbox, ()) if mailbox else ()):
+        """Wake those who wait. SQLite does not count a connection's own writes, so whoever makes one calls this."""
+        readers = self._waiters.get(mailbox, ()) if mailbox else ()
+        for waiter in chain(self._waiters.get(None, ()), readers):
             waiter.set()
 
     async def until(self, condition: Callable[[], T], seconds: float | None = None, mailbox: str | None = None) -> T:
-        """The condition's first true value, or its last once `seconds` have passed."""
+        """Wait for the condition's first true value. Once `seconds` have passed, give its last."""
         with self.subscription(mailbox) as changed, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not (value := condition()):
@@ -45,8 +48,10 @@ class Watcher:
 
     @contextmanager
     def subscription(self, mailbox: str | None = None) -> Iterator[asyncio.Event]:
-        self._waiters.setdefault(mailbox, set()).add(changed := asyncio.Event())
-        self.keep_polling()
+        """An event that is set at each change."""
+        changed = asyncio.Event()
+        self._waiters.setdefault(mailbox, set()).add(changed)
+        self._schedule_poll()
         try:
             yield changed
         finally:
@@ -54,27 +59,42 @@ class Watcher:
             if not self._waiters[mailbox]:
                 del self._waiters[mailbox]
 
-    def keep_polling(self) -> None:
-        if self._timer is None and (self._waiters or self._engine.live):
-            self._timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
+    @contextmanager
+    def keep_polling(self) -> Iterator[None]:
+        self._holds += 1
+        self._schedule_poll()
+        try:
+            yield
+        finally:
+            self._holds -= 1
 
     def catch_up(self) -> None:
-        if (version := self._engine.store.version()) != self._version:
-            self._engine.apply_requests()
-            self._version = version
-            for mailbox in self._waiters:
-                self.notify(mailbox)
+        """Take in what other processes have written, without waiting for the next poll."""
+        version = self._store.version()
+        if version == self._version:
+            return
+        for callback in self.on_change:
+            callback()
+        self._version = version
+        for mailbox in self._waiters:
+            self.notify(mailbox)
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
 
+    def _schedule_poll(self) -> None:
+        if self._timer is None and (self._waiters or self._holds):
+            self._timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
+
     def _poll(self) -> None:
-        self._timer, self._polls = None, self._polls + 1
-        self.keep_polling()
+        self._timer = None
+        self._polls += 1
+        self._schedule_poll()
         try:
-            if self._waiters and self._polls % _POLLS_BETWEEN_RECOVERIES == 0:
-                self._engine.recover()
+            if self._waiters and self._polls % _POLLS_IN_A_TICK == 0:
+                for callback in self.on_tick:
+                    callback()
             self.catch_up()
         except StoreError:  # the next write meets the same fault, and reports it
             self.notify()

@@ -1,4 +1,4 @@
-"""A worker's copy of a repository, and a shift's checkout of it."""
+"""A worker's copy of a repository, and a lease's checkout of it."""
 
 import asyncio
 import fcntl
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from retinue.engine import Engine
+from retinue.environment import Environment
 from retinue.errors import WorkspaceError
 from retinue.remote.files import BASES, MOST_BYTES
 from retinue.remote.protocol import Catchup, Delta, Files, GitObjects, WorkOrder
@@ -25,16 +25,17 @@ _SEEN = "refs/seen"
 
 
 class WorkerCheckout:
-    def __init__(self, engine: Engine, order: WorkOrder) -> None:
-        """Nothing is checked out yet."""
+    def __init__(self, environment: Environment, order: WorkOrder, holder: str) -> None:
+        """Nothing is checked out yet. `holder` is the worker, as the pool of checkouts knows it."""
         if not re.fullmatch(r"[0-9a-f]{40,64}/(?!\.\.?$)[^/]+", order.repository):
             raise WorkspaceError(f"{order.repository} does not name a repository")
-        self.root = engine.paths.state / "repositories" / order.repository
+        self.root = environment.paths.state / "repositories" / order.repository
         # What the owner is known to have.
         self.since = order.files
         self.written: set[str] = set()
         self.checkout: Checkout | None = None
-        self._engine = engine
+        self._environment = environment
+        self._holder = holder
         self._order = order
         self._is_too_large = False
         self._sent: Capture | None = None
@@ -42,7 +43,7 @@ class WorkerCheckout:
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
-        """So that the shifts of one batch fetch their base once between them."""
+        """Hold the cache, so that the leases of one batch fetch their base once between them."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.root.parent / "lock").open("w") as lock:
             for _ in range(600):  # whoever holds it may be waiting for an owner that has died
@@ -55,7 +56,7 @@ class WorkerCheckout:
 
     @property
     def _git(self) -> Git:
-        return Git.at(self.root, self._engine.secrets.clean_env)
+        return Git.at(self.root, self._environment.secrets.clean_env)
 
     @property
     def source(self) -> Repository:
@@ -63,8 +64,9 @@ class WorkerCheckout:
         return self._isolation.project.source
 
     def haves(self) -> list[str] | None:
-        """None if it lacks nothing."""
-        files, git_dir = self.since, self.root / ".git"
+        """The commits and trees that the cache has, or None if it lacks nothing."""
+        files = self.since
+        git_dir = self.root / ".git"
         if not git_dir.exists():
             hashing = "sha1" if len(files.head) == 40 else "sha256"
             self._git.using(GIT_DEFAULT_REF_FORMAT="files").raw("init", "-q", f"--object-format={hashing}")
@@ -80,7 +82,8 @@ class WorkerCheckout:
         ).split()
 
     def add_objects(self, objects: GitObjects) -> None:
-        git, remote = self._git, self._engine.config.temporal.remote
+        git = self._git
+        remote = self._environment.config.temporal.remote
         if objects.pushed:
             if not remote:
                 raise WorkspaceError("this repository comes through a Git remote; set `remote` under [temporal]")
@@ -92,16 +95,17 @@ class WorkerCheckout:
         git.raw("update-ref", "--stdin", stdin="".join(f"update {_SEEN}/{name} {name}\n" for name in names).encode())
 
     def check_out(self) -> str | None:
-        """Gives the digest to record after set-up, if that must run."""
-        source = Repository(self.root, self._engine.secrets.clean_env, self._engine.paths.state)
-        wanted = replace(self._order.job.checkout_config, copy=(), link=())
-        self._isolation = Isolation(BatchRepository(source, wanted), self._engine.owner.id, "", Work())
+        """Make the checkout. Gives the digest to record after set-up, if that must run."""
+        source = Repository(self.root, self._environment.secrets.clean_env, self._environment.paths.state)
+        wanted = replace(self._order.spec.checkout_config, copy=(), link=())
+        self._isolation = Isolation(BatchRepository(source, wanted), self._holder, "", Work())
         self.checkout, digest = self._isolation.open(StartingPoint(self.since.head, self.since.head, self.since.tree))
         return digest
 
     def delta(self) -> Delta | None:
         assert self.checkout
-        found, since = self.checkout.capture(self.written), self.since
+        since = self.since
+        found = self.checkout.capture(self.written)
         found = replace(found, private=sorted(found.private))
         if found == self._sent and found.tree == since.tree:
             return None
@@ -116,7 +120,8 @@ class WorkerCheckout:
     def saved(self, delta: Delta | None, catchup: Catchup) -> None:
         assert self.checkout
         if delta:
-            self._sent, self.since = delta.capture, Files(delta.capture.head or self.since.head, delta.capture.tree)
+            self._sent = delta.capture
+            self.since = Files(delta.capture.head or self.since.head, delta.capture.tree)
         if files := catchup.files:
             packs.unpack(self.source.git, catchup.pack)
             self.checkout.follow(self.since.tree, files.tree, None if files.head == self.since.head else files.head)

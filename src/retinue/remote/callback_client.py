@@ -44,7 +44,7 @@ class CallbackClient:
         self._numbers = count()
 
     async def ask(self, request: AnyRequest, answer: Any) -> Any:
-        """A long wait gives its slot up, since it may be for an agent that needs one, or for an owner that has died."""
+        """Make a call. A long wait gives the slot up: it may be for an agent that needs one, or for a dead owner."""
         asking = asyncio.create_task(self.ask_briefly(request, answer))
         draining = asyncio.create_task(self.draining.wait())
         try:
@@ -60,8 +60,8 @@ class CallbackClient:
             draining.cancel()
 
     async def ask_briefly(self, request: AnyRequest, answer: Any) -> Any:
-        events, self.events = self.events, []
-        parts = in_parts(replace(request, events=events))
+        parts = in_parts(replace(request, events=self.events))
+        self.events = []
         while True:
             frame = Frame(self._lease_request.run, self._lease_request.lease, str(next(self._numbers)))
             for index, data in enumerate(parts):
@@ -78,9 +78,11 @@ class CallbackClient:
             )
         except Lost:
             self.leave()
-        return self.leave() if answer.dismissed else answer
+        if answer.dismissed:
+            self.leave()
+        return answer
 
     def leave(self) -> NoReturn:
-        """By cancellation, since the loop would give any error to the model as a tool's result."""
+        """End the lease, by cancellation: the loop would give any error to the model as a tool's result."""
         self._end_lease()
         raise asyncio.CancelledError

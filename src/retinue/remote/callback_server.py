@@ -1,4 +1,4 @@
-"""The owner's end of workers' calls. Only a run's current shift gets through, so a worker that was cut off cannot."""
+"""The owner's end of workers' calls. Only a run's current lease gets through, so a worker that was cut off cannot."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,6 +10,7 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from retinue.environment import Environment
 from retinue.remote.protocol import CALL, AnyRequest, Frame, from_parts, in_parts
 from retinue.remote.temporal import BEAT, beating, connect
 from retinue.runs.run import Run
@@ -19,11 +20,11 @@ _CLOSING_SECONDS = 2
 
 
 class Dismissed(Exception):
-    """The worker is to end its shift."""
+    """The worker is to end its lease."""
 
 
 class LeaseCalls:
-    """One shift's calls. Each is answered once, however often Temporal delivers it."""
+    """One lease's calls. Each is answered once, however often Temporal delivers it."""
 
     def __init__(self, answer: Callable[[AnyRequest], Awaitable[object]]) -> None:
         self.was_called = asyncio.Event()
@@ -37,7 +38,8 @@ class LeaseCalls:
         self.was_called.set()
         bare = replace(frame, data=b"")
         if frame.key not in self._calls:
-            (parts := self._arriving.setdefault(frame.key, {}))[frame.index] = frame.data
+            parts = self._arriving.setdefault(frame.key, {})
+            parts[frame.index] = frame.data
             if frame.index < frame.count - 1:
                 return bare
             if len(self._arriving.pop(frame.key)) != frame.count:
@@ -61,18 +63,21 @@ class LeaseCalls:
         return []
 
     async def drop_calls(self) -> None:
-        for call in (calls := list(self._calls.values())):
+        calls = list(self._calls.values())
+        for call in calls:
             call.cancel()
         await asyncio.gather(*calls, return_exceptions=True)
 
 
 class CallbackServer:
-    """One for each tree of runs. Its queue is named after the root, so a later owner gets the waiting calls."""
+    """Takes the calls for one tree of runs. Its queue is named after the root, so a later owner gets the rest."""
 
-    def __init__(self, root: Run) -> None:
+    def __init__(self, root: Run, environment: Environment) -> None:
         self.queue = f"retinue-owner-{root.id}"
-        self.lines: dict[str, LeaseCalls] = {}
-        self._engine = root.engine
+        # By the lease's id.
+        self.leases: dict[str, LeaseCalls] = {}
+        self._root = root
+        self._environment = environment
         self._polling: tuple[Worker, asyncio.Task[None]] | None = None
         self._opening = asyncio.create_task(self._open())
         root.while_at_work.push_async_callback(self._close)
@@ -81,7 +86,7 @@ class CallbackServer:
         return await asyncio.shield(self._opening)
 
     async def _open(self) -> Client:
-        client = await connect(self._engine)
+        client = await connect(self._environment)
         poller = Worker(
             client,
             task_queue=self.queue,
@@ -96,13 +101,13 @@ class CallbackServer:
     async def _take(self, data: bytes) -> bytes:
         frame = msgspec.json.decode(data, type=Frame)
         # After a resume, a call may come before its task has a slot.
-        while not (line := self.lines.get(frame.lease)):
-            run = self._engine.live.get(frame.run)
+        while not (calls := self.leases.get(frame.lease)):
+            run = next((each for each in self._root.walk() if each.id == frame.run), None)
             if not run or run.state.settled or run.report.lease != frame.lease:
                 return msgspec.json.encode(replace(frame, data=b"", dismissed=True))
             activity.heartbeat()
             await asyncio.sleep(0.1)
-        return msgspec.json.encode(await line.take(frame))
+        return msgspec.json.encode(await calls.take(frame))
 
     async def _close(self) -> None:
         self._opening.cancel()

@@ -1,4 +1,4 @@
-"""The owner's side of a shift: the executor for agents on workers, and `verify` there."""
+"""The owner's side of a lease: the executor for agents on workers, and `verify` there."""
 
 import asyncio
 import hashlib
@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.common import RetryPolicy
 
 from retinue.agent.protocol import AgentConfig, Handover, Link
-from retinue.engine import Engine
+from retinue.environment import Environment
 from retinue.errors import RetinueError, StoreError
 from retinue.messages import Message, Reply, ToolResult
 from retinue.remote import protocol
@@ -22,8 +22,10 @@ from retinue.remote.callback_server import CallbackServer, Dismissed, LeaseCalls
 from retinue.remote.files import RemoteFiles
 from retinue.remote.protocol import AnyRequest, Files, LeaseRequest, LeaseResult, WorkOrder
 from retinue.remote.temporal import Lost, cancel, connect, execute
+from retinue.runner.hooks import has_hooks
 from retinue.runs.run import Run
 from retinue.steps import uninterrupted
+from retinue.store.store import Store
 from retinue.tools.scope import ToolScope
 from retinue.types import Outcome, State
 from retinue.work_types import CheckResult, CommandLine, StartingPoint
@@ -35,34 +37,38 @@ _STOPPING_SECONDS = 10
 
 
 class RemoteExecutor:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, files: RemoteFiles, environment: Environment, store: Store) -> None:
         self._run = run
-        self._engine = run.engine
+        self._files = files
+        self._environment = environment
+        self._store = store
         self._losses = 0
-        # Of the present shift. With no order, it is only let finish the step that it is on.
+        # Of the present lease. With no order, it is only let finish the step that it is on.
         self._order: WorkOrder | None = None
         self._link: Link | None = None
         self._outcome: Outcome | None = None
         self._is_inherited = False
 
     async def __call__(
-        self, agent_config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
+        self, config: AgentConfig, scope: ToolScope, transcript: Sequence[Message], link: Link
     ) -> Outcome:
-        order = await self._order_for(await RemoteFiles.of(self._run).files(), agent_config=agent_config)
-        self._link, self._outcome = link, None
+        order = await self._order_for(await self._files.files(), agent_config=config)
+        self._link = link
+        self._outcome = None
         await self._lease(self._new_id("agent"), replace(order, transcript=list(transcript)))
         if self._outcome is None:
             raise Handover
         return self._outcome
 
     async def collect(self, link: Link) -> None:
-        """An earlier owner's worker may hold a reply or a result that is paid for, and not yet recorded."""
+        """Record what an earlier owner's worker still holds, such as a reply that is paid for."""
         if (lease := self._run.report.lease) and "-agent-" in lease:
-            self._link, self._is_inherited = link, True
+            self._link = link
+            self._is_inherited = True
             await self._lease(lease, None)
 
     async def check(self, start: StartingPoint, commands: Sequence[CommandLine]) -> CheckResult:
-        files = await self._engine.blocking(RemoteFiles.of(self._run).files_of, start.head, start.tree)
+        files = await self._environment.blocking(self._files.files_of, start.head, start.tree)
         plain = [command if isinstance(command, str) else list(command) for command in commands]
         order = replace(await self._order_for(files), commands=plain)
         kind = hashlib.sha256(ascii((files.tree, plain)).encode()).hexdigest()[:16]
@@ -75,35 +81,38 @@ class RemoteExecutor:
         return f"{self._run.id}-{kind}-{os.urandom(4).hex()}"
 
     async def _order_for(self, files: Files, **changes: Any) -> WorkOrder:
-        repository, shallow, author, last_commit = await RemoteFiles.of(self._run).identity()
-        job = replace(self._run.job, prompt="", late=None, readable=(), env=author | self._run.job.env, **changes)
-        has_hooks = bool(self._engine.hooks or self._engine.config.hooks)
-        return WorkOrder(job, files, repository, shallow, has_hooks=has_hooks, last_commit=last_commit)
+        repository, shallow, author, last_commit = await self._files.identity()
+        spec = self._run.spec
+        spec = replace(spec, prompt="", deferred_task=None, readable=(), env=author | spec.env, **changes)
+        hooked = has_hooks(self._environment)
+        return WorkOrder(spec, files, repository, shallow, has_hooks=hooked, last_commit=last_commit)
 
     async def _lease(self, lease: str, order: WorkOrder | None) -> LeaseResult:
         run = self._run
         if self._losses >= _MOST_LOSSES:
             raise RetinueError(f"{_MOST_LOSSES} workers in a row were lost before it got any further; see their logs")
-        server = run.root.sharing("switchboard", lambda: CallbackServer(run.root))
+        server = run.root.sharing("callback server", lambda: CallbackServer(run.root, self._environment))
         client = await server.client()
         if run.report.lease and run.report.lease != lease:
             await cancel(client, run.report.lease)
         run.update(lease=lease)
-        self._order, server.lines[lease] = order, (line := LeaseCalls(self._answer))
+        self._order = order
+        calls = LeaseCalls(self._answer)
+        server.leases[lease] = calls
         ending = asyncio.create_task(self._ending(client, LeaseRequest(_VERSION, server.queue, run.id, lease)))
         try:
-            await self._until_taken(line, ending)
+            await self._until_taken(calls, ending)
             result = await asyncio.shield(ending)
         finally:
-            await uninterrupted(self._end(client, lease, line, ending))
-            del server.lines[lease]
+            await uninterrupted(self._end(client, lease, calls, ending))
+            del server.leases[lease]
             run.update(lease=None)
-        if line.fault or (order and result.error):
-            raise line.fault or RetinueError(result.error)
+        if calls.fault or (order and result.error):
+            raise calls.fault or RetinueError(result.error)
         return result
 
     async def _ending(self, client: Client, lease_request: LeaseRequest) -> LeaseResult:
-        silence = timedelta(seconds=self._engine.config.temporal.takeover_seconds)
+        silence = timedelta(seconds=self._environment.config.temporal.takeover_seconds)
         once = {"heartbeat_timeout": silence, "retry_policy": RetryPolicy(maximum_attempts=1)}
         try:
             return await execute(
@@ -112,7 +121,7 @@ class RemoteExecutor:
                 lease_request,
                 LeaseResult,
                 lease_request.lease,
-                self._run.job.queue or "",
+                self._run.spec.queue or "",
                 **once,
             )
         except Lost as error:
@@ -121,43 +130,45 @@ class RemoteExecutor:
                 self._run.note(f"a worker was lost ({error}), and another took over")
             return LeaseResult()
 
-    async def _until_taken(self, line: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
-        run, called = self._run, asyncio.create_task(line.was_called.wait())
-        was = run.state, run.reason
+    async def _until_taken(self, calls: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
+        run = self._run
+        called = asyncio.create_task(calls.was_called.wait())
+        was = run.state, run.reason, run.cause
         try:
             if not (await asyncio.wait([called, ending], timeout=1, return_when="FIRST_COMPLETED"))[0]:
-                free = f'a free worker on the queue "{run.job.queue}"; `retinue worker` starts one'
+                free = f'a free worker on the queue "{run.spec.queue}"; `retinue worker` starts one'
                 run.enter(State.WAITING, free if self._order else "the worker that it had before")
                 await asyncio.wait([called, ending], return_when="FIRST_COMPLETED")
                 run.enter(*was)
         finally:
             called.cancel()
 
-    async def _end(self, client: Client, lease: str, line: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
-        """A worker that is told to stop first ends its processes, and sends its files."""
+    async def _end(self, client: Client, lease: str, calls: LeaseCalls, ending: "asyncio.Task[LeaseResult]") -> None:
+        """End a lease. A worker that is told to stop first ends its processes, and sends its files."""
         self._order = None
         if not ending.done():
             with suppress(TimeoutError, RetinueError):
                 async with asyncio.timeout(_STOPPING_SECONDS):
                     await cancel(client, lease)
                     await ending
-        await line.drop_calls()
+        await calls.drop_calls()
 
     async def _answer(self, request: AnyRequest) -> object:
-        run, link, order = self._run, self._link, self._order
-        for kind, text in request.events if link else ():
-            assert link
-            link.emit(kind, text)
+        link = self._link
+        order = self._order
+        if link:
+            for kind, text in request.events:
+                link.emit(kind, text)
         match request:
             case protocol.Save() if link:
                 return await uninterrupted(self._save(request, link))
             case protocol.Permit() if link:
                 return await link.permit(request.call)
             case protocol.Begin() if order:
-                self._engine.diagnostics.log("on a worker", run.id, worker=request.worker)
+                self._environment.diagnostics.log("on a worker", self._run.id, worker=request.worker)
                 return order
             case protocol.Fetch() if order:
-                return await self._engine.blocking(RemoteFiles.of(run).objects, request)
+                return await self._environment.blocking(self._files.objects, request)
             case protocol.Checkpoint() if order and link:
                 directive = await link.checkpoint()
                 link.emit("request", "thinking")
@@ -171,10 +182,10 @@ class RemoteExecutor:
         raise Dismissed
 
     async def _save(self, request: protocol.Save, link: Link) -> protocol.Catchup:
-        engine, message = self._engine, request.message
-        catchup = await RemoteFiles.of(self._run).exchange(self._run.report.lease or "", request.since, request.delta)
+        message = request.message
+        catchup = await self._files.exchange(self._run.report.lease or "", request.since, request.delta)
         # The earlier owner may have died between recording this and saying so.
-        is_known = self._is_inherited and [message] == engine.store.transcripts.latest(self._run.agent or "", 1)
+        is_known = self._is_inherited and [message] == self._store.transcripts.latest(self._run.agent or "", 1)
         self._is_inherited = False
         if message and not is_known:
             self._losses = 0
@@ -194,9 +205,9 @@ async def _result_of(link: Link, request: protocol.Call) -> ToolResult:
         return ToolResult(str(error), error=True)
 
 
-async def dismiss(engine: Engine, leases: Sequence[str]) -> None:
-    """End the shifts that a dead owner left."""
+async def dismiss(environment: Environment, leases: Sequence[str]) -> None:
+    """End the leases that a dead owner left."""
     with suppress(RetinueError, TimeoutError):  # they then end when they tire of waiting for it
         async with asyncio.timeout(_STOPPING_SECONDS):
-            client = await connect(engine)
+            client = await connect(environment)
             await asyncio.gather(*(cancel(client, lease) for lease in leases))

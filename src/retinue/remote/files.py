@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import WorkspaceError
 from retinue.remote.protocol import Catchup, Delta, Fetch, Files, GitObjects
 from retinue.runs.run import Run
@@ -23,31 +24,27 @@ _SMUDGED = "a worker cannot change files that need a Git filter, such as LFS"
 
 
 class RemoteFiles:
-    """An agent's jobs share it, as they would share its checkout."""
+    """One task's files. Its jobs share them, as they would share its checkout."""
 
-    def __init__(self, run: Run, isolation: Isolation, do: Callable[..., Awaitable[Any]]) -> None:
-        self._engine = run.engine
+    def __init__(
+        self, run: Run, environment: Environment, isolation: Isolation, do: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self._environment = environment
         self._isolation = isolation
         self._source = isolation.project.source
         self._do = do
         self._lock = asyncio.Lock()
-        self._identity = run.root.sharing(f"identity of {run.job.root}", lambda: cache(self._identify))
-        # What no tree can carry is only in one shift's checkout, so no other shift can put it right.
+        self._identity = run.root.sharing(f"identity of {run.spec.root}", lambda: cache(self._identify))
+        # What no tree can carry is only in one lease's checkout, so no other lease can put it right.
         self._obstacles = {"": list(isolation.work.obstacles)}
         self._files: tuple[object, Files] | None = None
 
-    @staticmethod
-    def of(run: Run) -> "RemoteFiles":
-        holder = next(each for each in run.lineage if not each.job.borrows)
-        assert holder.home
-        return holder.home
-
     async def files(self) -> Files:
-        """Git is asked only if the work has changed."""
+        """The files as they are now. Git is asked only if the work has changed."""
         if self._files and self._files[0] is self._isolation.work:
             return self._files[1]
         async with self._lock:
-            return await self._engine.blocking(self._now)
+            return await self._environment.blocking(self._now)
 
     def _now(self) -> Files:
         work = self._isolation.work
@@ -61,10 +58,11 @@ class RemoteFiles:
 
     async def identity(self) -> tuple[str, str, dict[str, str], str]:
         """The repository's name in caches, where its history is cut off, who commits, and the user's last commit."""
-        return await self._engine.blocking(self._identity)
+        return await self._environment.blocking(self._identity)
 
     def _identify(self) -> tuple[str, str, dict[str, str], str]:
-        source, shallow = self._source, ""
+        source = self._source
+        shallow = ""
         first = source.git.line("rev-list", "--max-parents=0", self._isolation.project.prepared()[0]).split()[-1]
         with suppress(FileNotFoundError):
             shallow = (source.common_dir / "shallow").read_text()
@@ -73,8 +71,10 @@ class RemoteFiles:
         return f"{first}/{Path(source.root).name or 'root'}", shallow, author, source.head() or source.empty_tree()
 
     def objects(self, asked: Fetch) -> GitObjects:
-        git, remote = self._source.git, self._engine.config.temporal.remote
-        wanted, haves = [asked.files.head, asked.files.tree], packs.known(git, asked.haves)
+        git = self._source.git
+        remote = self._environment.config.temporal.remote
+        wanted = [asked.files.head, asked.files.tree]
+        haves = packs.known(git, asked.haves)
         size = packs.size(git, wanted, haves)
         if remote and size > SMALL_BYTES and (head := self._source.head()) and head not in haves:
             git.raw("push", "-q", "--no-verify", "--no-follow-tags", "--", remote, f"{head}:{BASES}/{head}")
@@ -95,26 +95,34 @@ class RemoteFiles:
             return catchup
 
     def _exchange(self, lease: str, since: Files, delta: Delta | None) -> Catchup:
-        git, now, theirs, conflicts = self._source.git, self._now(), since, list[str]()
+        theirs = since
+        conflicts: list[str] = []
         if delta:
-            packs.unpack(git, delta.pack, strict=True)
             theirs = Files(delta.capture.head or since.head, delta.capture.tree)
-            tree = theirs.tree
-            if now.tree not in (since.tree, tree):
-                tree, conflicts = self._source.merge(since.tree, now.tree, tree)
-            if not conflicts:
-                head = now.head if theirs.head == since.head else theirs.head
-                self._obstacles[lease] = [f"{each} on a worker" for each in delta.capture.obstacles]
-                obstacles = list(dict.fromkeys(each for left in self._obstacles.values() for each in left))
-                obstacles = [each for each in obstacles if not each.startswith(_SMUDGED)] + self._smudged(tree)
-                self._isolation.take(replace(delta.capture, tree=tree, head=head, obstacles=obstacles, strays=[]))
-                now = self._now()
+            conflicts = self._take(lease, since, theirs, delta)
+        now = self._now()
         if now == theirs:
             return Catchup()
-        return Catchup(now, packs.pack(git, [now.head, now.tree], [theirs.head, theirs.tree]), conflicts)
+        return Catchup(now, packs.pack(self._source.git, [now.head, now.tree], [theirs.head, theirs.tree]), conflicts)
+
+    def _take(self, lease: str, since: Files, theirs: Files, delta: Delta) -> list[str]:
+        """Merge a worker's changes into the task's work. If they conflict, take none, and give the paths."""
+        packs.unpack(self._source.git, delta.pack, strict=True)
+        now = self._now()
+        tree = theirs.tree
+        if now.tree not in (since.tree, tree):
+            tree, conflicts = self._source.merge(since.tree, now.tree, tree)
+            if conflicts:
+                return conflicts
+        head = now.head if theirs.head == since.head else theirs.head
+        self._obstacles[lease] = [f"{each} on a worker" for each in delta.capture.obstacles]
+        obstacles = list(dict.fromkeys(each for left in self._obstacles.values() for each in left))
+        obstacles = [each for each in obstacles if not each.startswith(_SMUDGED)] + self._smudged(tree)
+        self._isolation.take(replace(delta.capture, tree=tree, head=head, obstacles=obstacles, strays=[]))
+        return []
 
     def _smudged(self, tree: str) -> list[str]:
-        """A worker sees such a file only as Git stores it, so its edit would replace the real content."""
+        """An obstacle if it changed filtered files. A worker sees those as Git stores them, and not their content."""
         assert self._isolation.work.start
         paths = self._source.smudged(self._isolation.work.start.base, tree)
         return [f"{_SMUDGED}: {', '.join(paths[:20])}"] if paths else []

@@ -4,20 +4,25 @@ import asyncio
 
 from msgspec.structs import replace
 
-from retinue.agent.protocol import Directive, prompts
-from retinue.engine import Engine
+from retinue.agent.protocol import Directive
+from retinue.environment import Environment
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.remote import protocol
 from retinue.remote.cache import WorkerCheckout
 from retinue.remote.callback_client import CallbackClient
 from retinue.remote.protocol import WorkOrder
+from retinue.texts import Texts
 from retinue.tools.toolbox import READERS
 from retinue.types import EventKind, Outcome
 
+prompts = Texts("remote/prompts.md")
+
 
 class RemoteLink:
-    def __init__(self, engine: Engine, callbacks: CallbackClient, order: WorkOrder, copy: WorkerCheckout) -> None:
-        self._engine = engine
+    def __init__(
+        self, environment: Environment, callbacks: CallbackClient, order: WorkOrder, copy: WorkerCheckout
+    ) -> None:
+        self._environment = environment
         self._callbacks = callbacks
         self._order = order
         self._copy = copy
@@ -27,35 +32,37 @@ class RemoteLink:
 
     def emit(self, kind: EventKind, text: str) -> None:
         if kind in ("note", "retry"):  # they ride on the next call
-            self._callbacks.events.append((kind, self._engine.redactor.text(text)))
+            self._callbacks.events.append((kind, self._environment.redactor.text(text)))
 
     async def record(self, message: Message) -> None:
         if isinstance(message, Reply):
-            own = {*self._order.job.agent_config.tools} - {*READERS}
+            own = {*self._order.spec.agent_config.tools} - {*READERS}
             self._may_write = {call.id for call in message.calls if call.name in own}
         elif isinstance(message, ToolResult) and message.wrote:
             inside = self._copy.inside(message.wrote)
-            self._copy.written.update([str(inside)] if inside else [])
-            message = replace(message, wrote=inside and str(inside))
+            if inside:
+                self._copy.written.add(str(inside))
+            message = replace(message, wrote=str(inside) if inside else None)
         await self.save(message, with_files=isinstance(message, ToolResult) and message.call_id in self._may_write)
 
     async def save(self, message: Message | None, *, with_files: bool) -> None:
         async def exchange() -> None:
             async with self._saving:
-                delta = await self._engine.blocking(self._copy.delta) if with_files else None
+                delta = await self._environment.blocking(self._copy.delta) if with_files else None
                 if message or delta or self._callbacks.events:
                     request = protocol.Save(message, self._copy.since, delta)
                     catchup: protocol.Catchup = await self._callbacks.ask(request, protocol.Catchup)
                     self._conflicts += catchup.conflicts
                     if delta or catchup.files:
-                        await self._engine.blocking(self._copy.saved, delta, catchup)
+                        await self._environment.blocking(self._copy.saved, delta, catchup)
 
         await asyncio.shield(exchange())
 
     async def checkpoint(self) -> Directive:
         told: tuple[UserMessage, ...] = ()
         if self._conflicts:
-            told, self._conflicts = (UserMessage(prompts("undone", paths=", ".join(self._conflicts)), "mail"),), []
+            told = (UserMessage(prompts("undone", paths=", ".join(self._conflicts)), "mail"),)
+            self._conflicts = []
             await self.record(*told)
         if self._callbacks.draining.is_set():
             self._callbacks.leave()

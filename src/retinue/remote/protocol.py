@@ -1,6 +1,6 @@
 """What an owner and a worker say to each other.
 
-A shift is one Temporal activity on a worker. The worker calls back with activities on a queue of the owner's.
+A lease is one Temporal activity on a worker. The worker calls back with activities on a queue of the owner's.
 """
 
 import zlib
@@ -21,7 +21,7 @@ FRAME_BYTES = 2**20
 
 
 class LeaseRequest(Struct, frozen=True):
-    """Starts a shift. Every version must be able to read it."""
+    """Starts a lease. Every version must be able to read it."""
 
     version: str
     queue: str
@@ -38,7 +38,7 @@ class Frame(Struct, frozen=True):
     index: int = 0
     count: int = 0
     data: bytes = b""
-    # The shift is over, or the owner has restarted and lacks earlier parts.
+    # The lease is over, or the owner has restarted and lacks earlier parts.
     dismissed: bool = False
     again: bool = False
 
@@ -49,9 +49,9 @@ class Files(Struct, frozen=True):
 
 
 class WorkOrder(Struct, frozen=True):
-    """Converse from `transcript`, or else run `commands`."""
+    """What a lease is for: to run the agent from `transcript`, or else to run `commands`."""
 
-    job: TaskSpec
+    spec: TaskSpec
     files: Files
     # Names the repository in the worker's cache.
     repository: str

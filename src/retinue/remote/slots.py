@@ -1,4 +1,4 @@
-"""A worker's slots. Temporal polls only for as many shifts as there are free ones."""
+"""A worker's slots. Temporal polls only for as many leases as there are free ones."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -15,7 +15,7 @@ from temporalio.worker import (
 
 class Slots(CustomSlotSupplier):
     def __init__(self, count: int) -> None:
-        # An idle poll holds a reservation, so those cannot also bound the shifts that come back from a wait.
+        # An idle poll holds a reservation, so those cannot also bound the leases that come back from a wait.
         self.at_work = asyncio.Semaphore(count)
         self._free = count
         self._freed = asyncio.Event()
@@ -44,7 +44,7 @@ class Slots(CustomSlotSupplier):
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """Lets Temporal poll for one more shift meanwhile."""
+        """Lets Temporal poll for one more lease meanwhile."""
         self._give_back()
         try:
             yield
@@ -53,7 +53,7 @@ class Slots(CustomSlotSupplier):
 
 
 class SlotHold:
-    """One shift's hold on a slot."""
+    """One lease's hold on a slot."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots

@@ -15,7 +15,7 @@ from temporalio.exceptions import ActivityAlreadyStartedError
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from retinue.engine import Engine
+from retinue.environment import Environment
 from retinue.errors import RetinueError
 from retinue.texts import one_line
 
@@ -45,12 +45,12 @@ class Lost(Exception):
     """An activity ended with no result, or the server has forgotten it."""
 
 
-async def connect(engine: Engine) -> Client:
-    settings = engine.config.temporal
-    key = engine.env.get(settings.api_key_env) or None
+async def connect(environment: Environment) -> Client:
+    settings = environment.config.temporal
+    key = environment.variables.get(settings.api_key_env) or None
     try:
         authority, certificate, private = (
-            engine.paths.configured(path).read_bytes() if path else None
+            environment.paths.configured(path).read_bytes() if path else None
             for path in (settings.ca_file, settings.cert_file, settings.key_file)
         )
         is_secure = bool(key or authority or certificate) if settings.tls is None else settings.tls
@@ -67,12 +67,14 @@ async def connect(engine: Engine) -> Client:
 
 
 async def patiently(step: Callable[[], Awaitable[T]]) -> T:
+    """Make a call to Temporal, again and again while the fault is a passing one."""
     while True:
         try:
             return await step()
         except RPCError as error:
             if error.status not in _PASSING:
-                hint = "; it needs a server with standalone activities" * (error.status is RPCStatusCode.UNIMPLEMENTED)
+                is_too_old = error.status is RPCStatusCode.UNIMPLEMENTED
+                hint = "; it needs a server with standalone activities" if is_too_old else ""
                 raise RetinueError(f"Temporal refused: {error.message}{hint}") from None
         await asyncio.sleep(BEAT.total_seconds())
 
@@ -99,7 +101,9 @@ async def execute(client: Client, name: str, argument: object, answer: type[T], 
         except ActivityFailureError as error:
             raise Lost(error.__cause__) from None
         except RPCError as error:
-            raise Lost("the server lost its records") if error.status is RPCStatusCode.NOT_FOUND else error from None
+            if error.status is RPCStatusCode.NOT_FOUND:
+                raise Lost("the server lost its records") from None
+            raise
 
     await patiently(start)
     return msgspec.json.decode(await patiently(wait), type=answer)

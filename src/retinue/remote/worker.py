@@ -1,21 +1,19 @@
-"""`retinue worker`: it takes shifts from a queue, with its own keys, configuration and disk."""
+"""`retinue worker`: it takes leases from a queue, with its own keys, configuration and disk."""
 
 import asyncio
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 from temporalio import activity, worker
 from temporalio.client import Client
 
-from retinue.engine import Engine
+from retinue.environment import Environment
 from retinue.errors import RetinueError, WorkspaceError, innermost
 from retinue.remote import protocol
 from retinue.remote.cache import WorkerCheckout
@@ -24,16 +22,17 @@ from retinue.remote.link import RemoteLink
 from retinue.remote.protocol import GitObjects, LeaseRequest, LeaseResult, WorkOrder
 from retinue.remote.slots import SlotHold, Slots
 from retinue.remote.temporal import BEAT, beating, connect
-from retinue.runner.workplaces import access as sites
-from retinue.runner.workplaces.base import run_checks
+from retinue.runner.checks import CheckRunner
+from retinue.runner.executors import local_executor
+from retinue.runner.workplaces.access import ScopeBuilder
+from retinue.specs.runs import TaskSpec
 from retinue.steps import uninterrupted
 from retinue.texts import clip, well_formed
-from retinue.tools.bash import run_command
-from retinue.tools.scope import ToolContext, ToolScope
+from retinue.tools.scope import ToolScope
+from retinue.upkeep.recovery import Recovery
 from retinue.work_types import CheckResult, CommandLine
 from retinue.workspace import disk, pool
 
-T = TypeVar("T")
 _VERSION = version("retinue")
 _LAST_SAVE_SECONDS = 5
 _OUTPUT_CHARS = 20_000
@@ -41,18 +40,26 @@ _OUTPUT_CHARS = 20_000
 
 class Worker:
     def __init__(
-        self, engine: Engine, client: Client, slots: int, say: Callable[[str], None], draining: asyncio.Event
+        self,
+        environment: Environment,
+        owner: str,
+        client: Client,
+        slots: int,
+        say: Callable[[str], None],
+        draining: asyncio.Event,
     ) -> None:
-        self.engine = engine
+        self.environment = environment
+        self.owner = owner
         self.client = client
         self.slots = Slots(slots)
+        self.checks = CheckRunner(environment, slots)
         self.draining = draining
         self.say = say
 
     @activity.defn(name=protocol.LEASE)
     async def take(self, data: bytes) -> bytes:
-        lease_request = msgspec.json.decode(data, type=LeaseRequest)
-        lease = Lease(self, lease_request)
+        request = msgspec.json.decode(data, type=LeaseRequest)
+        lease = Lease(self, request)
         try:
             await beating(lease.task)
         finally:
@@ -61,95 +68,105 @@ class Worker:
                 await uninterrupted(asyncio.wait([lease.task]))
             finally:
                 lease.hold.give_up()
+        result = self._result_of(lease.task)
+        self.say(f"{request.run}: {result.error or 'ended here'}")
+        return msgspec.json.encode(result)
+
+    def _result_of(self, task: "asyncio.Task[LeaseResult]") -> LeaseResult:
         try:
-            ending = LeaseResult() if lease.task.cancelled() else lease.task.result()
+            return LeaseResult() if task.cancelled() else task.result()
         except Exception as raised:
             error = innermost(raised)
             cause = str(error) if isinstance(error, RetinueError) else repr(error)
-            ending = LeaseResult(
-                self.engine.redactor.text(well_formed(f"on the worker {socket.gethostname()}: {cause}"))
-            )
-        self.say(f"{lease_request.run}: {ending.error or 'ended here'}")
-        return msgspec.json.encode(ending)
+            text = well_formed(f"on the worker {socket.gethostname()}: {cause}")
+            return LeaseResult(self.environment.redactor.text(text))
 
 
 class Lease:
-    def __init__(self, taker: Worker, lease_request: LeaseRequest) -> None:
-        self.engine = taker.engine
-        self.folder = self.engine.paths.run_folder(f"shift-{lease_request.lease}".replace("/", ""))
-        self.task = asyncio.create_task(self._work())
-        self._worker = taker
-        self._lease_request = lease_request
-        self.hold = SlotHold(taker.slots)
-        self._callbacks = CallbackClient(taker.client, lease_request, self.hold, taker.draining, self.task.cancel)
+    """One agent's time on this worker, or one check's."""
 
-    def note(self, text: str) -> None:
+    def __init__(self, taker: Worker, request: LeaseRequest) -> None:
+        self.task = asyncio.create_task(self._work())
+        self.hold = SlotHold(taker.slots)
+        self._worker = taker
+        self._environment = taker.environment
+        self._request = request
+        self._folder = taker.environment.paths.run_folder(f"lease-{request.lease}".replace("/", ""))
+        self._callbacks = CallbackClient(taker.client, request, self.hold, taker.draining, self.task.cancel)
+
+    def _note(self, text: str) -> None:
         self._callbacks.events.append(("note", text))
 
-    def once_for_all(self, name: str, make: Callable[[], T]) -> T:
-        """A shift shares nothing with another."""
-        return make()
-
     async def _work(self) -> LeaseResult:
-        if self._lease_request.version != _VERSION:
-            raise RetinueError(
-                f"it is version {_VERSION}, and the run's owner is {self._lease_request.version}; match them"
-            )
+        if self._request.version != _VERSION:
+            raise RetinueError(f"it is version {_VERSION}, and the run's owner is {self._request.version}; match them")
         await self.hold.take()
-        self._worker.say(f"{self._lease_request.run}: began")
+        self._worker.say(f"{self._request.run}: began")
         order: WorkOrder = await self._callbacks.ask(protocol.Begin(socket.gethostname()), WorkOrder)
-        copy = WorkerCheckout(self.engine, order)
-        cwd = copy.root / Path(order.job.cwd).relative_to(order.job.root)
-        self.job = replace(order.job, root=str(copy.root), cwd=str(cwd))
-        self.engine.secrets.learn_variables(self.job.env)
+        copy = WorkerCheckout(self._environment, order, self._worker.owner)
+        cwd = copy.root / Path(order.spec.cwd).relative_to(order.spec.root)
+        spec = replace(order.spec, root=str(copy.root), cwd=str(cwd))
+        self._environment.secrets.learn_variables(spec.env)
         try:
-            scope, failure = await self._set_up(copy, order)
+            await self._fetch(copy)
+            scope, failure = await self._set_up(copy, spec, order.last_commit)
+            if order.commands is not None and failure:
+                return LeaseResult(checked=CheckResult(setup=failure))
             if order.commands is not None:
-                return LeaseResult(
-                    checked=CheckResult(failure) if failure else await self._check(copy, scope, order.commands)
-                )
+                return LeaseResult(checked=await self._validate(copy, spec, scope, order.commands))
             if failure:
-                raise WorkspaceError(f"setup failed: `{self.job.checkout_config.setup}`\n{failure[-1500:]}")
+                raise WorkspaceError(f"setup failed: `{spec.checkout_config.setup}`\n{failure[-1500:]}")
             await self._converse(copy, scope, order)
             return LeaseResult()
         finally:
-            await uninterrupted(self.engine.blocking(self._clean_up, copy))
+            await uninterrupted(self._environment.blocking(self._clean_up, copy))
 
-    async def _set_up(self, copy: WorkerCheckout, order: WorkOrder) -> tuple[ToolScope, str | None]:
-        blocking = self.engine.blocking
+    async def _fetch(self, copy: WorkerCheckout) -> None:
+        blocking = self._environment.blocking
         async with copy.alone():
             while (haves := await blocking(copy.haves)) is not None:
-                await blocking(
-                    copy.add_objects, await self._callbacks.ask_briefly(protocol.Fetch(copy.since, haves), GitObjects)
-                )
-        digest, failure = await blocking(copy.check_out), None
+                objects = await self._callbacks.ask_briefly(protocol.Fetch(copy.since, haves), GitObjects)
+                await blocking(copy.add_objects, objects)
+
+    async def _set_up(
+        self, copy: WorkerCheckout, spec: TaskSpec, last_commit: str | None
+    ) -> tuple[ToolScope, str | None]:
+        """The scope of a checkout that is ready for use, and the output of its set-up, if that failed."""
+        digest = await self._environment.blocking(copy.check_out)
         assert copy.checkout
-        scope = sites.copy_site(self, copy.checkout.path, copy.source.git_folders, [])
-        scope = replace(scope, source=scope.root, source_commit=order.last_commit)
-        if digest is not None and (setup := self.job.checkout_config.setup):
-            failure = await self._command(setup, replace(scope, cwd=scope.root))
-            await blocking(copy.checkout.record_built, "" if failure else digest)
+        scopes = ScopeBuilder(self._environment, spec, self._folder, self._note, cache={})
+        scope = scopes.in_copy(copy.checkout.path, copy.source.git_folders, [])
+        scope = replace(scope, source=scope.root, source_commit=last_commit)
+        if digest is None or not spec.checkout_config.setup:
+            return scope, None
+        result = await self._check(spec, [spec.checkout_config.setup], replace(scope, cwd=scope.root))
+        failure = None if result.failed is None else result.output
+        await self._environment.blocking(copy.checkout.record_built, "" if failure else digest)
         return scope, failure
 
-    async def _command(self, command: CommandLine, scope: ToolScope) -> str | None:
-        async with aclosing(ToolContext(scope, self.engine.secrets)) as ctx:
-            result = await run_command(ctx, command, self.job.verify_seconds)
-        return clip(self.engine.redactor.text(result.text), _OUTPUT_CHARS) if result.error else None
+    async def _check(self, spec: TaskSpec, commands: Sequence[CommandLine], scope: ToolScope) -> CheckResult:
+        result = await self._worker.checks.run(commands, scope, spec.verify_seconds)
+        return replace(result, output=clip(self._environment.redactor.text(result.output), _OUTPUT_CHARS))
 
-    async def _check(self, copy: WorkerCheckout, scope: ToolScope, commands: Sequence[CommandLine]) -> CheckResult:
-        if (checked := await run_checks(commands, partial(self._command, scope=scope))) != CheckResult():
-            return checked
+    async def _validate(
+        self, copy: WorkerCheckout, spec: TaskSpec, scope: ToolScope, commands: Sequence[CommandLine]
+    ) -> CheckResult:
+        """Run checks. If they pass, the result has the tracked files that they changed."""
+        result = await self._check(spec, commands, scope)
+        if result.failed is not None:
+            return result
         assert copy.checkout
-        return CheckResult(modified=tuple(map(well_formed, (await self.engine.blocking(copy.checkout.modified))[:20])))
+        modified = await self._environment.blocking(copy.checkout.modified)
+        return CheckResult(modified=tuple(map(well_formed, modified[:20])))
 
     async def _converse(self, copy: WorkerCheckout, scope: ToolScope, order: WorkOrder) -> None:
-        executor = await self.engine.executor_for(order.job)
-        link = RemoteLink(self.engine, self._callbacks, order, copy)
+        executor = await local_executor(self._environment, order.spec)
+        link = RemoteLink(self._environment, self._callbacks, order, copy)
         try:
-            await executor(order.job.agent_config, scope, order.transcript, link)
+            await executor(order.spec.agent_config, scope, order.transcript, link)
         finally:
             if copy.unsent:
-                self.note(f"{scope.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")
+                self._note(f"{scope.root} on {socket.gethostname()} was kept, for: {', '.join(copy.unsent)}")
             last = asyncio.create_task(link.save(None, with_files=True))
             await uninterrupted(asyncio.wait([last], timeout=_LAST_SAVE_SECONDS))
             last.cancel()
@@ -158,22 +175,29 @@ class Lease:
 
     def _clean_up(self, copy: WorkerCheckout) -> None:
         copy.close()
-        disk.remove(self.folder)
+        disk.remove(self._folder)
 
 
-def _free_abandoned(engine: Engine) -> None:
-    """What a worker that died had checked out has been taken over elsewhere."""
-    for slot in pool.checkout_dirs(engine.paths.state):
-        holder = pool.holder(slot) or ""
-        if holder and not holder.startswith("r_") and not engine.is_alive(holder):
-            pool.give_back(slot, keep_warm=0)
+def _free_abandoned(state: Path, recovery: Recovery) -> None:
+    """Free what a worker that died had checked out. Its work has been taken over elsewhere."""
+    for folder in pool.checkout_dirs(state):
+        holder = pool.holder(folder) or ""
+        if holder and not holder.startswith("r_") and not recovery.is_alive(holder):
+            pool.give_back(folder, keep_warm=0)
 
 
-async def serve(engine: Engine, queue: str, slots: int, say: Callable[[str], None], drain: asyncio.Event) -> None:
-    """After `drain` is set, each agent finishes its turn and moves to another worker."""
-    engine.diagnostics.log("worker started", owner=engine.owner.id)
-    await engine.blocking(_free_abandoned, engine)
-    taker = Worker(engine, await connect(engine), slots, say, drain)
+async def serve(
+    environment: Environment,
+    recovery: Recovery,
+    queue: str,
+    slots: int,
+    say: Callable[[str], None],
+    drain: asyncio.Event,
+) -> None:
+    """Work on a queue. After `drain` is set, each agent finishes its turn and moves to another worker."""
+    environment.diagnostics.log("worker started", owner=recovery.owner.id)
+    await environment.blocking(_free_abandoned, environment.paths.state, recovery)
+    taker = Worker(environment, recovery.owner.id, await connect(environment), slots, say, drain)
     unused = worker.FixedSizeSlotSupplier(2)
     poller = worker.Worker(
         taker.client,
@@ -186,11 +210,11 @@ async def serve(engine: Engine, queue: str, slots: int, say: Callable[[str], Non
             nexus_supplier=unused,
         ),
         max_heartbeat_throttle_interval=BEAT,
-        graceful_shutdown_timeout=timedelta(seconds=engine.config.temporal.drain_seconds),
+        graceful_shutdown_timeout=timedelta(seconds=environment.config.temporal.drain_seconds),
     )
     polling = asyncio.create_task(poller.run())
     polling.add_done_callback(lambda _: drain.set())
-    say(f'Working on the queue "{queue}" at {engine.config.temporal.address}, with {slots} slots.')
+    say(f'Working on the queue "{queue}" at {environment.config.temporal.address}, with {slots} slots.')
     await drain.wait()
     if not polling.done():
         say("Draining.")

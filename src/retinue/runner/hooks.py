@@ -5,47 +5,56 @@ import inspect
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from retinue.config.settings import CommandHook
+from retinue.environment import Environment
 from retinue.processes.shell import Shell
 from retinue.processes.stdio import talk_to
 from retinue.texts import one_line
 from retinue.tools.toolbox import canonical
-from retinue.types import Ask, Refuse, ToolUse
+from retinue.types import Ask, Hook, Refuse, ToolUse
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-
+# The exit status with which a command asks the user.
 _ASK = 3
 _MOST_BYTES = 4000
 
 
-async def objections(engine: "Engine", use: ToolUse) -> AsyncGenerator[Refuse | Ask, None]:
-    for callback in engine.hooks:
-        try:
-            verdict = callback(use)
-            verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        except Exception as error:
-            verdict = Refuse(f"a hook failed: {error!r}")
-        if verdict is not None:
-            yield (
-                verdict
-                if isinstance(verdict, Refuse | Ask)
-                else Refuse(f"a hook gave {verdict!r}, not None, Refuse or Ask")
-            )
-    for name, hook in engine.config.hooks.items():
-        if any(fnmatchcase(use.tool.lower(), canonical(pattern) or pattern.lower()) for pattern in hook.tools) and (
-            said := await _run(engine, name, hook, use)
-        ):
-            yield said
+def has_hooks(environment: Environment) -> bool:
+    return bool(environment.host.hooks or environment.config.hooks)
 
 
-async def _run(engine: "Engine", name: str, hook: CommandHook, use: ToolUse) -> Refuse | Ask | None:
-    """It runs in the user's own tree, so that a child's copy cannot supply it."""
-    shell = Shell(str(engine.paths.project.root), engine.secrets.clean_env, None, str(engine.paths.state))
+async def objections(environment: Environment, use: ToolUse) -> AsyncGenerator[Refuse | Ask, None]:
+    """What each hook has against a call. A hook is run only once the objections before it have been dealt with."""
+    for function in environment.host.hooks:
+        if verdict := await _ask_function(function, use):
+            yield verdict
+    for name, hook in environment.config.hooks.items():
+        if _covers(hook, use.tool) and (verdict := await _ask_command(environment, name, hook, use)):
+            yield verdict
+
+
+def _covers(hook: CommandHook, tool: str) -> bool:
+    return any(fnmatchcase(tool.lower(), canonical(pattern) or pattern.lower()) for pattern in hook.tools)
+
+
+async def _ask_function(hook: Hook, use: ToolUse) -> Refuse | Ask | None:
+    try:
+        verdict = hook(use)
+        if inspect.isawaitable(verdict):
+            verdict = await verdict
+    except Exception as error:
+        return Refuse(f"a hook failed: {error!r}")
+    if verdict is None or isinstance(verdict, Refuse | Ask):
+        return verdict
+    return Refuse(f"a hook gave {verdict!r}, not None, Refuse or Ask")
+
+
+async def _ask_command(environment: Environment, name: str, hook: CommandHook, use: ToolUse) -> Refuse | Ask | None:
+    """Run a hook's command. It runs in the user's own tree, so that a child's copy cannot supply it."""
+    paths = environment.paths
+    shell = Shell(str(paths.project.root), environment.secrets.clean_env, None, str(paths.state))
     try:
         async with asyncio.timeout(hook.timeout_seconds), talk_to(shell, hook.command) as process:
             process.writer.write(msgspec.json.encode(use) + b"\n")

@@ -1,69 +1,76 @@
-"""The MCP servers of an engine's tasks. Each starts on first use, and stops with the last run that uses it."""
+"""The MCP servers of one process's tasks. Each starts on first use, and stops with the last run that uses it."""
 
 from collections import Counter
 from functools import partial
-from typing import TYPE_CHECKING
 
+from retinue.environment import Environment
 from retinue.errors import RetinueError
 from retinue.messages import ToolSpec
+from retinue.prepare.tools import is_declared_read_only
 from retinue.processes.shell import Shell
 from retinue.runs.run import Run
+from retinue.specs.runs import TaskSpec
 from retinue.tools.mcp_client import Connection
 from retinue.tools.scope import ToolContext, ToolScope
-from retinue.tools.servers import covers, full_name, plain_object
+from retinue.tools.servers import McpServer, covers, full_name, plain_object
 from retinue.tools.tool import Tool
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
+# A server's name, and whom it serves: a working tree, or one run.
+_Key = tuple[str, str]
 
 
-class Connections:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self._open: dict[tuple[str, str], Connection] = {}
-        self._users: Counter[tuple[str, str]] = Counter()
+class McpServers:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._open: dict[_Key, Connection] = {}
+        self._users: Counter[_Key] = Counter()
 
     async def tools_for(self, run: Run, scope: ToolScope) -> dict[str, Tool]:
-        assert run.job.mcp
-        grant, tools = run.job.mcp, {}
+        grant = run.spec.mcp
+        assert grant
+        tools = {}
         for name in grant.servers:
-            if (server := self._engine.config.mcp_servers.get(name)) is None:
+            server = self._environment.config.mcp_servers.get(name)
+            if server is None:
                 raise RetinueError(f'the MCP server "{name}" is no longer in config.toml')
-            connection = self._connection(name, run, scope)
+            connection = self._connection(name, server, run, scope)
             for tool in await connection.tools():
-                declared = server.read_only is True or tool.name in (server.read_only or ())
-                read_only = declared or bool(tool.annotations and tool.annotations.read_only_hint)
-                if (
-                    covers(grant.wanted, name, tool.name)
-                    and not covers(grant.barred, name, tool.name)
-                    and (read_only or grant.writes)
-                ):
+                is_marked = bool(tool.annotations and tool.annotations.read_only_hint)
+                read_only = is_marked or is_declared_read_only(server, tool.name)
+                is_granted = covers(grant.wanted, name, tool.name) and not covers(grant.barred, name, tool.name)
+                if is_granted and (read_only or grant.writes):
                     about = (tool.description or tool.name)[:4000]
                     spec = ToolSpec(full_name(name, tool.name), about, plain_object(tool.input_schema), read_only)
                     tools[spec.name] = Tool(spec, partial(connection.call, tool.name))
         return tools
 
-    def _connection(self, name: str, run: Run, scope: ToolScope) -> Connection:
-        """A program that could write is not shared by a confined task: it gets its own, confined like its shell."""
-        engine, job = self._engine, run.job
-        server = engine.config.mcp_servers[name]
-        is_confined = scope.policy is not None and (job.sandbox or not scope.is_users_tree)
-        could_escape = is_confined and server.command and job.mcp and job.mcp.writes and server.read_only is not True
-        is_private = could_escape or not server.shared
-        key = name, f"{run.id} {scope.root}" if is_private else job.root
+    def _connection(self, name: str, server: McpServer, run: Run, scope: ToolScope) -> Connection:
+        if not server.shared or _could_escape(server, run.spec, scope):
+            key = name, f"{run.id} {scope.root}"
+            user = run
+        else:
+            root = run.spec.root
+            key = name, root
+            user = run.root
+            scope = ToolScope(root, root, str(self._environment.paths.state / "servers"), {})
         if key not in self._open:
-            home = scope if is_private else ToolScope(job.root, job.root, str(engine.paths.state / "servers"), {})
-
-            def new_shell(env: dict[str, str]) -> Shell:
-                return ToolContext(home, engine.secrets).new_shell(env)
-
-            self._open[key] = Connection(name, server, engine.env, new_shell)
+            self._open[key] = Connection(name, server, self._environment.variables, partial(self._new_shell, scope))
         self._users[key] += 1
-        (run.while_at_work if is_private else run.root.while_at_work).push_async_callback(self._release, key)
+        user.while_at_work.push_async_callback(self._release, key)
         return self._open[key]
 
-    async def _release(self, key: tuple[str, str]) -> None:
+    def _new_shell(self, scope: ToolScope, variables: dict[str, str]) -> Shell:
+        return ToolContext(scope, self._environment.secrets).new_shell(variables)
+
+    async def _release(self, key: _Key) -> None:
         self._users[key] -= 1
         if not self._users[key]:
             del self._users[key]
             await self._open.pop(key).close()
+
+
+def _could_escape(server: McpServer, spec: TaskSpec, scope: ToolScope) -> bool:
+    """Whether a confined task could write through a server that it shares. It then gets its own, confined as it is."""
+    is_confined = scope.policy is not None and (spec.sandbox or not scope.is_users_tree)
+    can_write = spec.mcp is not None and spec.mcp.writes and server.read_only is not True
+    return is_confined and can_write and server.command is not None

@@ -1,206 +1,219 @@
-"""One task from start to finish: the agent works, its work is checked and delivered, and a setback goes back to it."""
+"""One task from start to finish: it waits its turn, its agent works, and that work is delivered or sent back."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
-from retinue.agent.protocol import prompts
-from retinue.messages import UserMessage
-from retinue.prepare.preparer import Preparation
+from retinue.environment import Environment
+from retinue.messages import ToolCall, ToolResult, UserMessage
+from retinue.prepare.preparer import Preparer
+from retinue.records.watcher import Watcher
+from retinue.runner.attempts import Race
+from retinue.runner.conversation import Conversation, McpToolsFor
 from retinue.runner.link import AgentLink
-from retinue.runner.workplaces.base import Rejection, Workplace
-from retinue.runner.workplaces.inherited import InheritedWorkplace
-from retinue.runner.workplaces.shared import SharedWorkplace
-from retinue.runs.admission import redraft
+from retinue.runner.opening import opening
+from retinue.runner.position import Position, as_latecomers, in_task_order
+from retinue.runner.workplaces.base import Ending, Workplace, in_use, occupied
+from retinue.runs.admission import Admission
 from retinue.runs.run import Run
+from retinue.runs.scheduler import Scheduler
 from retinue.runs.slot import Slot
-from retinue.specs.runs import Budget
-from retinue.steps import uninterrupted
-from retinue.store.runs import Report
-from retinue.texts import clip
-from retinue.types import Limits, Outcome, State, Task
+from retinue.specs.runs import Budget, TaskSource
+from retinue.store.store import Store
+from retinue.types import Outcome, State
 
 if TYPE_CHECKING:
-    from retinue.runner.workplaces.isolated import LandingGate
-
-# For all of a task's dependencies together.
-_RESULT_CHARS = 100_000
-
-
-class Context(Struct, frozen=True):
-    """A task's place in its batch."""
-
-    needs: Sequence[Run]
-    # Set when every earlier writer to its tree has settled.
-    turn: asyncio.Event
-    # It joined a tree that was already at work.
-    is_late: bool = False
-    # Held while it is verified and landed, so that no other landing makes that check stale.
-    landing: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
-
-    @asynccontextmanager
-    async def turn_to_land(self, task: Run) -> AsyncIterator[None]:
-        if not self.turn.is_set() or self.is_late:
-            task.enter(State.WAITING, "earlier tasks land first")
-        await self.turn.wait()
-        async with self.landing:
-            yield
-
-
-async def do_task(task: Run, context: Context, referee: "LandingGate | None" = None) -> Outcome:
-    if task.job.claims:
-        await context.turn.wait()
-    with closing(Slot(task)) as slot:
-        if task.draft.prepare or task.job.late:
-            await slot.take()
-            await _prepare_late(task)
-        return await work_in(workplace(task, context, referee), context, slot)
-
-
-async def _prepare_late(task: Run) -> None:
-    if task.draft.prepare:
-        wanted = await task.draft.prepare()
-    else:
-        fields = task.job.late or {}
-        wanted = replace(Task(**fields), limits=Limits(**fields["limits"]))
-    preparation = Preparation(task.engine, replace(task.root.program.terms, late=False))
-    redraft(task, preparation.draft(wanted, task.name))
-    for note in preparation.notes:
-        task.root.note(note)
-
-
-async def work_in(place: Workplace, context: Context, slot: Slot) -> Outcome:
-    task = place.run
-    session = AgentLink(task, place, slot)
-    if task.member:
-        from retinue.programs.team.child import Child
-
-        session.team = Child(session).call
-    outcome: Outcome | None = None
-    rejection: Rejection | None = None
-    try:
-        await place.before_slot()
-        if task.report.work and task.report.work.missing:
-            await _land_missing(task)
-        while True:
-            outcome = rejection = None
-            work = task.report.work
-            if work and work.landed and not work.shared and (outcome := session.conclusion()):  # just before a crash
-                return outcome
-            try:
-                await slot.take()
-                result = await _converse(session, place, context)
-            finally:
-                slot.close()
-            if result.state is not State.COMPLETED:
-                return (outcome := result)
-            task.update(output=result.output, data=result.data)
-            if not (rejection := await place.deliver()):
-                return (outcome := result)
-            await place.prepare_repair(rejection)
-            if not rejection.feedback or task.report.repairs >= task.job.repairs:
-                return (outcome := replace(result, state=State.FAILED, reason=rejection.reason))
-            session.tell(UserMessage(rejection.feedback, "renewal"), repairs=task.report.repairs + 1)
-            task.note(f"sent back for repair: {rejection.reason.splitlines()[0]}")
-            task.enter(State.WAITING, "a slot for the repair")
-    finally:
-        try:
-            await place.leave(outcome, rejection)
-        except asyncio.CancelledError:
-            if outcome is None:  # otherwise the stop came too late to change anything
-                raise
-
-
-async def _land_missing(task: Run) -> None:
-    """For a task that is resumed because its work landed, and then went missing."""
     from retinue.upkeep.proposals import Proposals
 
-    await Proposals(task.engine, task.engine.store.runs.get(task.id)).land_missing()
-    task.report = task.engine.store.runs.report(task.id)
+
+class Teammate(Protocol):
+    """An agent as a member of its team."""
+
+    async def call(self, call: ToolCall) -> ToolResult:
+        """Run one of the team's tools."""
+
+    def introduction(self) -> str:
+        """Who it is, and who the others are."""
 
 
-async def _converse(session: AgentLink, place: Workplace, context: Context) -> Outcome:
-    task = session.run
-    opening = None
-    if not session.has_begun:
-        if reason := task.over_budget(Budget.stops_starting):
-            return Outcome(State.SKIPPED, reason)
-        opening = UserMessage(_opening(task, context))
-    task.enter(State.RUNNING)
-    task.scope = await place.enter()
-    try:
-        if task.job.permissions and task.children:  # it has been resumed
-            from retinue.programs.batch import start_late
+class Factories(Struct, frozen=True):
+    """What a task may need from the layers above, or from modules that are loaded only when one does."""
 
-            start_late(task.children)
-        return await session.converse(task.scope, opening)
-    finally:
-        await uninterrupted(_vacate(place))
+    workplace_for: Callable[[Run, Position], Awaitable[Workplace]]
+    teammate_for: Callable[[AgentLink], Teammate]
+    mcp_tools_for: McpToolsFor
+    proposals: Callable[[], "Proposals"]
 
 
-async def _vacate(place: Workplace) -> None:
-    if place.job.permissions:  # its jobs may be at work in the same files
-        place.run.scope = None
-        await place.run.end_children()
-    await place.run.while_at_work.aclose()
-    await place.exit()
+class _Agent(Struct, frozen=True):
+    """The parts of one task whose agent is about to work."""
+
+    workplace: Workplace
+    position: Position
+    link: AgentLink
+    conversation: Conversation
+    teammate: Teammate | None
 
 
-def workplace(task: Run, context: Context, referee: "LandingGate | None") -> Workplace:
-    if task.job.borrows:
-        return InheritedWorkplace(task)
-    match task.job.workspace:
-        case "shared":
-            return SharedWorkplace(task)
-        case "scratch":
-            from retinue.runner.workplaces.scratch import ScratchWorkplace
+class TaskRunner:
+    def __init__(
+        self,
+        environment: Environment,
+        store: Store,
+        watcher: Watcher,
+        scheduler: Scheduler,
+        preparer: Preparer,
+        admission: Admission,
+        factories: Factories,
+    ) -> None:
+        self._environment = environment
+        self._store = store
+        self._watcher = watcher
+        self._scheduler = scheduler
+        self._preparer = preparer
+        self._admission = admission
+        self._factories = factories
 
-            return ScratchWorkplace(task)
-        case "isolated":
-            from retinue.runner.workplaces.isolated import IsolatedWorkplace
+    def spawn(self, tasks: Sequence[Run], *, is_late: bool = True) -> None:
+        """Start tasks. Those that a batch begins with write and land in task order, and later ones as they can."""
+        for task, position in as_latecomers(tasks) if is_late else in_task_order(tasks):
+            task.start(partial(self._run_task, position))
 
-            is_independent = not (context.needs or context.is_late or task.job.follows)
-            after = None if is_independent else [need.report.work for need in context.needs if need.report.work]
-            return IsolatedWorkplace(task, after, partial(context.turn_to_land, task), referee)
+    def spawn_in(self, workplace: Workplace, position: Position) -> None:
+        """Start a task whose program has made its workplace."""
+
+        async def work(task: Run) -> Outcome:
+            with closing(Slot(task, self._scheduler, self._watcher)) as slot:
+                return await self._work_in(workplace, position, slot)
+
+        workplace.run.start(work)
+
+    async def _run_task(self, position: Position, task: Run) -> Outcome:
+        if outcome := await _wait_for_dependencies(task, position.needs):
+            return outcome
+        try:
+            if task.agent:
+                return await self._run_agent(position, task)
+            return await Race(task, self._store, self._factories.proposals()).run(position, self._run_agent)
+        finally:
+            _note_overlaps(task)
+
+    async def _run_agent(self, position: Position, task: Run) -> Outcome:
+        if task.spec.claims_tree:
+            await position.wait_for_turn()
+        with closing(Slot(task, self._scheduler, self._watcher)) as slot:
+            if task.draft.prepare_at_start:
+                await slot.take()
+                await self._prepare(task, task.draft.prepare_at_start)
+            workplace = await self._factories.workplace_for(task, position)
+            return await self._work_in(workplace, position, slot)
+
+    async def _prepare(self, task: Run, source: TaskSource) -> None:
+        wanted = await source()
+        preparation = self._preparer.begin(replace(task.options, prepare_at_start=False))
+        self._admission.replace_task(task, preparation.draft(wanted, task.name))
+        for note in preparation.notes:
+            task.root.note(note)
+
+    async def _work_in(self, workplace: Workplace, position: Position, slot: Slot) -> Outcome:
+        task = workplace.run
+        link = AgentLink(workplace, slot, self._environment, self._store, self._watcher)
+        conversation = Conversation(link, self._store, self._factories.mcp_tools_for)
+        teammate = self._factories.teammate_for(link) if task.member else None
+        if teammate:
+            link.call_team_tool = teammate.call
+        agent = _Agent(workplace, position, link, conversation, teammate)
+        async with in_use(workplace) as ending:
+            if task.report.work and task.report.work.missing:  # it is resumed because its work went missing
+                await self._factories.proposals().land_missing(task.id)
+                task.reload_report()
+            while ending.outcome is None:
+                ending.rejection = None
+                ending.outcome = await self._one_round(agent, ending)
+            return ending.outcome
+
+    async def _one_round(self, agent: _Agent, ending: Ending) -> Outcome | None:
+        """Let the agent work, and deliver what it made. Gives None if that has gone back to it for repair."""
+        task = agent.workplace.run
+        work = task.report.work
+        if work and work.landed and not work.shared and (outcome := agent.conversation.conclusion()):
+            return outcome  # it landed just before a crash
+        with closing(agent.link.slot) as slot:
+            await slot.take()
+            outcome = await self._converse(agent)
+        if outcome.state is not State.COMPLETED:
+            return outcome
+        task.update(output=outcome.output, data=outcome.data)
+        rejection = await agent.workplace.deliver()
+        if rejection is None:
+            return outcome
+        ending.rejection = rejection
+        await agent.workplace.prepare_repair(rejection)
+        if not rejection.feedback or task.report.repairs >= task.spec.repairs:
+            return replace(outcome, state=State.FAILED, reason=rejection.reason, cause=rejection.cause)
+        agent.conversation.tell(UserMessage(rejection.feedback, "renewal"), repairs=task.report.repairs + 1)
+        task.note(f"sent back for repair: {rejection.reason.splitlines()[0]}")
+        task.enter(State.WAITING, "a slot for the repair")
+        return None
+
+    async def _converse(self, agent: _Agent) -> Outcome:
+        task = agent.workplace.run
+        first_message = None
+        if not agent.conversation.has_begun:
+            if stop := task.over_budget(Budget.stops_starting):
+                return Outcome(State.SKIPPED, stop.reason, cause=stop.cause)
+            first_message = self._first_message(agent)
+        async with occupied(agent.workplace) as scope:
+            if task.spec.can_delegate:
+                self.spawn(task.children)  # it has some only if it was resumed
+            task.enter(State.RUNNING)
+            self._environment.secrets.learn_variables(task.spec.env)
+            if first_message and (refusal := await agent.conversation.refusal_of_checks()):
+                return refusal
+            executor = await agent.workplace.executor(agent.link)
+            return await agent.conversation.carry_on(executor, scope, first_message)
+
+    def _first_message(self, agent: _Agent) -> UserMessage:
+        task = agent.workplace.run
+        follows = task.spec.follows
+        text = opening(task, agent.position, self._store.runs.report(follows) if follows else None)
+        if agent.teammate and "hub" in task.spec.team_tools and not follows:
+            text += "\n\n" + agent.teammate.introduction()
+        return UserMessage(text)
 
 
-def _opening(task: Run, context: Context) -> str:
-    terms = task.root.program.terms
-    parts = [prompts("brief", brief=terms.brief.strip())] if terms.brief and not task.job.is_offspring else []
-    if terms.chain and not context.is_late:
-        previous = "".join(map(_result_of, context.needs))
-        return "\n\n".join([*parts, task.job.prompt.replace("{previous}", previous)]).strip() or prompts("empty_step")
-    if task.job.follows and _was_taken_back(task.engine.store.runs.report(task.job.follows)):
-        parts.append(prompts("taken_back"))
-    parts.append(task.job.prompt)
-    for need in context.needs:
-        report, result = need.report, _result_of(need)
-        if len(result) > (share := _RESULT_CHARS // len(context.needs)):
-            task.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (path := task.folder / f"result-{need.id}.txt").write_text(result, "utf-8")
-            result = f"{clip(result, share)}\n[The whole result is in {path} ]"
-        if report.files:
-            fate = f" (on the branch {report.work.branch})" if report.work and report.work.branch else ""
-            fate = " (in a copy that was discarded)" if report.landing == "discarded" else fate
-            result += f"\n\nFiles changed{fate}: {clip(', '.join(report.files), 2000)}"
-        parts.append(prompts("dependency", id=need.name, result=result))
-    parts += [prompts("owns_todo", id=task.job.todo)] * bool(task.job.todo)
-    if "hub" in task.job.team and not task.job.follows:
-        from retinue.programs.team.child import introduction
-
-        parts.append(introduction(task))
-    return "\n\n".join(parts)
+async def _wait_for_dependencies(task: Run, needs: Sequence[Run]) -> Outcome | None:
+    """Wait for the tasks that one depends on. Gives its outcome if it cannot run."""
+    for need in needs:
+        await need.wait()
+        if need.state is State.INTERRUPTED:
+            return Outcome(State.INTERRUPTED, f"its dependency {need.name} was interrupted")
+        if need.state is State.COMPLETED:
+            continue
+        reason = f"its dependency {need.name} is {need.state}"
+        if need.state is State.SKIPPED and (stop := task.over_budget(Budget.stops_starting)):
+            return Outcome(State.SKIPPED, f"{reason}: {stop.reason}", cause=stop.cause)
+        return Outcome(State.SKIPPED, reason)
+    return None
 
 
-def _was_taken_back(report: Report) -> bool:
-    return report.work is not None and report.work.undone
-
-
-def _result_of(task: Run) -> str:
-    return task.report.output if task.report.data is None else msgspec.json.encode(task.report.data).decode()
+def _note_overlaps(task: Run) -> None:
+    """Tell a task, and the last to change each of its files, about each other."""
+    spec = task.draft.task_spec
+    if spec.workspace == "scratch" or not task.report.files:
+        return
+    authors = task.root.sharing("authors", dict[tuple[str, str], Run])
+    in_common: defaultdict[Run, list[str]] = defaultdict(list)
+    for path in task.report.files:
+        if earlier := authors.get((spec.root, path)):
+            in_common[earlier].append(path)
+        authors[spec.root, path] = task
+    for other, paths in in_common.items():
+        listed = ", ".join(paths if len(paths) <= 10 else [*paths[:10], "..."])
+        task.note(f"overlap: {other.name} also changed {listed}")
+        other.note(f"overlap: {task.name} also changed {listed}")

@@ -3,129 +3,155 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import InUse, RetinueError
+from retinue.records.reader import RunReader
 from retinue.records.todos import TodoGraph
+from retinue.runs.recorder import RunRecorder
 from retinue.runs.run import Run
+from retinue.runs.supervisor import Supervisor, Tree
 from retinue.specs.runs import Budget, Draft, ProgramSpec, TaskSpec
 from retinue.store.runs import Record, Report
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-
-# Parents come before their children.
-Tree = Sequence[tuple[Record, Draft]]
+from retinue.store.store import Store
 
 
-def admit(engine: "Engine", draft: Draft, owner: str) -> Tree:
-    """Store a new root, and all below it, as queued."""
-    assert isinstance(draft.spec, ProgramSpec)
-    engine.recover()
-    return _store(engine, list(_records(engine, draft, None, owner)), draft.spec.budget)
+class Admission:
+    def __init__(
+        self, environment: Environment, store: Store, reader: RunReader, recorder: RunRecorder, supervisor: Supervisor
+    ) -> None:
+        self._environment = environment
+        self._store = store
+        self._reader = reader
+        self._recorder = recorder
+        self._supervisor = supervisor
 
-
-def admit_children(parent: Run, drafts: Sequence[Draft]) -> list[Run]:
-    """Add runs to a live tree. They have yet to be started."""
-    engine, above = parent.engine, parent.engine.store.runs.get(parent.id)
-    if any(draft.job.claims for draft in drafts):
-        engine.recover()
-    tree = [each for draft in drafts for each in _records(engine, draft, above, above.owner)]
-    return activate(engine, _store(engine, tree, parent.root.program.budget))
-
-
-def _store(engine: "Engine", tree: Tree, budget: Budget) -> Tree:
-    store, records = engine.store, [record for record, _ in tree]
-    check_priced(engine, budget, [draft.spec for _, draft in tree if isinstance(draft.spec, TaskSpec)])
-    with store.transaction:
-        check_free(engine, [r for r in records if r.claim or r.session or r.agent != r.id], records[0].holder)
-        store.runs.add(records, [draft.spec for _, draft in tree])
-        if owners := [(record, draft.job) for record, draft in tree if record.agent and draft.job.todo]:
-            TodoGraph(engine, records[0].host).assign(owners)
-        for record, draft in tree:
-            if draft.notes:
-                store.runs.set_report(record.id, Report(notes=draft.notes))
-            for body in draft.history:
-                engine.append(record.id, "", body)
-            if draft.agent and (earlier := draft.job.follows):
-                store.mail.forward(earlier, record.root, record.id)
-                store.runs.give_up([earlier], store.runs.get(earlier).root, f"continued as {record.id}")
-    return tree
-
-
-def _records(engine: "Engine", draft: Draft, parent: Record | None, owner: str) -> Iterator[tuple[Record, Draft]]:
-    run_id, spec = f"{'wf' if draft.kind == 'workflow' else 'r'}_{os.urandom(6).hex()}", draft.spec
-    own_claim = isinstance(spec, ProgramSpec) and spec.terms.own_claim
-    record = Record(
-        id=run_id,
-        parent=parent.id if parent else None,
-        root=parent.root if parent else run_id,
-        kind=draft.kind,
-        name=draft.name,
-        title=draft.title,
-        cwd=draft.cwd,
-        host=parent.host if parent else engine.host.id,
-        owner=owner,
-        holder=parent.holder if parent else run_id if own_claim else owner,
-        created=time.time(),
-        phase=draft.phase,
-        writes=parent is not None and draft.job.writes,
-        paused=parent.paused if parent else 0,
-    )
-    if isinstance(spec, TaskSpec):
-        claim = spec.root if spec.claims else None
-        record = replace(record, agent=draft.agent or run_id, session=draft.session, member=draft.member, claim=claim)
-        record = replace(record, profile=spec.profile, model=spec.agent_config.models[0])
-    yield record, draft
-    for child in draft.children:
-        yield from _records(engine, child, record, owner)
-
-
-def check_priced(engine: "Engine", budget: Budget, jobs: Sequence[TaskSpec]) -> None:
-    for model in {model for job in jobs for model in job.agent_config.models} if budget.max_cost else ():
-        if not engine.models.has_price(model):
-            raise RetinueError(f'a cost cap needs the price of {model}; set [prices."{model}"] in config.toml')
-
-
-def check_free(engine: "Engine", records: Sequence[Record], holder: str) -> None:
-    """Nobody else may be writing to their trees, or using their agents."""
-    for tree in {record.claim for record in records if record.claim}:
-        if rival := engine.rival(tree, holder):
-            raise InUse(f"{rival} is writing to {tree}; wait for it, cancel it, or use the isolated workspace")
-    users: dict[str, str] = {}
-    for record in records:
-        if record.session and (
-            user := users.get(record.session) or engine.store.runs.live_in(record.host, record.session)
-        ):
-            raise InUse(f'{record.name} needs the session "{record.session}", which {user} is using; wait for it')
-        if record.agent and (user := users.get(record.agent) or engine.store.runs.live_on(record.agent)):
-            raise InUse(f"{record.name} continues an agent that {user} is using; wait for it, or fork it")
-        users |= dict.fromkeys(filter(None, (record.agent, record.session)), record.name)
-
-
-def activate(engine: "Engine", tree: Tree) -> list[Run]:
-    """Make live runs of stored ones that this process owns. Gives the topmost, which have yet to be started."""
-    for record, draft in tree:
-        parent = engine.live[record.parent] if record.parent else None
-        engine.live[record.id] = run = Run(engine, record, draft, parent, engine.store.runs.report(record.id))
-        if parent:
-            parent.children.append(run)
-    engine.apply_requests()
-    engine.changes.keep_polling()
-    return [engine.live[record.id] for record, _ in tree if record.parent == tree[0][0].parent]
-
-
-def redraft(run: Run, draft: Draft) -> None:
-    """Replace the job of a run that has not begun."""
-    engine, job = run.engine, replace(draft.job, depends_on=run.job.depends_on, late=None)
-    with engine.store.transaction:
-        record = replace(engine.store.runs.get(run.id), title=draft.title, cwd=draft.cwd, writes=job.writes)
-        record = replace(
-            record, profile=job.profile, model=job.agent_config.models[0], claim=job.root if job.claims else None
+    def admit(self, draft: Draft, host: str, owner: str) -> Tree:
+        """Store a new root, and all below it, as queued."""
+        assert isinstance(draft.spec, ProgramSpec)
+        root_id = _new_id(draft)
+        root = Record(
+            id=root_id,
+            parent=None,
+            root=root_id,
+            kind=draft.kind,
+            name=draft.name,
+            title=draft.title,
+            cwd=draft.cwd,
+            host=host,
+            owner=owner,
+            holder=root_id if draft.spec.options.own_claim else owner,
+            created=time.time(),
         )
-        check_priced(engine, run.root.program.budget, [job])
-        check_free(engine, [replace(record, agent=None, session=None)], run.holder)
-        engine.store.runs.set_job(record, job)
-    run.draft = replace(draft, spec=job)
+        tree = [(root, draft), *_below(root, draft.children)]
+        self._add(tree, draft.spec.budget)
+        return tree
+
+    def admit_children(self, parent: Run, drafts: Sequence[Draft]) -> list[Run]:
+        """Add runs to a live tree. They have yet to be started."""
+        tree = list(_below(self._store.runs.get(parent.id), drafts))
+        self._add(tree, parent.root.program.budget)
+        return self._supervisor.activate(tree)
+
+    def replace_task(self, run: Run, draft: Draft) -> None:
+        """Give a run that has not begun the task of `draft`."""
+        spec = replace(draft.task_spec, depends_on=run.spec.depends_on, deferred_task=None)
+        with self._store.transaction:
+            record = replace(self._store.runs.get(run.id), title=draft.title, cwd=draft.cwd, writes=spec.writes)
+            record = _with_task(record, spec)
+            self.check_priced(run.root.program.budget, [spec])
+            self._check_trees_free([record], run.holder)
+            self._store.runs.replace_task(record, spec)
+        run.draft = replace(draft, spec=spec)
+
+    def check_priced(self, budget: Budget, specs: Sequence[TaskSpec]) -> None:
+        """Check that a cap on cost can be kept to."""
+        if not budget.max_cost:
+            return
+        for model in {model for spec in specs for model in spec.agent_config.models}:
+            if not self._environment.models.has_price(model):
+                raise RetinueError(f'a cost cap needs the price of {model}; set [prices."{model}"] in config.toml')
+
+    def check_free(self, records: Sequence[Record], holder: str) -> None:
+        """Check that nobody else is writing to these runs' trees, or using their sessions or agents."""
+        self._check_trees_free(records, holder)
+        runs = self._store.runs
+        # Among these runs themselves: who uses each session and each agent.
+        users: dict[str, str] = {}
+        for record in records:
+            if record.session:
+                if user := users.get(record.session) or runs.live_in(record.host, record.session):
+                    needs = f'{record.name} needs the session "{record.session}"'
+                    raise InUse(f"{needs}, which {user} is using; wait for it")
+                users[record.session] = record.name
+            if record.agent:
+                if user := users.get(record.agent) or runs.live_on(record.agent):
+                    raise InUse(f"{record.name} continues an agent that {user} is using; wait for it, or fork it")
+                users[record.agent] = record.name
+
+    def _check_trees_free(self, records: Sequence[Record], holder: str) -> None:
+        for tree in {record.claim for record in records if record.claim}:
+            if rival := self._reader.rival_for(tree, holder):
+                raise InUse(f"{rival} is writing to {tree}; wait for it, cancel it, or use the isolated workspace")
+
+    def _add(self, tree: Tree, budget: Budget) -> None:
+        store = self._store
+        records = [record for record, _ in tree]
+        tasks = [(record, draft.spec) for record, draft in tree if isinstance(draft.spec, TaskSpec)]
+        self.check_priced(budget, [spec for _, spec in tasks])
+        with store.transaction:
+            may_clash = [record for record in records if record.claim or record.session or record.agent != record.id]
+            self.check_free(may_clash, records[0].holder)
+            store.runs.add(records, [draft.spec for _, draft in tree])
+            if with_todo := [(record, spec) for record, spec in tasks if spec.todo]:
+                TodoGraph(store, records[0].host).assign(with_todo)
+            for record, draft in tree:
+                self._add_beginnings(record, draft)
+
+    def _add_beginnings(self, record: Record, draft: Draft) -> None:
+        """Store what a run starts with: its notes, its history, and the mail of the run that it continues."""
+        runs = self._store.runs
+        if draft.notes:
+            runs.set_report(record.id, Report(notes=draft.notes))
+        for message in draft.history:
+            self._recorder.append(record.id, "", message)
+        if draft.agent and (earlier := draft.task_spec.follows):
+            self._store.mail.forward(earlier, record.root, record.id)
+            runs.give_up([earlier], runs.get(earlier).root, f"continued as {record.id}")
+
+
+def _new_id(draft: Draft) -> str:
+    prefix = "wf" if draft.kind == "workflow" else "r"
+    return f"{prefix}_{os.urandom(6).hex()}"
+
+
+def _below(parent: Record, drafts: Sequence[Draft]) -> Iterator[tuple[Record, Draft]]:
+    """New records for these children of `parent`, and for all below them."""
+    for draft in drafts:
+        record = Record(
+            id=_new_id(draft),
+            parent=parent.id,
+            root=parent.root,
+            kind=draft.kind,
+            name=draft.name,
+            title=draft.title,
+            cwd=draft.cwd,
+            host=parent.host,
+            owner=parent.owner,
+            holder=parent.holder,
+            created=time.time(),
+            phase=draft.phase,
+            writes=draft.task_spec.writes,
+            paused=parent.paused,
+        )
+        if isinstance(draft.spec, TaskSpec):
+            record = replace(record, agent=draft.agent or record.id, session=draft.session, member=draft.member)
+            record = _with_task(record, draft.spec)
+        yield record, draft
+        yield from _below(record, draft.children)
+
+
+def _with_task(record: Record, spec: TaskSpec) -> Record:
+    return replace(record, profile=spec.profile, model=spec.model, claim=spec.root if spec.claims_tree else None)

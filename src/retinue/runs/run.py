@@ -2,23 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from retinue.errors import RetinueError, StoreError, innermost
+from retinue.messages import Message
+from retinue.runs.recorder import RunRecorder
+from retinue.specs.options import BatchOptions
 from retinue.specs.runs import Budget, Draft, ProgramSpec, TaskSpec
 from retinue.steps import uninterrupted
-from retinue.store.runs import Record, Report
+from retinue.store.runs import Record
 from retinue.texts import well_formed
 from retinue.tools.scope import ToolScope
-from retinue.types import Activity, Event, EventKind, Outcome, State, Usage
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-    from retinue.remote.files import RemoteFiles
+from retinue.types import Activity, Cause, Event, EventKind, Outcome, State, Stop, Usage
 
 T = TypeVar("T")
 Body = Callable[["Run"], Awaitable[Outcome]]
@@ -26,39 +25,55 @@ Listener = Callable[[Event], None]
 _SHUT_DOWN = Outcome(State.INTERRUPTED, "its event loop was shut down")
 
 
+class Tracer(Protocol):
+    """Follows runs for an outside system."""
+
+    def of(self, run: "Run") -> AbstractContextManager[None]: ...
+    def hear(self, run: "Run", event: Event) -> None: ...
+    def record(self, run: "Run", message: Message) -> None: ...
+
+
 class Run:
-    def __init__(self, engine: "Engine", record: Record, draft: Draft, parent: "Run | None", report: Report) -> None:
-        self.engine = engine
+    def __init__(
+        self,
+        record: Record,
+        draft: Draft,
+        parent: "Run | None",
+        folder: Path,
+        recorder: RunRecorder,
+        tracer: Tracer | None,
+    ) -> None:
         self.id = record.id
         self.name = record.name
         self.agent = record.agent
         self.holder = record.holder
         self.host = record.host
         self.member = record.member
-        # Where its agent is at work.
-        self.scope: ToolScope | None = None
-        # Where its files are, if its agent is on a worker.
-        self.home: RemoteFiles | None = None
         self.draft = draft
+        # The agent's own files, which its later runs can read too.
+        self.folder = folder
         self.parent = parent
         self.children: list[Run] = []
         # This run, then its ancestors.
         self.lineage: list[Run] = [self, *(parent.lineage if parent else ())]
         self.state = record.state
         self.reason = record.reason
+        self.cause = record.cause
         self.usage = record.usage
         # What is known to have been spent. It is less than the whole if a model has no price.
         self.known_cost = record.usage.cost or 0.0
-        if record.usage.cost is None and parent is None:
-            self.known_cost = engine.store.transcripts.known_cost(engine.store.runs.subtree(record))
-        self.report = report
+        self.report = recorder.report(record.id)
+        # Where its agent is at work.
+        self.scope: ToolScope | None = None
         # Set if the store refused to record how the run ended.
         self.fault: RetinueError | None = None
-        self._shared: dict[str, Any] = {}
         # Closed when its agent stops, or its program ends.
         self.while_at_work = AsyncExitStack()
         # Closed as it settles.
         self.cleanup = ExitStack()
+        self.tracer = tracer
+        self._recorder = recorder
+        self._shared: dict[str, Any] = {}
         self._listeners: dict[EventKind, list[Listener]] = parent._listeners if parent else {}
         self._settled = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -69,8 +84,10 @@ class Run:
         if record.state.settled:
             self._settled.set()
 
+    # Its place in the tree
+
     @property
-    def job(self) -> TaskSpec:
+    def spec(self) -> TaskSpec:
         assert isinstance(self.draft.spec, TaskSpec), f"{self.id} is not an agent's run"
         return self.draft.spec
 
@@ -80,17 +97,26 @@ class Run:
         return self.draft.spec
 
     @property
+    def options(self) -> BatchOptions:
+        """What the caller chose for the whole tree."""
+        return self.root.program.options
+
+    @property
     def root(self) -> "Run":
         return self.lineage[-1]
 
     @property
-    def folder(self) -> Path:
-        """The agent's own files, which its later runs can read too."""
-        return self.engine.paths.run_folder(self.agent or self.id)
+    def live_children(self) -> list["Run"]:
+        return [child for child in self.children if not child.state.settled]
 
     @property
-    def stopped_as(self) -> State | None:
-        return self._stop.state if self._stop else None
+    def takes_children(self) -> bool:
+        return self._in_body and self._stop is None
+
+    def walk(self) -> Iterator["Run"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
     def sharing(self, name: str, make: Callable[[], T]) -> T:
         """Something that the runs below this one have in common, such as a snapshot. It is made on first use."""
@@ -99,9 +125,7 @@ class Run:
         value: T = self._shared[name]
         return value
 
-    def once_for_all(self, name: str, make: Callable[[], T]) -> T:
-        """Something that this run's whole tree has in common."""
-        return self.root.sharing(name, make)
+    # Starting, pausing and stopping
 
     def start(self, body: Body) -> None:
         """Run `body`, unless this run has already started or settled."""
@@ -112,114 +136,132 @@ class Run:
     async def wait(self) -> None:
         await self._settled.wait()
 
-    def stop(self, state: State, reason: str) -> None:
+    def stop(self, state: State, reason: str, cause: Cause | None = None) -> None:
         """Cancel or interrupt this run and all below it. They settle once they have cleaned up."""
         if self._stop or self.state.settled:
             return
-        self._stop = Outcome(state, reason)
+        self._stop = Outcome(state, reason, cause=cause)
         for child in self.children:
-            child.stop(state, reason)
+            child.stop(state, reason, cause)
         if self._task and self._in_body:
             self._task.cancel()
+
+    @property
+    def stopped_as(self) -> State | None:
+        return self._stop.state if self._stop else None
+
+    async def end_children(self) -> None:
+        if unsettled := self.live_children:
+            await uninterrupted(self._end(unsettled))
 
     @property
     def paused(self) -> bool:
         return not self._unpaused.is_set()
 
-    def is_paused_now(self) -> bool:
-        """This does not wait for the next poll, so nothing starts once a pause has been acknowledged."""
-        self.engine.changes.catch_up()
-        return self.paused
-
-    def set_paused(self, paused: bool) -> None:
+    def set_paused(self, *, paused: bool) -> None:
         if paused:
             self._unpaused.clear()
         else:
             self._unpaused.set()
         if not self.agent and self.state in (State.RUNNING, State.WAITING):  # a program has no turn to finish
-            self.enter(*((State.WAITING, "paused") if paused else (State.RUNNING,)))
+            self._show_pause()
 
     async def unpaused(self) -> None:
         while self.paused:
             await self._unpaused.wait()
 
-    def enter(self, state: State, reason: str | None = None) -> None:
+    def begin_program(self) -> None:
+        """Mark a program as running, or as waiting if it was paused while it was queued."""
+        self.enter(State.RUNNING)
+        self._show_pause()
+
+    def _show_pause(self) -> None:
+        if self.paused:
+            self.enter(State.WAITING, "paused")
+        else:
+            self.enter(State.RUNNING)
+
+    # What is stored of it
+
+    def enter(self, state: State, reason: str | None = None, cause: Cause | None = None) -> None:
+        """Change its state."""
         assert not self.state.settled, f"{self.id} has already settled"
-        reason = reason and self.engine.redactor.text(well_formed(reason))
-        if (state, reason) == (self.state, self.reason):
+        if reason:
+            reason = self._recorder.redacted(reason)
+        if state is self.state and reason == self.reason:
             return
-        self._store_state(state, reason)
-        self.state, self.reason = state, reason
-        self.emit("state", reason or "")
-        self.engine.changes.notify(self.parent.agent if self.parent else None)
-
-    def _store_state(self, state: State, reason: str | None) -> None:
-        with self.engine.store.transaction:
-            self.engine.store.runs.set_state(self.id, state, reason)
-            if state.settled:
-                self.update()
-            if state is State.CANCELLED and self.member and self.agent:
-                for mailbox in self.engine.store.mail.bounce(self.agent, self.host):
-                    self.engine.changes.notify(mailbox)
-
-    def record_at_last(self) -> None:
-        """Store how this tree ended, which the store refused at the time."""
-        with self.engine.store.transaction:
-            for run in self.walk():
-                if not self.engine.store.runs.get(run.id).state.settled:
-                    run._store_state(run.state, run.reason)
-
-    def update(self, **changes: Any) -> None:
-        self.report = replace(self.report, **changes)
-        self.engine.store.runs.set_report(self.id, self.report)
-
-    def add_files(self, paths: Iterable[str]) -> None:
-        if (files := {*self.report.files, *map(well_formed, paths)}) != {*self.report.files}:
-            self.update(files=tuple(sorted(files)))
+        if state.settled:
+            self._recorder.settle(self.id, state, reason, cause, self.report)
+        else:
+            self._recorder.set_state(self.id, state, reason, cause)
+        self._show_state(state, reason, cause)
+        self._recorder.announce(self.parent.agent if self.parent else None)
 
     def fail_after_all(self, reason: str) -> None:
-        """For a task that has completed, and whose work then turns out not to stand."""
+        """Fail a task that has completed, and whose work then turns out not to stand."""
         if self.state is State.COMPLETED:
-            self.engine.store.runs.set_state(self.id, State.FAILED, reason)
-            self.state, self.reason = State.FAILED, reason
-            self.emit("state", reason)
+            self._recorder.set_state(self.id, State.FAILED, reason, None)
+            self._show_state(State.FAILED, reason, None)
         if self.parent and self.parent.draft.kind == "attempts":
             self.parent.fail_after_all(reason)
+
+    def _show_state(self, state: State, reason: str | None, cause: Cause | None) -> None:
+        self.state = state
+        self.reason = reason
+        self.cause = cause
+        self.emit("state", reason or "")
+
+    def update(self, **changes: Any) -> None:
+        """Change its report."""
+        self.report = replace(self.report, **changes)
+        self._recorder.set_report(self.id, self.report)
+
+    def reload_report(self) -> None:
+        """Take in what others have stored of its work."""
+        self.report = self._recorder.report(self.id)
+
+    def add_files(self, paths: Iterable[str]) -> None:
+        if new := set(map(well_formed, paths)) - set(self.report.files):
+            self.update(files=tuple(sorted([*self.report.files, *new])))
 
     def note(self, text: str) -> None:
         """Add something that whoever reads the result should know."""
         if self.state.settled:  # its work may have been applied or discarded since
-            self.report = self.engine.store.runs.report(self.id)
-        if (text := self.engine.redactor.text(well_formed(text))) not in self.report.notes:
+            self.reload_report()
+        text = self._recorder.redacted(text)
+        if text not in self.report.notes:
             self.update(notes=(*self.report.notes, text))
             self.emit("note", text)
 
+    def append(self, message: str) -> None:
+        """Add an encoded message to its agent's transcript."""
+        assert self.agent
+        self._recorder.append(self.agent, self.id, message)
+
     def charge(self, usage: Usage, turns: int = 1) -> None:
-        """An agent's usage includes that of the agents that it started, but its turns are its own."""
-        counts = [(run.id, turns if run is self or not run.agent else 0) for run in self.lineage]
-        self.engine.store.runs.charge(counts, usage)
+        """Count usage against this run and its ancestors. An agent's turns are its own, and not its parent agent's."""
+        self._recorder.charge([(run.id, turns if run is self or not run.agent else 0) for run in self.lineage], usage)
         for run in self.lineage:
             run.usage += usage
             run.known_cost = round(run.known_cost + (usage.cost or 0), 12)
 
-    def over_budget(self, test: Callable[[Budget, Usage], str | None]) -> str | None:
-        for run in self.lineage:
-            spec = run.draft.spec
-            if isinstance(spec, ProgramSpec) and (reason := test(spec.budget, replace(run.usage, cost=run.known_cost))):
-                return reason
-        return None
+    def over_budget(self, test: Callable[[Budget, Usage], Stop | None]) -> Stop | None:
+        """Put the tree's budget to a test, such as `Budget.stops_running`."""
+        root = self.root
+        return test(root.program.budget, replace(root.usage, cost=root.known_cost))
+
+    # Events
 
     def emit(self, kind: EventKind, text: str, call: Activity | None = None) -> None:
-        if self.engine.tracing and kind in ("request", "retry", "tool"):
-            self.engine.tracing.hear(self, self.event(kind, text, call))
+        if self.tracer and kind in ("request", "retry", "tool"):
+            self.tracer.hear(self, self.event(kind, text, call))
         for listener in self._listeners.get(kind, ()):
             listener(self.event(kind, text, call))
 
     def event(self, kind: EventKind, text: str, call: Activity | None = None) -> Event:
         task = self.lineage[-2].name if self.parent else None
-        return Event(
-            kind, self.id, task, self.state, self.usage, text, self.name if len(self.lineage) > 2 else None, call
-        )
+        attempt = self.name if len(self.lineage) > 2 else None
+        return Event(kind, self.id, task, self.state, self.usage, text, attempt, call, self.cause)
 
     @contextmanager
     def heard_by(self, listener: Listener, kinds: Collection[EventKind]) -> Iterator[None]:
@@ -232,25 +274,10 @@ class Run:
             for kind in kinds:
                 self._listeners[kind].remove(listener)
 
-    def walk(self) -> Iterator["Run"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-    @property
-    def live_children(self) -> list["Run"]:
-        return [child for child in self.children if not child.state.settled]
-
-    @property
-    def takes_children(self) -> bool:
-        return self._in_body and self._stop is None
-
-    async def end_children(self) -> None:
-        if unsettled := self.live_children:
-            await uninterrupted(self._end(unsettled))
+    # Its life
 
     async def _live(self, body: Body) -> None:
-        with self.engine.tracing.of(self) if self.engine.tracing else nullcontext():
+        with self.tracer.of(self) if self.tracer else nullcontext():
             outcome = await self._outcome_of(body)
             try:
                 await self.end_children()
@@ -268,7 +295,7 @@ class Run:
             return self._stop
         except Exception as raised:
             error = innermost(raised)
-            self.engine.diagnostics.log("failed", self.id, error)
+            self._recorder.log_failure(self.id, error)
             if isinstance(error, StoreError):
                 return Outcome(State.INTERRUPTED, str(error))
             return Outcome(State.FAILED, str(error) if isinstance(error, RetinueError) else repr(error))
@@ -278,17 +305,20 @@ class Run:
     async def _end(self, children: list["Run"]) -> None:
         stop = self._stop or Outcome(State.CANCELLED, "its parent ended")
         for child in children:
-            child.stop(stop.state, stop.reason or "")
+            child.stop(stop.state, stop.reason or "", stop.cause)
             child.start(_never)
         for child in children:
             await child.wait()
 
     def _settle_if_lost(self, _: object) -> None:
-        """A loop that shuts down may end a task before its first step, and KeyboardInterrupt can end one anywhere."""
+        """Settle a run whose task has ended without doing so.
+
+        A loop that shuts down may end a task before its first step, and KeyboardInterrupt can end one anywhere.
+        """
         if not self._settled.is_set():
             self._stop = self._stop or _SHUT_DOWN
             for child in self.children:
-                child.stop(self._stop.state, self._stop.reason or "")
+                child.stop(self._stop.state, self._stop.reason or "", self._stop.cause)
                 if child._task is None:
                     child._settle_if_lost(None)
             self._settle(self._stop)
@@ -297,16 +327,13 @@ class Run:
         if outcome.output or outcome.data is not None:
             self.report = replace(self.report, output=outcome.output, data=outcome.data)
         try:
-            self.enter(outcome.state, outcome.reason)
+            self.enter(outcome.state, outcome.reason, outcome.cause)
         except RetinueError as error:
             self.root.fault = error
-            self.state, self.reason = State.INTERRUPTED, str(error)
-            self.emit("state", self.reason)
+            self._show_state(State.INTERRUPTED, str(error), None)
         finally:
             self._settled.set()
             self.cleanup.close()
-            if self.parent is None:
-                self.engine.forget(self)
 
 
 async def _never(run: Run) -> Outcome:

@@ -14,8 +14,6 @@ class Lane:
     def __init__(self, cap: int) -> None:
         self.cap = cap
         self.running = 0
-        # An agent that falls back to another model keeps its slot, so requests are bounded as well.
-        self.requests = asyncio.Semaphore(cap)
         self.queue: OrderedDict[int, asyncio.Future[None]] = OrderedDict()
 
 
@@ -34,19 +32,18 @@ class Scheduler:
         self._tickets = count()
 
     def lane(self, model: str) -> Lane:
-        provider = model.partition("/")[0]
-        if model not in self._caps.models and provider in self._caps.providers:
-            key, cap = provider, self._caps.providers[provider]
-        else:
-            key, cap = model, self._caps.models.get(model) or self._caps.default or self._cap
-        return self._lanes.get(key) or self._lanes.setdefault(key, Lane(cap))
+        name, cap = self._caps.lane_of(model, self._cap)
+        if name not in self._lanes:
+            self._lanes[name] = Lane(cap)
+        return self._lanes[name]
 
     def has_room(self) -> bool:
         return self.running < self._cap
 
     async def acquire(self, lane: Lane) -> None:
         ticket = next(self._tickets)
-        lane.queue[ticket] = granted = asyncio.get_running_loop().create_future()
+        granted = asyncio.get_running_loop().create_future()
+        lane.queue[ticket] = granted
         self._grant()
         try:
             await granted

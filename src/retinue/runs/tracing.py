@@ -5,26 +5,24 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from retinue.messages import Message, Reply, ToolResult
+from retinue.runs.run import Run
 from retinue.types import Event, State
-
-if TYPE_CHECKING:
-    from retinue.runs.run import Run
 
 _FLUSH_SECONDS = 3
 _PROVIDERS = {"gemini": "gcp.gemini"}
 
 
 class Tracing:
-    """It uses the program's own provider if there is one, and else exports over OTLP as the environment says."""
+    """A tracer. It uses the program's own provider if there is one, and else exports as the environment says."""
 
-    def __init__(self, has_endpoint: bool) -> None:
-        provider, self._own = trace.get_tracer_provider(), None
+    def __init__(self, *, has_endpoint: bool) -> None:
+        provider = trace.get_tracer_provider()
+        self._own = None
         if isinstance(provider, trace.ProxyTracerProvider) and has_endpoint:
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
             from opentelemetry.sdk.resources import Resource
@@ -40,15 +38,15 @@ class Tracing:
         self._steps: dict[str, dict[str | None, Span]] = {}
 
     @contextmanager
-    def of(self, run: "Run") -> Iterator[None]:
-        """A root's span is a child of whatever span its caller is in."""
-        operation, name = ("invoke_agent", run.job.profile) if run.agent else ("invoke_workflow", run.draft.kind)
+    def of(self, run: Run) -> Iterator[None]:
+        """Keep a span open for a run. A root's is a child of whatever span its caller is in."""
+        operation, name = ("invoke_agent", run.spec.profile) if run.agent else ("invoke_workflow", run.draft.kind)
         attributes = {"gen_ai.operation.name": operation, "retinue.run.id": run.id}
         if run.agent:
             attributes |= {
                 "gen_ai.agent.name": name,
                 "gen_ai.agent.id": run.agent,
-                **_about(run.job.agent_config.models[0]),
+                **_about(run.spec.model),
             }
         else:
             attributes["gen_ai.workflow.name"] = name
@@ -64,13 +62,14 @@ class Tracing:
             span.set_attribute("retinue.run.state", run.state.value)
             _end(self._runs.pop(run.id), None if run.state in (State.COMPLETED, State.SKIPPED) else run.state)
 
-    def hear(self, run: "Run", event: Event) -> None:
-        steps, parent = self._steps[run.id], trace.set_span_in_context(self._runs[run.id])
+    def hear(self, run: Run, event: Event) -> None:
+        steps = self._steps[run.id]
+        parent = trace.set_span_in_context(self._runs[run.id])
         if event.kind == "request":
             if unanswered := steps.pop(None, None):
                 _end(unanswered, "no_reply")
             attributes = {"gen_ai.operation.name": "chat", "gen_ai.conversation.id": run.agent or ""}
-            attributes |= _about(run.job.agent_config.models[0])
+            attributes |= _about(run.spec.model)
             name = f"chat {attributes['gen_ai.request.model']}"
             steps[None] = self._tracer.start_span(name, parent, SpanKind.CLIENT, attributes)
         elif event.kind == "retry" and None in steps:
@@ -80,14 +79,17 @@ class Tracing:
             attributes["gen_ai.tool.call.id"] = call.id
             steps[call.id] = self._tracer.start_span(f"execute_tool {call.name[:64]}", parent, attributes=attributes)
 
-    def record(self, run: "Run", message: Message) -> None:
+    def record(self, run: Run, message: Message) -> None:
         steps = self._steps[run.id]
         if isinstance(message, Reply) and (span := steps.pop(None, None)):
-            usage, reason = message.usage, {"end": "tool_call" if message.calls else "stop"}.get(message.stop)
+            usage = message.usage
+            reason: str = message.stop
+            if reason == "end":
+                reason = "tool_call" if message.calls else "stop"
             span.set_attributes(
                 {
                     "gen_ai.response.model": message.model.partition("/")[2],
-                    "gen_ai.response.finish_reasons": [reason or message.stop],
+                    "gen_ai.response.finish_reasons": [reason],
                     "gen_ai.usage.input_tokens": usage.input,
                     "gen_ai.usage.output_tokens": usage.output,
                     "gen_ai.usage.cache_read.input_tokens": usage.cache_read,

@@ -10,6 +10,7 @@ class Names:
         self._uses: Counter[str] = Counter()
 
     def after(self, label: str) -> str:
+        """A name that nobody has, and that is as close to `label` as it can be."""
         name = stem = "".join(c if c.isprintable() and c != "/" else "-" for c in label[:90]).strip() or "agent"
         while name in self._taken:
             self._uses[stem] += 1

@@ -16,9 +16,11 @@ def task_order(needs: Mapping[str, Sequence[str]]) -> list[str]:
                 raise RetinueError(f"{name}: unknown dependency: {unknown('task', need, names)}")
             dependents[need].append(position)
     waiting = [len(needs[name]) for name in names]
-    ready, order = [position for position, count in enumerate(waiting) if not count], []
+    ready = [position for position, count in enumerate(waiting) if not count]
+    order = []
     while ready:
-        order.append(name := names[heapq.heappop(ready)])
+        name = names[heapq.heappop(ready)]
+        order.append(name)
         for position in dependents[name]:
             waiting[position] -= 1
             if not waiting[position]:

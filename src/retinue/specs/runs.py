@@ -1,17 +1,20 @@
 """What a run is asked to do, resolved and frozen at admission, and stored with it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from retinue.agent.protocol import AgentConfig
+from retinue.config.settings import Config
 from retinue.specs.options import BatchOptions, Permissions
 from retinue.tools.tool import Tool
 from retinue.tools.toolbox import can_write, runs_commands
-from retinue.types import Amount, Count, Json, Task, Usage, WorkspaceKind
+from retinue.types import Amount, Cause, Count, Json, Limits, RunKind, Stop, Task, Usage, WorkspaceKind
 from retinue.work_types import CheckoutConfig
+
+TaskSource = Callable[[], Awaitable[Task]]
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -24,25 +27,33 @@ class Budget(Struct, frozen=True, omit_defaults=True):
     max_cost: Amount | None = None
 
     def over(self, earlier: "Budget") -> "Budget":
+        """This budget, with the earlier one's figures for those that are not set."""
         return Budget(*(own or old for own, old in zip(astuple(self), astuple(earlier), strict=True)))
 
-    def is_hard(self, _: Usage) -> str | None:
-        return "max_tokens" if self.max_tokens else "max_cost" if self.max_cost else None
+    @property
+    def cap(self) -> str | None:
+        """The name of a figure that stops running tasks, if one is set."""
+        if self.max_tokens:
+            return "max_tokens"
+        return "max_cost" if self.max_cost else None
 
-    def stops_running(self, usage: Usage) -> str | None:
+    def stops_running(self, usage: Usage) -> Stop | None:
         if self.max_tokens and usage.tokens >= self.max_tokens:
-            return f"the token budget is spent (max_tokens: {usage.tokens}/{self.max_tokens})"
+            return Stop(f"the token budget is spent (max_tokens: {usage.tokens}/{self.max_tokens})", Cause.RUN_CAP)
         if self.max_cost and (usage.cost or 0) >= self.max_cost:
-            return f"the cost budget is spent (max_cost: ${usage.cost:.4g}/${self.max_cost:g})"
+            return Stop(f"the cost budget is spent (max_cost: ${usage.cost:.4g}/${self.max_cost:g})", Cause.RUN_CAP)
         return None
 
-    def stops_starting(self, usage: Usage) -> str | None:
+    def stops_starting(self, usage: Usage) -> Stop | None:
         if self.token_budget and usage.tokens >= self.token_budget:
-            return f"the token budget is spent (tokenBudget: {usage.tokens}/{self.token_budget})"
+            spent = f"{usage.tokens}/{self.token_budget}"
+            return Stop(f"the token budget is spent (tokenBudget: {spent})", Cause.TOKEN_BUDGET)
         return self.stops_running(usage)
 
 
 class McpGrant(Struct, frozen=True):
+    """The tools of MCP servers that a task may have."""
+
     servers: tuple[str, ...]
     wanted: tuple[str, ...]
     barred: tuple[str, ...]
@@ -73,7 +84,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent
     keep: bool = False
     verify: str | None = None
     # The checks that a model wrote, which hooks must see like any command of a model's.
-    proposed: tuple[str, ...] = ()
+    proposed_checks: tuple[str, ...] = field(name="proposed", default=())
     verify_seconds: float = 0
     repairs: int = 0
     env: dict[str, str] = {}
@@ -81,64 +92,74 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="agent
     # Its model is called with its host's login.
     needs_host: bool = False
     needs_hooks: bool = False
+    # Its caller's program supplies the task, so nobody else can resume it.
+    needs_caller: bool = False
     mcp: McpGrant | None = None
     # The task, as plain data, if it is to be prepared again once it has a slot.
-    late: Json | None = None
-    # The team's tools that it has, and the rights of the agents that it may start.
-    team: tuple[str, ...] = ()
+    deferred_task: Json | None = field(name="late", default=None)
+    # The team's tools that it has, and the permissions of the agents that it may start.
+    team_tools: tuple[str, ...] = field(name="team", default=())
     permissions: Permissions | None = field(name="rights", default=None)
     todo: str | None = None
     depth: int = 1
     # Another agent started it, or woke it.
     is_offspring: bool = False
     # It works in its parent's copy, which is the parent's to deliver.
-    borrows: bool = False
+    inherits_workspace: bool = field(name="borrows", default=False)
     # The task queue of the workers that run it, if it does not run here.
     queue: str | None = None
 
     @classmethod
-    def to_come(cls, cwd: str) -> "TaskSpec":
-        """Stands in for a job that its caller's program supplies, so nobody else can resume it."""
-        return cls(
-            prompt="",
-            agent_config=AgentConfig(system="", models=("",)),
-            profile="",
-            cwd=cwd,
-            root=cwd,
-            functions=("prepare",),
-        )
+    def placeholder(cls, cwd: str) -> "TaskSpec":
+        """A spec to store until the caller's program has supplied the task."""
+        config = AgentConfig(system="", models=("",))
+        return cls(prompt="", agent_config=config, profile="", cwd=cwd, root=cwd, needs_caller=True)
+
+    @property
+    def model(self) -> str:
+        """The model that it starts on."""
+        return self.agent_config.models[0]
+
+    @property
+    def can_delegate(self) -> bool:
+        return self.permissions is not None
 
     @property
     def starts_programs(self) -> bool:
         """Whether it, its checks or its jobs can run commands."""
-        below = self.permissions is not None and self.permissions.ceiling == "exec"
-        checks = bool(self.verify or self.checkout_config.setup)
-        return runs_commands(self.agent_config.tools) or self.agent_config.external is not None or below or checks
+        by_itself = runs_commands(self.agent_config.tools) or self.agent_config.external is not None
+        by_jobs = self.permissions is not None and self.permissions.ceiling == "exec"
+        return by_itself or by_jobs or bool(self.verify or self.checkout_config.setup)
 
     @property
     def has_shell(self) -> bool:
-        """An MCP server is started by one too."""
+        """Whether it needs a shell, for its commands or to start an MCP server."""
         return self.starts_programs or self.mcp is not None
 
     @property
     def writes(self) -> bool:
         """Whether it can change the user's files, at once or by landing."""
-        below = (self.permissions is not None and self.permissions.ceiling != "read") or (
-            self.mcp is not None and self.mcp.writes
-        )
-        return self.workspace != "scratch" and (can_write(self.agent_config.tools) or below or bool(self.verify))
+        by_itself = can_write(self.agent_config.tools) or (self.mcp is not None and self.mcp.writes)
+        by_jobs = self.permissions is not None and self.permissions.ceiling != "read"
+        return self.workspace != "scratch" and (by_itself or by_jobs or bool(self.verify))
 
     @property
-    def claims(self) -> bool:
+    def claims_tree(self) -> bool:
+        """Whether it writes to the user's own tree, and so needs the claim on it."""
         return self.workspace == "shared" and self.writes
+
+    def must_be_confined(self, config: Config) -> bool:
+        """Whether its commands must not run unless they are confined."""
+        return self.sandbox or config.sandbox is not False
 
 
 class ProgramSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="program"):
     """The spec of a run whose body starts other runs."""
 
     budget: Budget = Budget()
-    terms: BatchOptions = BatchOptions()
-    options: Json = {}
+    options: BatchOptions = field(name="terms", default=BatchOptions())
+    # What only this kind of program understands, such as a workflow's script.
+    arguments: Json = field(name="options", default={})
     # Its body chooses its children as it goes, and on a resume also chooses which of them go on.
     dynamic: bool = False
     # What its caller asked for, so that a resume can do the same.
@@ -146,9 +167,9 @@ class ProgramSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="pr
 
 
 class Draft(Struct, frozen=True, kw_only=True):
-    """A run that has been checked, and is not yet admitted."""
+    """A run that has been checked, and is not yet admitted. `of_agent` and `of_program` make one."""
 
-    kind: str
+    kind: RunKind
     name: str
     title: str
     cwd: str
@@ -167,10 +188,33 @@ class Draft(Struct, frozen=True, kw_only=True):
     # These live in the caller's process, and cannot be stored.
     functions: Mapping[str, Tool] = {}
     output_type: Any = None
-    # Gives the task, once it has a slot.
-    prepare: Callable[[], Awaitable[Task]] | None = None
+    # Gives the task, which is then prepared, once the run has a slot.
+    prepare_at_start: TaskSource | None = None
+
+    @classmethod
+    def of_agent(cls, name: str, title: str, spec: TaskSpec, **more: Any) -> "Draft":
+        more.setdefault("prepare_at_start", deferred_task_of(spec))
+        return cls(kind="agent", name=name, title=title, cwd=spec.cwd, spec=spec, **more)
+
+    @classmethod
+    def of_program(
+        cls, kind: RunKind, title: str, cwd: str, spec: ProgramSpec, children: Iterable["Draft"] = (), **more: Any
+    ) -> "Draft":
+        more.setdefault("name", kind)
+        return cls(kind=kind, title=title, cwd=cwd, spec=spec, children=tuple(children), **more)
 
     @property
-    def job(self) -> TaskSpec:
-        """Attempts differ only in their model, so the first stands for them all."""
-        return self.spec if isinstance(self.spec, TaskSpec) else self.children[0].job
+    def task_spec(self) -> TaskSpec:
+        """The spec of its task. Attempts differ only in their model, so the first stands for them all."""
+        return self.spec if isinstance(self.spec, TaskSpec) else self.children[0].task_spec
+
+
+def deferred_task_of(spec: TaskSpec) -> TaskSource | None:
+    """What gives back the task that a spec holds, if it holds one."""
+    if (fields := spec.deferred_task) is None:
+        return None
+
+    async def stored_task() -> Task:
+        return Task(**{**fields, "limits": Limits(**fields["limits"])})
+
+    return stored_task

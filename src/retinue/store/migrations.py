@@ -178,4 +178,33 @@ MIGRATIONS = [
     FROM runs AS own LEFT JOIN runs AS child ON child.parent = own.id
     WHERE own.agent IS NOT NULL GROUP BY own.root, own.id;
     """,
+    # Format 2 holds as data what format 1 told by the wording of a reason, or by a set of switches.
+    """
+    ALTER TABLE runs ADD COLUMN cause TEXT;
+    UPDATE runs SET cause = CASE
+        WHEN reason IN ('cancelled by its script', 'its script returned first') THEN 'script'
+        WHEN state = 'failed' AND reason LIKE 'its work conflicts%' THEN 'conflict'
+        WHEN state NOT IN ('partial', 'skipped') THEN NULL
+        WHEN reason LIKE '%budget is spent (tokenBudget%' THEN 'token_budget'
+        WHEN reason LIKE '%budget is spent%' THEN 'run_cap'
+        WHEN reason LIKE '%timeout_seconds%' THEN 'time_limit'
+        WHEN reason LIKE '%max_tokens =%' OR reason LIKE '%max_output_tokens%' THEN 'token_limit'
+        WHEN reason LIKE '%reached its limit%' THEN 'turn_limit'
+    END WHERE reason IS NOT NULL;
+    -- From here on this column holds the cause.
+    UPDATE spells SET reason = CASE WHEN reason IN ('verify:', 'setup:', 'validation:') THEN 'check' END
+    WHERE reason IS NOT NULL;
+
+    UPDATE specs SET body = json_set(body, '$.terms.policy', CASE
+        WHEN json_extract(body, '$.terms.team') THEN 'team'
+        WHEN json_extract(body, '$.terms.from_head') THEN 'roles'
+        ELSE 'subagent'
+    END) WHERE json_extract(body, '$.terms.together');
+    UPDATE specs SET body = json_set(body, '$.launch.finish_tool', CASE
+        WHEN json_extract(body, '$.launch.yields') THEN json_object('name', 'yield', 'required', json('false'))
+        ELSE json_object('name', json_extract(body, '$.launch.deliver_with'), 'required', json('true'))
+    END) WHERE json_extract(body, '$.launch.yields') OR json_extract(body, '$.launch.deliver_with') IS NOT NULL;
+    UPDATE specs SET body = json_set(json_remove(body, '$.functions'), '$.needs_caller', json('true'))
+    WHERE json_extract(body, '$.prompt') = '' AND json_extract(body, '$.functions[0]') = 'prepare';
+    """,
 ]

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from retinue.errors import RetinueError
 from retinue.store.database import Database
-from retinue.types import Landing, Script, State, Usage
+from retinue.types import Cause, Landing, RunKind, Script, State, Usage
 from retinue.work_types import Work
 
 
@@ -19,7 +19,7 @@ class Record(Struct, frozen=True, array_like=True, kw_only=True):
     id: str
     parent: str | None
     root: str
-    kind: str
+    kind: RunKind
     name: str
     title: str
     cwd: str
@@ -40,6 +40,7 @@ class Record(Struct, frozen=True, array_like=True, kw_only=True):
     claim: str | None = None
     state: State = State.QUEUED
     reason: str | None = None
+    cause: Cause | None = None
     paused: int = 0
     stop: State | None = None
     listening: int = 1
@@ -95,19 +96,19 @@ class Runs:
             rows = ((record.id, encoded(spec)) for record, spec in zip(records, specs, strict=True))
             self._db.for_each("INSERT INTO specs VALUES (?, ?)", rows)
 
-    def set_state(self, run_id: str, state: State, reason: str | None) -> None:
+    def set_state(self, run_id: str, state: State, reason: str | None, cause: Cause | None = None) -> None:
         now = time.time()
+        columns = "state = ?1, reason = ?2, cause = ?3"
         # To set these at all rewrites four indexes, and an agent that waits for mail changes state in every turn.
-        ending = ", finished = ?3, unread = parent IS NULL OR member IS NOT NULL" * state.settled
-        beginning = ", started = coalesce(started, ?3)" * (state is State.RUNNING)
-        sql = f"UPDATE runs SET state = ?1, reason = ?2{beginning}{ending} WHERE id = ?4"
-        self._db.query(sql, state, reason, now, run_id)
-        self._db.query(
-            "INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, reason and reason.partition(" ")[0]
-        )
+        if state is State.RUNNING:
+            columns += ", started = coalesce(started, ?4)"
+        elif state.settled:
+            columns += ", finished = ?4, unread = parent IS NULL OR member IS NOT NULL"
+        self._db.query(f"UPDATE runs SET {columns} WHERE id = ?5", state, reason, cause, now, run_id)
+        self._db.query("INSERT INTO spells VALUES (?, ?, ?, ?)", run_id, now, state, cause)
 
     def state_changes(self, run_id: str) -> list[tuple[float, str, str | None]]:
-        """When it entered each state, and the first word of the reason."""
+        """When a run entered each state, and the cause."""
         return self._db.query("SELECT at, state, reason FROM spells WHERE run = ? ORDER BY rowid", run_id)
 
     def set_report(self, run_id: str, report: Report) -> None:
@@ -121,10 +122,10 @@ class Runs:
     def set_spec(self, run_id: str, spec: Struct) -> None:
         self._db.query("UPDATE specs SET body = ? WHERE run = ?", encoded(spec), run_id)
 
-    def set_listening(self, run_id: str, listening: bool) -> None:
+    def set_listening(self, run_id: str, *, listening: bool) -> None:
         self._db.query("UPDATE runs SET listening = ?1 WHERE id = ?2 AND listening != ?1", listening, run_id)
 
-    def set_paused(self, run_ids: Sequence[str], paused: bool) -> bool:
+    def set_paused(self, run_ids: Sequence[str], *, paused: bool) -> bool:
         sql = "UPDATE runs SET paused = ?1 WHERE id = ?2 AND finished IS NULL AND paused != ?1"
         return self._db.for_each(sql, [(paused, run_id) for run_id in run_ids]) > 0
 
@@ -135,19 +136,18 @@ class Runs:
     def requests(self, owner: str) -> list[Record]:
         return self._select("owner = ? AND finished IS NULL AND (paused OR stop IS NOT NULL)", owner)
 
-    def give_up(self, run_ids: Sequence[str], root: str, reason: str) -> None:
-        """None of these will be resumed. One that failed stays `failed`, so that its reason is not lost."""
+    def give_up(self, run_ids: Sequence[str], root: str, reason: str, cause: Cause | None = None) -> None:
+        """Mark runs as never to be resumed. One that failed stays `failed`, so that its reason is not lost."""
         self._db.for_each("UPDATE runs SET stop = 'cancelled' WHERE id = ?", [(run_id,) for run_id in run_ids])
-        sql = "UPDATE runs SET state = 'cancelled', reason = ?2 WHERE state = 'interrupted' AND id = ?1"
-        self._db.for_each(sql, [(run_id, reason) for run_id in run_ids])
-        self._db.query(
-            f"{sql} AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')", root, reason
-        )
+        cancel = "UPDATE runs SET state = 'cancelled', reason = ?2, cause = ?3 WHERE state = 'interrupted' AND id = ?1"
+        self._db.for_each(cancel, [(run_id, reason, cause) for run_id in run_ids])
+        nothing_left = "NOT EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND state = 'interrupted')"
+        self._db.query(f"{cancel} AND {nothing_left}", root, reason, cause)
 
     def reopen(self, run_ids: Sequence[str], owner: str, holder: str) -> None:
         self._db.for_each(
-            "UPDATE runs SET state = 'queued', reason = NULL, finished = NULL, paused = 0, stop = NULL, listening = 1,"
-            " unread = 0, owner = ?1, holder = ?2 WHERE id = ?3",
+            "UPDATE runs SET state = 'queued', reason = NULL, cause = NULL, finished = NULL, paused = 0, stop = NULL,"
+            " listening = 1, unread = 0, owner = ?1, holder = ?2 WHERE id = ?3",
             [(owner, holder, run_id) for run_id in run_ids],
         )
 
@@ -179,7 +179,11 @@ class Runs:
 
     def find(self, given: str) -> Record:
         """The run whose id is, or starts with, `given`."""
-        prefixes = [given] if "_" in given else [f"r_{given}", f"wf_{given}"] * bool(given)
+        prefixes = []
+        if "_" in given:
+            prefixes = [given]
+        elif given:
+            prefixes = [f"r_{given}", f"wf_{given}"]
         starting_with = "id >= ?1 AND id < ?1 || 'z' ORDER BY id LIMIT ?2"
         found = [run for prefix in prefixes for run in self._select(starting_with, prefix, _MOST_CANDIDATES)]
         if len(found) == 1:
@@ -235,7 +239,7 @@ class Runs:
         return self._one_id("host = ? AND session = ?", host, session)
 
     def sessions(self, host: str) -> list[Record]:
-        """The latest run of each."""
+        """The latest run of each of a host's sessions."""
         latest = "SELECT max(seq) FROM runs WHERE host = ? AND session IS NOT NULL GROUP BY session"
         return self._select(f"seq IN ({latest}) ORDER BY seq", host)
 
@@ -245,7 +249,7 @@ class Runs:
         return self._select(f"seq IN ({latest}) ORDER BY seq", host)
 
     def hosts_with_teams(self, suffix: str) -> list[str]:
-        """The most recently active comes last."""
+        """The hosts in one project that have a team. The most recently active comes last."""
         sql = "SELECT host FROM runs WHERE member IS NOT NULL AND substr(host, -length(?1)) = ?1"
         sql += " GROUP BY 1 ORDER BY max(seq)"
         return [host for (host,) in self._db.query(sql, suffix)]
@@ -267,7 +271,7 @@ class Runs:
             return self._select("parent IN (SELECT id FROM runs WHERE agent = ?) ORDER BY seq", agent)
         return self._select("host = ? AND member IS NOT NULL AND parent = root ORDER BY seq", host)
 
-    def set_job(self, record: Record, spec: Struct) -> None:
+    def replace_task(self, record: Record, spec: Struct) -> None:
         self.set_spec(record.id, spec)
         sql = "UPDATE runs SET title = ?, cwd = ?, profile = ?, model = ?, claim = ?, writes = ? WHERE id = ?"
         self._db.query(
@@ -299,7 +303,7 @@ class Runs:
         return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM runs WHERE finished IS NULL")]
 
     def interrupt_all_of(self, owner: str, reason: str) -> None:
-        """A run that had been told to stop ends as it was told to."""
+        """End the live runs of a dead owner. One that had been told to stop ends as it was told to."""
         self._db.query(  # when it died is unknown, so its timeline stops at the last sign of life
             "INSERT INTO spells SELECT id, max(created, coalesce((SELECT max(at) FROM spells WHERE run = id), 0),"
             " coalesce((SELECT max(at) FROM messages WHERE agent = runs.agent), 0)), 'interrupted', NULL"
@@ -307,7 +311,7 @@ class Runs:
             owner,
         )
         self._db.query(
-            "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, finished = ?, unread = 1"
+            "UPDATE runs SET state = coalesce(stop, 'interrupted'), reason = ?, cause = NULL, finished = ?, unread = 1"
             " WHERE owner = ? AND finished IS NULL",
             *(reason, time.time(), owner),
         )

@@ -3,15 +3,16 @@
 from functools import cached_property
 
 from retinue import wording
-from retinue.agent.protocol import prompts
 from retinue.library.team import Main
 from retinue.messages import ToolSpec
 from retinue.profiles.intent import intended_agent, may_delegate
-from retinue.programs.team.tools import TeamTools
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Surface
+from retinue.texts import Texts
 from retinue.tools.team import team_tool
 from retinue.types import RunResult, State, TaskResult
+
+prompts = Texts("library/prompts.md")
 
 
 class HubHints(Hints):
@@ -27,7 +28,7 @@ class Hub(Surface):
 
     @cached_property
     def main(self) -> Main:
-        main = Main(self.engine.core, lambda: self.caller.permissions, detach=self.detaches)
+        main = self.engine.team_of_model(lambda: self.caller.permissions, detach=self.detaches)
         main.started = self.started
         return main
 
@@ -40,21 +41,20 @@ class Hub(Surface):
 
     async def open(self) -> None:
         await self.main.restart()
-        self.engine.core.in_background(self.main.wake_for_outside_mail())
+        self.engine.hosting.in_background(self.main.wake_for_outside_mail())
 
     async def call(self, call: Call) -> Answer:
         if call.arguments.get("op") == "wait":
-            call.watching = [
-                self.engine.get(root) for root in {j.root for j in self.main.jobs() if not j.state.settled}
-            ]
-        return Answer(self.engine.core.viewer().text(await TeamTools(self.main).call(call.name, call.arguments)))
+            roots = {job.root for job in self.main.jobs() if not job.state.settled}
+            call.watching = list(map(self.engine.get, roots))
+        return Answer(await self.main.call_tool(call.name, call.arguments))
 
     def reminder(self) -> str:
-        count = len(self.main.letters())
-        return f'[{wording.counted(count, "unread message")}; read with hub({{"op": "inbox"}})]' * bool(count)
+        count = len(self.main.unread_mail())
+        return f'[{wording.counted(count, "unread message")}; read with hub({{"op": "inbox"}})]' if count else ""
 
     def take_mail(self) -> str:
-        return self.engine.core.viewer().text(TeamTools(self.main).mail(self.main.letters()))
+        return self.main.take_mail()
 
     def advise(self, prompt: str) -> str:
         if may_delegate(prompt) and (agent := intended_agent(prompt, (each.name for each in self.engine.agents()))):

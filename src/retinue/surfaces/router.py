@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 
 import msgspec
 from msgspec.structs import replace
@@ -11,12 +10,16 @@ from msgspec.structs import replace
 from retinue import wording
 from retinue.errors import ConfigError, InUse, MissingKey, RetinueError, unknown
 from retinue.messages import ToolSpec
+from retinue.surfaces.delegate import Delegate
+from retinue.surfaces.hub import Hub
 from retinue.surfaces.rendering import MAX_BYTES
+from retinue.surfaces.roles import Roles
+from retinue.surfaces.subagent import Subagent
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import first_bytes, one_line, well_formed
 from retinue.types import Json, Usage
 
-SURFACES = ("delegate", "subagent", "roles", "hub")
+SURFACES: dict[str, type[Surface]] = {"delegate": Delegate, "subagent": Subagent, "roles": Roles, "hub": Hub}
 _PHASES = {ConfigError: "config", MissingKey: "config", InUse: "admission"}
 # With less room than this, a notice waits for the next chance.
 _SMALLEST_NOTICE = 4000
@@ -25,26 +28,24 @@ _SMALLEST_NOTICE = 4000
 class ToolRouter:
     def __init__(self, caller: Caller, names: Sequence[str] | None = None) -> None:
         if names is None:
-            names = SURFACES[:1]
+            names = ["delegate"]
             with suppress(RetinueError):  # a broken configuration is reported by the first call
-                names = caller.engine.core.config.tools
+                names = caller.engine.config.tools
         for name in names:
             if name not in SURFACES:
                 raise unknown("tool set", name, SURFACES)
         self.caller = caller
         self._engine = caller.engine
-        self._surfaces: list[Surface] = [
-            getattr(import_module(f"retinue.surfaces.{name}"), name.title())(caller) for name in dict.fromkeys(names)
-        ]
+        self._surfaces = [SURFACES[name](caller) for name in dict.fromkeys(names)]
         self._offers = {spec.name: (spec, surface) for surface in self._surfaces for spec in surface.tools()}
 
     def tools(self) -> list[ToolSpec]:
         return [spec for spec, _ in self._offers.values()]
 
     async def open(self) -> None:
-        """The host has said who it is, so what it left unfinished can go on."""
+        """Go on with what the host left unfinished, now that it has said who it is."""
         with suppress(RetinueError):  # its first call meets the same fault, and reports it
-            if self._engine.core.config.auto_resume:
+            if self._engine.config.auto_resume:
                 await self._engine.resume_interrupted(self.caller.permissions)
             for surface in self._surfaces:
                 await surface.open()
@@ -59,14 +60,14 @@ class ToolRouter:
         try:
             answer = await surface.call(call)
         except RetinueError as error:
-            answer = Answer(self._engine.core.redactor.text(well_formed(self.caller.explain(error))), error=True)
+            answer = Answer(self._engine.redact(well_formed(self.caller.explain(error))), error=True)
             if call.name in surface.dispatching and not call.watching:
                 self._record_misfire(call, error, answer.text)
         return replace(answer, text=first_bytes(answer.text, MAX_BYTES + 900))
 
     def progress(self, call: Call) -> str:
-        runs = self._engine.core.store.runs
-        tasks = [task for batch in call.watching for task in runs.children(batch.id) or [runs.get(batch.id)]]
+        monitor = self._engine.monitor
+        tasks = [task for batch in call.watching for task in monitor.children(batch.id) or [monitor.get(batch.id)]]
         tally = ", ".join(f"{count} {state}" for state, count in Counter(task.state for task in tasks).items())
         return f"{tally}; {wording.spending(sum((task.usage for task in tasks), Usage()))}" if tasks else "working"
 
@@ -78,7 +79,7 @@ class ToolRouter:
 
     async def news_by_run(self, room: int = MAX_BYTES, seconds: float | None = 0) -> dict[str, str]:
         notices = await self._engine.notices(seconds, most=room // _SMALLEST_NOTICE)
-        asking = [self._engine.get(self._engine.core.find(task.run).root) for task in notices.asking]
+        asking = [self._engine.get(task.run).root for task in notices.asking]
         runs = {run.id: run for run in [*(batch.result() for batch in asking), *notices.settled]}
         return {
             run.id: f"[Background work]\n{self._surface_of(run.id).describe(run, room // len(runs) - 30)}"
@@ -95,10 +96,10 @@ class ToolRouter:
         return next((surface for surface in self._surfaces if run_id in surface.started), self._surfaces[0])
 
     def _record_misfire(self, call: Call, error: RetinueError, message: str) -> None:
-        core, phase = self._engine.core, _PHASES.get(type(error), "validation")
+        phase = _PHASES.get(type(error), "validation")
         with suppress(RetinueError):  # telemetry never changes a result
             shape = msgspec.json.encode(_shape(call.arguments)).decode()
-            core.store.telemetry.add_misfire(core.host.id, call.name, phase, message, shape)
+            self._engine.hosting.record_misfire(call.name, phase, message, shape)
 
 
 def _shape(arguments: Json) -> Json:

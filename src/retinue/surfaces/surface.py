@@ -12,7 +12,6 @@ from retinue.errors import RetinueError
 from retinue.library.api import Retinue
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
-from retinue.prepare.catalog import roster
 from retinue.specs.options import Permissions
 from retinue.surfaces.rendering import MAX_BYTES, Hints, render
 from retinue.texts import fair_share, one_line
@@ -57,7 +56,7 @@ class Answer(Struct, frozen=True):
 
 
 class Surface(ABC):
-    """A subclass has a method for each of its tools, under the tool's name."""
+    """One set of tools for a host's model."""
 
     # The tools that start work.
     dispatching: ClassVar[tuple[str, ...]]
@@ -71,24 +70,24 @@ class Surface(ABC):
     @abstractmethod
     def tools(self) -> list[ToolSpec]: ...
 
+    @abstractmethod
+    async def call(self, call: Call) -> Answer:
+        """Make a call of one of its tools."""
+
     async def open(self) -> None:
-        """The host has said who it is."""
+        """Take up what it does in the background, now that the host has said who it is."""
 
     def reminder(self) -> str:
         """What the model should know with every result, until it has dealt with it."""
         return ""
 
     def take_mail(self) -> str:
-        """For a host that can be woken with it."""
+        """The host's unread mail, for a host that can be woken with it."""
         return ""
 
     def advise(self, prompt: str) -> str:
         """What the host's model should know about a prompt from its user."""
         return ""
-
-    async def call(self, call: Call) -> Answer:
-        handler: Callable[[Call], Awaitable[Answer]] = getattr(self, call.name)
-        return await handler(call)
 
     @property
     def hints(self) -> Hints:
@@ -96,11 +95,11 @@ class Surface(ABC):
 
     @property
     def detaches(self) -> bool:
-        return self.engine.core.config.detach and self.engine.core.loan.models is None
+        return self.engine.config.detach and self.engine.host.models is None
 
     def roster(self) -> str:
         """The profiles, for a manual. Tool descriptions never list them, so that they stay small."""
-        found, notes = roster(self.engine.core)
+        found, notes = self.engine.agents_and_notes()
         found = [each for each in found if not each.command or shutil.which(each.command[0])]
         share = max(fair_share((len(each.description) for each in found), MAX_BYTES // 3), 10)
         kinds = {
@@ -132,4 +131,6 @@ class Surface(ABC):
     async def watch(self, batches: Sequence[Batch], call: Call, milliseconds: float | None) -> RunResult | None:
         """Wait for one of these to settle, or to need an answer. To give up waiting leaves them alone."""
         call.watching = batches
-        return await self.engine.wait_any(batches, milliseconds and milliseconds / 1000, or_question=True)
+        return await self.engine.wait_any(
+            batches, None if milliseconds is None else milliseconds / 1000, or_question=True
+        )

@@ -1,77 +1,108 @@
-"""Removing the workspaces that are no longer needed."""
+"""Freeing disk space: checkouts that are no longer needed, and what pruned runs have left."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import WorkspaceError
+from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.types import State
-from retinue.upkeep.proposal import Opened
-from retinue.workspace import pool, temporary
-
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-
-
-async def move_refs_to_stores(engine: "Engine") -> None:
-    """Format 1 left its refs, with uncommitted work below them, in users' repositories."""
-    runs = engine.store.runs
-    with Opened(engine) as opened:
-        for record in runs.settled_with_work():
-            work = runs.report(record.id).work
-            if work and not (work.shared or work.landed_at or work.published):
-                with suppress(WorkspaceError):  # the repository may be gone
-                    proposal = opened.proposal(record)
-                    await proposal.do(proposal.catch_up)
+from retinue.upkeep.proposal import ProposalOpener
+from retinue.upkeep.recovery import Recovery
+from retinue.workspace import disk, pool, pruning, temporary
+from retinue.workspace.change_folder import recording_folder
 
 
-async def clear_workspaces(engine: "Engine") -> tuple[int, list[str]]:
-    """Remove every checkout whose work is safe under a ref. Gives how many went, and why each of the rest stays."""
-    removed, left = 0, []
-    await engine.blocking(temporary.sweep, engine.paths.state)
-    for checkout_dir in list(pool.checkout_dirs(engine.paths.state)):
-        try:
-            reason = (
-                None if pool.try_take(checkout_dir, engine.owner.id) else await _reason_to_leave(engine, checkout_dir)
-            )
-        except (WorkspaceError, OSError) as error:
-            reason = f"its work could not be stored: {error}"
-        if reason:
-            left.append(f"{checkout_dir}: {reason}")
+class Cleaner:
+    def __init__(self, environment: Environment, store: Store, recovery: Recovery, opener: ProposalOpener) -> None:
+        self._environment = environment
+        self._blocking = environment.blocking
+        self._paths = environment.paths
+        self._runs = store.runs
+        self._recovery = recovery
+        self._opener = opener
+
+    async def move_refs_to_stores(self) -> None:
+        """Take out of users' repositories the refs that format 1 left there, with uncommitted work below them."""
+        with self._opener.session() as open_proposal:
+            for record in self._runs.settled_with_work():
+                work = self._runs.report(record.id).work
+                if work and not (work.shared or work.landed_at or work.published):
+                    with suppress(WorkspaceError):  # the repository may be gone
+                        proposal = open_proposal(record)
+                        await proposal.do(proposal.catch_up)
+
+    async def clear_workspaces(self) -> tuple[int, list[str]]:
+        """Remove every checkout whose work is safe under a ref. Gives how many went, and why each other stays."""
+        removed = 0
+        left = []
+        await self._blocking(temporary.sweep, self._paths.state)
+        for folder in list(pool.checkout_dirs(self._paths.state)):
+            try:
+                is_idle = pool.try_take(folder, self._recovery.owner.id)
+                reason = None if is_idle else await self._reason_to_leave(folder)
+            except (WorkspaceError, OSError) as error:
+                reason = f"its work could not be stored: {error}"
+            if reason:
+                left.append(f"{folder}: {reason}")
+            else:
+                await self._blocking(pool.give_back, folder, 0)
+                removed += 1
+        return removed, left
+
+    async def _reason_to_leave(self, folder: Path) -> str | None:
+        holder = pool.holder(folder) or ""
+        if not holder.startswith("r_"):  # another clean-up has it, or had it when it died
+            return "it is changing hands" if not holder or self._recovery.is_alive(holder) else None
+        record = self._runs.look_up(holder)
+        if record is None:
+            return "the store does not know its run"
+        if not record.state.settled:
+            return f"{record.root} is using it"
+        work = self._runs.report(record.id).work
+        if work:
+            is_in_use = str(folder) in (work.checkout_dir, *work.retained)
         else:
-            await engine.blocking(pool.give_back, checkout_dir, 0)
-            removed += 1
-    return removed, left
+            is_in_use = folder == pool.scratch_dir(self._paths.state, holder)
+        if is_in_use and record.state is State.INTERRUPTED:
+            return f"{record.root} is interrupted; resume it or discard it"
+        if not (work and is_in_use):
+            return None
+        if str(folder) == work.checkout_dir and await self._store_checkout(record):
+            return None
+        return f"it holds work of {record.root} that no ref does; `retinue discard` deletes it"
 
-
-async def _reason_to_leave(engine: "Engine", checkout_dir: Path) -> str | None:
-    holder = pool.holder(checkout_dir) or ""
-    if not holder.startswith("r_"):  # another clean-up has it, or had it when it died
-        return "it is changing hands" if not holder or engine.is_alive(holder) else None
-    if (record := engine.store.runs.look_up(holder)) is None:
-        return "the store does not know its run"
-    if not record.state.settled:
-        return f"{record.root} is using it"
-    work = engine.store.runs.report(record.id).work
-    in_use = (
-        str(checkout_dir) in (work.checkout_dir, *work.retained)
-        if work
-        else checkout_dir == pool.scratch_dir(engine.paths.state, holder)
-    )
-    if in_use and record.state is State.INTERRUPTED:
-        return f"{record.root} is interrupted; resume it or discard it"
-    if not (work and in_use):
-        return None
-    if str(checkout_dir) == work.checkout_dir:
-        with Opened(engine) as opened:
-            proposal = opened.proposal(record)
-            await engine.blocking(proposal.catch_up)
-            work = proposal.isolation.work
-            if safe := not (work.obstacles or work.strays):
-                proposal.isolation.work = replace(work, checkout_dir=None, checkout=None)
+    async def _store_checkout(self, record: Record) -> bool:
+        """Store the files of a task's kept checkout. Returns whether that was all it held, so that it can go."""
+        with self._opener.session() as open_proposal:
+            proposal = open_proposal(record)
+            await self._blocking(proposal.catch_up)
+            is_stored = not (proposal.work.obstacles or proposal.work.strays)
+            if is_stored:
+                proposal.isolation.work = replace(proposal.work, checkout_dir=None, checkout=None)
             await proposal.save()
-            if safe:
-                return None
-    return f"it holds work of {record.root} that no ref does; `retinue discard` deletes it"
+        return is_stored
+
+    def remove_files_of(self, tree: Sequence[Record], agents: Sequence[str], roots: Mapping[str, str]) -> None:
+        """Delete what a pruned tree has on disk. `roots` has the working tree of each of its runs that could write."""
+        paths = self._paths
+        folders = [paths.run_folder(each) for each in (tree[0].id, *agents)]
+        for run in tree:
+            folders.append(paths.kept_folder(run.id))
+            folders.append(pool.scratch_dir(paths.state, run.id))
+            folders.append(recording_folder(paths.state, run.id))
+        for folder in folders:
+            with suppress(OSError):
+                disk.remove(folder)
+        for root in set(roots.values()):
+            run_ids = [run_id for run_id in roots if roots[run_id] == root]
+            with suppress(WorkspaceError, OSError):  # the repository may be broken
+                pruning.forget_runs(Path(root), self._environment.secrets.clean_env, paths.state, run_ids)
+
+    async def compact_snapshots(self, *, older_than: float) -> None:
+        """Free what pruned runs had in each snapshot store that was last compacted at least this many seconds ago."""
+        await self._blocking(pruning.compact_stores, self._environment.secrets.clean_env, self._paths.state, older_than)

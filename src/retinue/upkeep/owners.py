@@ -5,12 +5,6 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from retinue.store.store import Store
-
-# In the id of an owner that holds chores only for as long as it takes to do them.
-SALVAGER = "salvager"
-_DIED = "the process that ran it ended"
-
 
 class Owner:
     def __init__(self, state: Path, name: str | None = None, inherited_lock: int | None = None) -> None:
@@ -46,15 +40,9 @@ def is_alive(state: Path, owner: str) -> bool:
     return False
 
 
-def recover(state: Path, store: Store) -> bool:
-    """Mark the runs of dead owners as interrupted. Returns whether there were any."""
-    dead = [owner for owner in store.runs.live_owners() if not is_alive(state, owner)]
-    for owner in dead:
-        with store.transaction:
-            store.chores.add_live_runs_of(owner)
-            store.runs.interrupt_all_of(owner, _DIED)
-        _lock_path(state, owner).unlink(missing_ok=True)
-    return bool(dead)
+def forget(state: Path, owner: str) -> None:
+    """Remove a dead owner's lock file."""
+    _lock_path(state, owner).unlink(missing_ok=True)
 
 
 def _lock_path(state: Path, owner: str) -> Path:

@@ -1,245 +1,242 @@
-"""A run's work after its tasks have settled: showing it, landing it, undoing it, and clearing it away."""
+"""A run's work after its tasks have settled: showing it, landing it, undoing it, and clearing it away.
 
-import math
+Each method takes a run or one of its tasks, and covers the jobs below that. `say` gets remarks for the user.
+"""
+
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import RetinueError, WorkspaceError
-from retinue.records.results import chosen
-from retinue.specs.ordering import task_order
-from retinue.store.runs import Record, Report
+from retinue.records.reader import RunReader
+from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.texts import listed
 from retinue.types import Say
-from retinue.upkeep.proposal import Opened, Proposal, name_of, outwait_operation
+from retinue.upkeep.proposal import Proposal, ProposalOpener, outwait_operation
+from retinue.upkeep.recovery import Recovery
+from retinue.upkeep.selection import Selection
 from retinue.work_types import Work
 from retinue.workspace import disk, pool, reversal
+from retinue.workspace.journal import Identity, is_unchanged
 from retinue.workspace.merging import Conflict
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-
-
-def _unheard(remark: str) -> None:
-    pass
+# By path: how a task left each of its files. None is one that is not there.
+LandedFiles = Mapping[str, Identity | None]
 
 
 class Proposals:
-    """The work of a run, or of one of its tasks, with that of the jobs below. `say` gets remarks for the user."""
+    def __init__(
+        self, environment: Environment, store: Store, reader: RunReader, recovery: Recovery, opener: ProposalOpener
+    ) -> None:
+        self._environment = environment
+        self._blocking = environment.blocking
+        self._runs = store.runs
+        self._reader = reader
+        self._recovery = recovery
+        self._opener = opener
+        self._selection = Selection(store, reader)
 
-    def __init__(self, engine: "Engine", record: Record, say: Say | None = None) -> None:
-        self._engine = engine
-        self._runs = engine.store.runs
-        self._record = record
-        self._say = say or _unheard
-
-    async def diff(self) -> bytes:
-        self._check_settled()
-        with Opened(self._engine) as opened:
-            proposals = [opened.proposal(record) for record in self._current()]
+    async def diff(self, top: Record) -> bytes:
+        _check_settled(top)
+        with self._opener.session() as open_proposal:
+            proposals = list(map(open_proposal, self._selection.current(top)))
             for proposal in proposals:
                 await proposal.do(proposal.catch_up)
-            return b"".join([await self._engine.blocking(proposal.isolation.patch) for proposal in proposals])
+            return b"".join([await self._blocking(proposal.isolation.patch) for proposal in proposals])
 
-    async def diff_so_far(self) -> bytes:
+    async def diff_so_far(self, top: Record) -> bytes:
         """A patch for someone who only watches. It changes no run, so it can be had of one that is at work."""
-        with Opened(self._engine) as opened:
-            proposals = [opened.proposal(record) for record in self._current()]
-            return b"".join([await self._engine.blocking(each.isolation.patch_so_far) for each in proposals])
+        with self._opener.session() as open_proposal:
+            proposals = list(map(open_proposal, self._selection.current(top)))
+            return b"".join([await self._blocking(proposal.isolation.patch_so_far) for proposal in proposals])
 
-    async def find_missing(self, run_ids: Collection[str]) -> None:
+    async def present_work(self, run_id: str) -> Work | None:
+        """One task's work, with what the user has since done in its checkout."""
+        record = self._runs.look_up(run_id)
+        work = self._runs.report(record.id).work if record else None
+        if not (record and record.state.settled and work and work.checkout_dir):
+            return work
+        with self._opener.session() as open_proposal:
+            proposal = open_proposal(record)
+            await proposal.do(proposal.catch_up)
+        return proposal.work
+
+    async def look_again(self, root: str, trees: Mapping[str, str], landings: Mapping[str, LandedFiles | None]) -> None:
+        """Find what is missing of these tasks' landings. Git is asked only about those whose files have changed."""
+
+        def changed_since() -> list[str]:
+            unchanged = {run_id for run_id, files in landings.items() if files and is_unchanged(trees[run_id], files)}
+            return [run_id for run_id in landings if run_id not in unchanged]
+
+        if suspects := await self._blocking(changed_since):
+            await self._find_missing(root, suspects)
+
+    async def _find_missing(self, root: str, run_ids: Collection[str]) -> None:
         """Store, for each of these tasks, the files in which its change has landed and is no longer there."""
-        # A later task of the run may have taken a change out on purpose.
+        # A later task of the run may have taken a change out on purpose, so those count too.
         paths = {path for run_id in run_ids for path in self._runs.report(run_id).files}
-        landed = self._in_order(self._runs.get(self._record.root), lambda work: work.landed and not work.from_head)
+        landed = self._selection.with_work(self._runs.get(root), lambda work: work.landed and not work.from_head)
         related = [each for each in landed if each.state.settled and paths & set(self._runs.report(each.id).files)]
-        with Opened(self._engine) as opened:
-            for group in _by_tree([opened.proposal(record) for record in related]):
+        with self._opener.session() as open_proposal:
+            for group in _by_tree(list(map(open_proposal, related))):
                 isolations = [proposal.isolation for proposal in group]
-                await self._engine.blocking(reversal.find_missing, isolations[0].project, isolations)
+                await self._blocking(reversal.find_missing, isolations[0].project, isolations)
                 for proposal in group:
                     if proposal.record.id in run_ids and proposal.work != proposal.report.work:
                         await proposal.save()
 
-    async def apply(self) -> dict[str, str | None]:
+    async def land_missing(self, run_id: str) -> None:
+        """Land again what has gone missing of one task's work. The task need not have settled."""
+        with self._opener.session() as open_proposal:
+            await _land_missing(open_proposal(self._runs.get(run_id)))
+
+    async def apply(self, top: Record, say: Say) -> dict[str, str | None]:
         """Land what has not landed, or is no longer there. Gives, for each task, None or why it did not."""
-        self._check_settled()
-        await self.find_missing([each.id for each in self._in_order(self._record, lambda work: work.landed)])
-        if not (records := self._in_order(self._record, lambda work: work.has_unlanded or bool(work.missing))):
-            raise RetinueError(f"{self._record.id} has no work that is waiting to land")
+        _check_settled(top)
+        await self._find_missing(top.root, [record.id for record in self._selection.landed(top)])
+        records = self._selection.with_work(top, lambda work: work.has_unlanded or bool(work.missing))
+        if not records:
+            raise RetinueError(f"{top.id} has no work that is waiting to land")
+        named = self._reader.name_of(top) if top.parent else None
         problems: dict[str, str | None] = {}
-        with Opened(self._engine) as opened:
-            proposals = [opened.proposal(record) for record in records]
+        with self._opener.session() as open_proposal:
+            proposals = list(map(open_proposal, records))
             self._check_unclaimed(proposals)
-            for proposal in (group[0] for group in _by_tree(proposals)):
-                deadline = time.monotonic() + self._engine.config.landing_wait_seconds
-                await outwait_operation(proposal.isolation.project.source, deadline, self._say_waiting)
+            await self._outwait_operations(proposals, say)
             for proposal in proposals:
-                try:
-                    await self._apply(proposal, problems)
-                    problems[proposal.name] = None
-                except WorkspaceError as error:
-                    problems[proposal.name] = str(error)
+                problem = None if proposal.name == named else self._why_not_unasked(proposal)
+                problems[proposal.name] = problem or await _apply(proposal, problems, say)
         return problems
 
+    def _why_not_unasked(self, proposal: Proposal) -> str | None:
+        if (reason := self._selection.why_not_current(proposal)) is None:
+            return None
+        return f"{reason}; to land it anyway: retinue apply {proposal.record.root} --task {shlex.quote(proposal.name)}"
+
     def _check_unclaimed(self, proposals: Sequence[Proposal]) -> None:
-        for root in {proposal.job.root for proposal in proposals}:
-            if holder := self._engine.foreign_claim(root):
-                raise RetinueError(f"{holder} is writing to {root}; wait for it, or cancel it")
+        for root in {proposal.spec.root for proposal in proposals}:
+            if rival := self._reader.rival_for(root, self._recovery.owner.id):
+                raise RetinueError(f"{rival} is writing to {root}; wait for it, or cancel it")
 
-    def _say_waiting(self, operation: str) -> None:
-        self._say(f"waiting for your {operation} to end, for up to {self._engine.config.landing_wait_seconds:g} s")
+    async def _outwait_operations(self, proposals: Sequence[Proposal], say: Say) -> None:
+        def announce(operation: str) -> None:
+            say(f"waiting for your {operation} to end, for up to {seconds:g} s")
 
-    async def _apply(self, proposal: Proposal, problems: dict[str, str | None]) -> None:
-        isolation = proposal.isolation
-        is_named = self._record.parent is not None and proposal.name == name_of(self._engine, self._record)
-        if not is_named and (reason := proposal.why_not_current()):
-            task = shlex.quote(proposal.name)
-            raise WorkspaceError(f"{reason}; to land it anyway: retinue apply {proposal.record.root} --task {task}")
-        if needs := [need for need in proposal.job.depends_on if problems.get(need)]:
-            raise WorkspaceError(f"it builds on {needs[0]}, which did not land")
-        if proposal.work.missing:
-            await proposal.do(partial(reversal.land_missing, isolation.project, isolation))
-            return
-        await proposal.do(proposal.catch_up, isolation.land_as_it_is)
-        if remark := proposal.work.change_of_branch:
-            self._say(f"{proposal.name} {remark}")
+        for first, *_ in _by_tree(proposals):
+            source = first.isolation.project.source
+            if source.operation_under_way():
+                seconds = self._environment.config.landing_wait_seconds
+                await outwait_operation(source, time.monotonic() + seconds, announce)
 
-    async def land_missing(self) -> None:
-        """For one task, which need not have settled."""
-        with Opened(self._engine) as opened:
-            proposal = opened.proposal(self._record)
-            await proposal.do(partial(reversal.land_missing, proposal.isolation.project, proposal.isolation))
-
-    async def undo(self) -> list[str]:
+    async def undo(self, top: Record, say: Say) -> list[str]:
         """Take the landed work back out, whole or not at all. It is then kept, and can be applied again."""
-        self._check_settled()
-        if not (records := self._in_order(self._record, lambda work: work.landed)):
-            raise RetinueError(f"{self._record.id} has no landed work to undo")
-        with Opened(self._engine) as opened:
-            proposals = [opened.proposal(record) for record in records]
+        _check_settled(top)
+        records = self._selection.landed(top)
+        if not records:
+            raise RetinueError(f"{top.id} has no landed work to undo")
+        with self._opener.session() as open_proposal:
+            proposals = list(map(open_proposal, records))
             if len(_by_tree(proposals)) > 1:
                 raise RetinueError("its tasks landed in several repositories; undo them one task at a time")
             self._check_unclaimed(proposals)
-            with self._engine.chores([record.id for record in records]):
+            with self._recovery.pending([record.id for record in records]):
                 try:
-                    left = await self._engine.blocking(_undo, proposals)
+                    left = await self._blocking(_undo, proposals)
                 except (WorkspaceError, OSError) as error:
                     raise WorkspaceError(f"nothing was undone: {error}{_copies(proposals, error)}") from None
                 finally:
                     for proposal in proposals:
                         await proposal.save()
-            self._say_what_stays(proposals, left)
+            for remark in _what_stays(proposals, left):
+                say(remark)
             return [proposal.name for proposal in proposals]
 
-    def _say_what_stays(self, proposals: Sequence[Proposal], left: list[str]) -> None:
-        if left:
-            self._say(f"{listed(left)} changed again afterwards, and stayed; {_originals(proposals)}")
-        if committed := [each.name for each in proposals if each.work.passed or each.work.moved_head]:
-            self._say(
-                f"undo changes only files: the commits of {listed(committed)} stay in your history, and what was "
-                "undone of them shows as uncommitted changes"
-            )
-        for proposal in proposals:
-            if paths := proposal.work.interleaved:
-                self._say(
-                    f"someone else changed {listed(paths)} between the edits of {proposal.name}, so only its later "
-                    "ones were undone; its notes say where the earlier versions are"
-                )
-            if outside := [path for path in proposal.report.files if path.startswith("/")]:
-                self._say(f"{proposal.name} also wrote {listed(outside)} outside the project, which stays")
+    async def discard_task(self, run_id: str) -> None:
+        await self.discard(self._runs.get(run_id), lambda remark: None)
 
-    async def discard(self) -> list[str]:
+    async def discard(self, top: Record, say: Say) -> list[str]:
         """Delete the work that has not landed, and every checkout. Gives the tasks whose work is now gone."""
-        self._check_settled()
+        _check_settled(top)
         discarded = []
-        for record in self._runs.subtree(self._record):
-            if record.agent and await self._discard(record, self._runs.report(record.id)):
-                discarded.append(name_of(self._engine, record, with_attempt=True))
-        if landed := self._in_order(self._record, lambda work: work.landed):
-            names = [name_of(self._engine, record) for record in landed]
-            self._say(f"the work of {listed(names)} is in your tree, and stays; `undo` takes it out")
+        for record in self._runs.subtree(top):
+            if record.agent and (await self._discard_scratch(record) or await self._discard_work(record, say)):
+                discarded.append(self._reader.name_of(record, with_attempt=True))
+        if names := list(map(self._reader.name_of, self._selection.landed(top))):
+            say(f"the work of {listed(names)} is in your tree, and stays; `undo` takes it out")
         return discarded
 
-    async def _discard(self, record: Record, report: Report) -> bool:
-        engine, work = self._engine, report.work
-        if (scratch := pool.scratch_dir(engine.paths.state, record.id)).exists():
-            await engine.blocking(pool.give_back, scratch, 0)
-            self._runs.set_report(record.id, replace(report, landing="discarded"))
-            return True
+    async def _discard_scratch(self, record: Record) -> bool:
+        """Delete a task's scratch copy. Returns whether it had one."""
+        folder = pool.scratch_dir(self._environment.paths.state, record.id)
+        if not folder.exists():
+            return False
+        await self._blocking(pool.give_back, folder, 0)
+        self._runs.set_report(record.id, replace(self._runs.report(record.id), landing="discarded"))
+        return True
+
+    async def _discard_work(self, record: Record, say: Say) -> bool:
+        """Delete a task's checkouts, and its work unless that has landed. Returns whether work is now gone."""
+        report = self._runs.report(record.id)
+        work = report.work
         if not (work and (work.has_unlanded or work.checkout_dir or work.retained)):
             return False
-        for checkout_dir in map(Path, filter(None, (work.checkout_dir, *work.retained))):
-            if pool.holder(checkout_dir) == record.id:
-                await engine.blocking(pool.give_back, checkout_dir, engine.job_of(record.id).checkout_config.pool)
+        keep_warm = self._reader.task_spec(record.id).checkout_config.pool
+        for folder in map(Path, filter(None, (work.checkout_dir, *work.retained))):
+            if pool.holder(folder) == record.id:
+                await self._blocking(pool.give_back, folder, keep_warm)
         if work.landed:
             work = replace(work, checkout_dir=None, checkout=None, retained=(), strays=())
             self._runs.set_report(record.id, replace(report, work=work))
-            self._say(f"removed the checkout of {name_of(engine, record)}")
+            say(f"removed the checkout of {self._reader.name_of(record)}")
             return False
-        has_branch = await self._forget(record)
-        await engine.blocking(disk.remove, engine.paths.kept_folder(record.id))
+        has_branch = False
+        with suppress(WorkspaceError), self._opener.session() as open_proposal:  # the repository may be gone
+            has_branch = await self._blocking(open_proposal(record).isolation.forget)
+        await self._blocking(disk.remove, self._environment.paths.kept_folder(record.id))
         self._runs.set_report(record.id, replace(report, work=None, patch=None, landing="discarded"))
         if has_branch:
-            self._say(f"the branch {work.branch} is checked out or has moved, so it stays, with its work")
+            say(f"the branch {work.branch} is checked out or has moved, so it stays, with its work")
         return not has_branch
 
-    async def _forget(self, record: Record) -> bool:
-        """Returns whether its branch is still there."""
-        with suppress(WorkspaceError), Opened(self._engine) as opened:  # the repository may be gone
-            return await self._engine.blocking(opened.proposal(record).isolation.forget)
-        return False
 
-    def _check_settled(self) -> None:
-        if not self._record.state.settled:
-            raise RetinueError(f"{self._record.id} is still {self._record.state}; wait for it, or cancel it")
-
-    def _current(self) -> list[Record]:
-        """Those with work, apart from calls that their script no longer makes and that left nothing in the tree."""
-        return [
-            record
-            for record in self._in_order(self._record, lambda work: True)
-            if not record.superseded or record.id == self._record.id or self._work_of(record).landed
-        ]
-
-    def _in_order(self, top: Record, wanted: Callable[[Work], bool]) -> list[Record]:
-        """The agents at or below `top` that have such work: in order of landing, and then the rest in task order."""
-        works = {record.id: (record, self._runs.report(record.id).work) for record in self._agents(top)}
-        found = [(record, work) for record, work in works.values() if work and wanted(work)]
-        return [record for record, _ in sorted(found, key=lambda each: _landing_time(*each))]
-
-    def _agents(self, top: Record) -> Iterator[Record]:
-        """Of a task's attempts, only the best counts."""
-        store = self._engine.store
-        if top.parent is not None:
-            yield (top := chosen(store, top))
-        tasks = {task.name: task for task in self._runs.children(top.id)}
-        needs = {name: self._engine.job_of(chosen(store, task).id).depends_on for name, task in tasks.items()}
-        for name in task_order({name: [need for need in needs[name] if need in tasks] for name in tasks}):
-            yield from self._agents(tasks[name])
-
-    def _work_of(self, record: Record) -> Work:
-        return self._runs.report(record.id).work or Work()
-
-
-def _landing_time(record: Record, work: Work) -> float:
-    if work.landed_at:
-        return work.landed_at
-    return (record.finished or 0) if work.landed else math.inf  # format 1 kept no time of landing
+def _check_settled(record: Record) -> None:
+    if not record.state.settled:
+        raise RetinueError(f"{record.id} is still {record.state}; wait for it, or cancel it")
 
 
 def _by_tree(proposals: Sequence[Proposal]) -> list[list[Proposal]]:
     groups = defaultdict(list)
     for proposal in proposals:
-        groups[proposal.job.root].append(proposal)
+        groups[proposal.spec.root].append(proposal)
     return list(groups.values())
+
+
+async def _apply(proposal: Proposal, problems: dict[str, str | None], say: Say) -> str | None:
+    """Land one task's work, given the `problems` of those before it. Gives None, or why it did not land."""
+    if needs := [need for need in proposal.spec.depends_on if problems.get(need)]:
+        return f"it builds on {needs[0]}, which did not land"
+    try:
+        if proposal.work.missing:
+            await _land_missing(proposal)
+            return None
+        await proposal.do(proposal.catch_up, proposal.isolation.land_as_it_is)
+    except WorkspaceError as error:
+        return str(error)
+    if proposal.work.change_of_branch:
+        say(f"{proposal.name} {proposal.work.change_of_branch}")
+    return None
+
+
+async def _land_missing(proposal: Proposal) -> None:
+    await proposal.do(partial(reversal.land_missing, proposal.isolation.project, proposal.isolation))
 
 
 def _undo(proposals: Sequence[Proposal]) -> list[str]:
@@ -247,6 +244,25 @@ def _undo(proposals: Sequence[Proposal]) -> list[str]:
         proposal.isolation.reconcile()
     isolations = [proposal.isolation for proposal in proposals if proposal.work.landed]
     return reversal.undo(isolations[0].project, isolations) if isolations else []
+
+
+def _what_stays(proposals: Sequence[Proposal], left: list[str]) -> Iterator[str]:
+    """Remarks on what an undo did not take back."""
+    if left:
+        yield f"{listed(left)} changed again afterwards, and stayed; {_originals(proposals)}"
+    if committed := [each.name for each in proposals if each.work.passed or each.work.moved_head]:
+        yield (
+            f"undo changes only files: the commits of {listed(committed)} stay in your history, and what was "
+            "undone of them shows as uncommitted changes"
+        )
+    for proposal in proposals:
+        if paths := proposal.work.interleaved:
+            yield (
+                f"someone else changed {listed(paths)} between the edits of {proposal.name}, so only its later "
+                "ones were undone; its notes say where the earlier versions are"
+            )
+        if outside := [path for path in proposal.report.files if path.startswith("/")]:
+            yield f"{proposal.name} also wrote {listed(outside)} outside the project, which stays"
 
 
 def _copies(proposals: Sequence[Proposal], error: Exception) -> str:

@@ -1,61 +1,99 @@
 """Putting right what a dead process left of its tasks' files. The work on Git and on files is done on threads."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from retinue.environment import Environment
 from retinue.errors import WorkspaceError
 from retinue.processes.shell import outwait
+from retinue.records.reader import RunReader
 from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.texts import well_formed
 from retinue.tools.replacing import remove_drafts
-from retinue.upkeep.owners import SALVAGER, Owner
-from retinue.upkeep.proposal import Opened
-from retinue.upkeep.recordings import recording_of, with_recorded
+from retinue.upkeep.owners import Owner
+from retinue.upkeep.proposal import ProposalOpener
+from retinue.upkeep.recordings import Recordings
+from retinue.upkeep.recovery import SALVAGER
 from retinue.work_types import Work
 from retinue.workspace import disk, pool, temporary
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
 
+class Salvager:
+    def __init__(
+        self, environment: Environment, store: Store, reader: RunReader, opener: ProposalOpener, recordings: Recordings
+    ) -> None:
+        self._blocking = environment.blocking
+        self._paths = environment.paths
+        self._store = store
+        self._runs = store.runs
+        self._reader = reader
+        self._opener = opener
+        self._recordings = recordings
 
-async def take_over(engine: "Engine", chores: list[tuple[str, str]]) -> None:
-    """Do the chores of dead owners, under a lock of their own, so that others can wait for just that."""
-    store = engine.store
-    with closing(Owner(engine.paths.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
-        with store.transaction:
-            taken = [run_id for run_id, owner in chores if store.chores.take_over(run_id, owner, salvager.id)]
-        await engine.blocking(temporary.sweep, engine.paths.state)
-        for run_id in taken:
-            if (record := store.runs.get(run_id)).state.settled:  # otherwise it was resumed, and looks after itself
-                await _salvage(engine, record)
-            store.chores.finish([run_id], salvager.id)
+    async def take_over(self, pending: Sequence[tuple[str, str]]) -> None:
+        """Do the pending recoveries of dead owners, under a lock of their own, for which others can wait."""
+        store = self._store
+        with closing(Owner(self._paths.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
+            with store.transaction:
+                taken = [run_id for run_id, owner in pending if store.chores.take_over(run_id, owner, salvager.id)]
+            await self._blocking(temporary.sweep, self._paths.state)
+            for run_id in taken:
+                record = self._runs.get(run_id)
+                if record.state.settled:  # otherwise it was resumed, and looks after itself
+                    await self._salvage(record)
+                store.chores.finish([run_id], salvager.id)
 
+    async def _salvage(self, record: Record) -> None:
+        """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""
+        folder = self._paths.run_folder(record.agent or record.id)
+        root = self._reader.task_spec(record.id).root
+        ended_at = await self._blocking(outwait, folder)
+        self._keep_last_words(record)
+        try:
+            await self._blocking(_remove_temporary_files, folder, Path(root))
+            await self._finish_recording(record, root, ended_at)
+            if work := self._runs.report(record.id).work:
+                await self._salvage_work(record, work)
+        except (WorkspaceError, OSError) as error:
+            self._add_notes(record.id, [well_formed(f"after a crash: {error}")])
 
-async def _salvage(engine: "Engine", record: Record) -> None:
-    """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""
-    runs, folder = engine.store.runs, engine.paths.run_folder(record.agent or record.id)
-    ended_at = await engine.blocking(outwait, folder)
-    if not runs.report(record.id).output:
-        replies = engine.store.transcripts.replies_since(None, [record])[1]
-        said = next((reply.text for _, reply in reversed(replies) if reply.text.strip()), "")
-        runs.set_report(record.id, replace(runs.report(record.id), output=said))
-    try:
-        await engine.blocking(_remove_temporary_files, folder, Path(engine.job_of(record.id).root))
-        await _finish_recording(engine, record, ended_at)
-        if work := runs.report(record.id).work:
-            await engine.blocking(_free_checkouts, engine.paths.state, record.id, work)
-            with Opened(engine) as opened:
-                proposal = opened.proposal(record)
-                try:
-                    await engine.blocking(proposal.salvage)
-                finally:
-                    await proposal.save()
-    except (WorkspaceError, OSError) as error:
-        _add_notes(engine, record.id, [well_formed(f"after a crash: {error}")])
+    def _keep_last_words(self, record: Record) -> None:
+        report = self._runs.report(record.id)
+        if not report.output:
+            _, replies = self._store.transcripts.replies_since(None, [record])
+            said = next((reply.text for _, reply in reversed(replies) if reply.text.strip()), "")
+            self._runs.set_report(record.id, replace(report, output=said))
+
+    async def _finish_recording(self, record: Record, root: str, ended_at: int | None) -> None:
+        with closing(self._recordings.of(record.id, root)) as recording:
+            await self._blocking(recording.load, ended_at)
+            if not recording.log.is_open:
+                return
+            await self._blocking(recording.finish)
+            report, notes = await self._recordings.reported(recording, self._runs.report(record.id))
+            self._runs.set_report(record.id, report)
+            self._add_notes(record.id, notes)
+            if record.parent != record.root:
+                self._add_notes(record.root, [f"{record.name} {note}" for note in notes])
+            await self._blocking(recording.mark_reported)
+
+    async def _salvage_work(self, record: Record, work: Work) -> None:
+        await self._blocking(_free_checkouts, self._paths.state, record.id, work)
+        with self._opener.session() as open_proposal:
+            proposal = open_proposal(record)
+            try:
+                await self._blocking(proposal.salvage)
+            finally:
+                await proposal.save()
+
+    def _add_notes(self, run_id: str, notes: list[str]) -> None:
+        report = self._runs.report(run_id)
+        self._runs.set_report(run_id, replace(report, notes=tuple(dict.fromkeys([*report.notes, *notes]))))
 
 
 def _remove_temporary_files(run_folder: Path, root: Path) -> None:
@@ -64,26 +102,7 @@ def _remove_temporary_files(run_folder: Path, root: Path) -> None:
 
 
 def _free_checkouts(state: Path, run_id: str, work: Work) -> None:
-    """Those that were being prepared or verified hold no work."""
-    for checkout_dir in pool.checkout_dirs(state):
-        if pool.holder(checkout_dir) == run_id and str(checkout_dir) not in (work.checkout_dir, *work.retained):
-            pool.give_back(checkout_dir, keep_warm=0)
-
-
-async def _finish_recording(engine: "Engine", record: Record, ended_at: int | None) -> None:
-    with closing(recording_of(engine, record.id, engine.job_of(record.id).root)) as recording:
-        await engine.blocking(recording.load, ended_at)
-        if not recording.log.is_open:
-            return
-        await engine.blocking(recording.finish)
-        report, notes = await with_recorded(engine, record, engine.store.runs.report(record.id), recording)
-        engine.store.runs.set_report(record.id, report)
-        _add_notes(engine, record.id, notes)
-        if record.parent != record.root:
-            _add_notes(engine, record.root, [f"{record.name} {note}" for note in notes])
-        await engine.blocking(recording.mark_reported)
-
-
-def _add_notes(engine: "Engine", run_id: str, notes: list[str]) -> None:
-    report = engine.store.runs.report(run_id)
-    engine.store.runs.set_report(run_id, replace(report, notes=tuple(dict.fromkeys([*report.notes, *notes]))))
+    """Free the checkouts that a run was setting up or verifying in, which hold no work."""
+    for folder in pool.checkout_dirs(state):
+        if pool.holder(folder) == run_id and str(folder) not in (work.checkout_dir, *work.retained):
+            pool.give_back(folder, keep_warm=0)

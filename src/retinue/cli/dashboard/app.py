@@ -18,7 +18,7 @@ from retinue.cli.dashboard.tree import RunTree, columns
 from retinue.errors import RetinueError
 from retinue.library.api import Retinue
 from retinue.library.handles import Batch
-from retinue.store.runs import Record
+from retinue.library.monitor import Record
 from retinue.texts import inert, one_line
 
 REFRESH_SECONDS = 1.0
@@ -72,8 +72,8 @@ class Dashboard(App[None]):
 
     def __init__(self, engine: Retinue) -> None:
         super().__init__()
-        self.fleet = Fleet(engine.core)
-        self.runs = RunTree(engine.core, self.fleet)
+        self.fleet = Fleet(engine.monitor)
+        self.runs = RunTree(engine.monitor, self.fleet)
         self.pane = "transcript"
         self.lines: Lines = []
         self._engine = engine
@@ -97,10 +97,11 @@ class Dashboard(App[None]):
     def reload(self, *, afresh: bool = False) -> None:
         try:
             self.fleet.load(afresh=afresh)
-            self._engine.core.viewer()
         except RetinueError as error:
-            return self.say(str(error))
-        counts, totals = self.fleet.counts, Text(" retinue top ", "bold")
+            self.say(str(error))
+            return
+        counts = self.fleet.counts
+        totals = Text(" retinue top ", "bold")
         for name in filter(counts.get, _COUNTED):
             totals.append(f" {counts[name]} {name} ", "reverse" if name in _COUNTED[:3] else "not bold")
         totals.append(f" {wording.cost(self.fleet.usage) or ''}" if counts else " nothing is at work", "not bold")
@@ -118,14 +119,15 @@ class Dashboard(App[None]):
     async def fill(self, *, afresh: bool = False) -> None:
         if not (record := self.runs.selected):
             return
-        was, tabs = self._shown, Text()
+        was = self._shown
+        tabs = Text()
         for number, name in enumerate(PANES, 1):
             tabs.append(*((f"[{number} {name}]", "bold") if name == self.pane else (f" {number} {name} ", "dim")))
         self._parts["tabs"].update(tabs.append(f" {record.id}  Enter zooms", "dim"), layout=False)
         if self.pane == "diff" and was == (self.pane, record) and not afresh:  # it costs a Git process
             return
         try:
-            lines = await PANES[self.pane](self._engine, record)
+            lines = await PANES[self.pane](self._engine.monitor, record)
         except (RetinueError, OSError) as error:
             lines = [(str(error), "dim")]
         self._shown = self.pane, record
@@ -156,9 +158,17 @@ class Dashboard(App[None]):
     @work(group="action")
     async def action_act(self, name: str) -> None:
         if record := self.runs.selected:
-            action: Callable[[Batch, Record], Awaitable[str | None]] = getattr(self, f"_{name}")
+            actions: dict[str, Callable[[Batch, Record], Awaitable[str | None]]] = {
+                "steer": self._steer,
+                "answer": self._answer,
+                "pause": self._pause,
+                "resume": self._resume,
+                "cancel": self._cancel,
+                "apply": self._apply,
+                "undo": self._undo,
+            }
             try:
-                self.say(await action(self._engine.get(record.id), record) or _KEYS)
+                self.say(await actions[name](self._engine.get(record.id), record) or _KEYS)
             except (RetinueError, OSError) as error:
                 self.say(str(error))
             self.reload(afresh=True)
@@ -188,7 +198,7 @@ class Dashboard(App[None]):
         async with self._engine.as_when_started(run) as own:
             if await own.get(run.id).resume(detach=True):
                 return "Released."
-        is_same = self._engine.core.store.runs.get(record.id).finished == record.finished
+        is_same = self._engine.monitor.get(record.id).finished == record.finished
         return f"{record.id} is {record.state}, with nothing to resume." if is_same else "Resumed, in the background."
 
     async def _cancel(self, run: Batch, record: Record) -> str | None:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from retinue.engine import Engine
-from retinue.store.runs import Record
-from retinue.types import State, Usage
+from retinue.library.monitor import Monitor, Record
+from retinue.types import Cause, State, Usage
 
 _PAGE = 50
 # Settled runs after these start folded.
@@ -24,49 +23,52 @@ class Row(Struct, frozen=True):
 
 def needs(record: Record) -> str | None:
     """Why a person should look at it."""
-    reason = record.reason or ""
-    if record.state is State.WAITING and reason.startswith("question: "):
-        return "question"
-    if record.state is State.FAILED and reason.startswith("its work conflicts"):
-        return "conflict"
+    if record.cause in (Cause.QUESTION, Cause.CONFLICT):
+        return record.cause
     return record.state if record.state in _TROUBLES else None
 
 
 class Fleet:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, monitor: Monitor) -> None:
         self.rows: list[Row] = []
         # Of the runs that are live: their agents by state or need, and what they have spent.
         self.counts: Counter[str] = Counter()
         self.usage = Usage()
-        self._engine = engine
+        self._monitor = monitor
         self._limit = _PAGE
         self._open: dict[str, bool] = {}
         self._trees: dict[Record, list[Record]] = {}
 
     def load(self, *, afresh: bool = False) -> None:
-        self._engine.recover()
-        runs, known = self._engine.store.runs, {} if afresh else self._trees
+        runs = self._monitor
+        runs.refresh()
+        known = {} if afresh else self._trees
         live = runs.live_roots()
         settled = [root for root in runs.roots(self._limit + len(live)) if root not in live]
-        self.rows, self.counts, self._trees = [], Counter(), {}
+        self.rows = []
+        self.counts = Counter()
+        self._trees = {}
         self.usage = sum((root.usage for root in live if root.cost is not None), Usage())
         for position, root in enumerate([*live, *settled]):
             is_live = position < len(live)
             if not (self._open.setdefault(root.id, position < len(live) + _OPEN) or is_live):
                 self.rows.append(Row(root, 0, False))
                 continue
-            tree = self._trees[root] = (not is_live and known.get(root)) or runs.tree(root.id)
+            tree = runs.tree(root.id) if is_live or root not in known else known[root]
+            self._trees[root] = tree
             self.counts.update(needs(each) or each.state for each in tree if is_live and each.agent)
             children: defaultdict[str | None, list[Record]] = defaultdict(list)
             for record in tree:
-                children[record.parent] += [] if record.superseded else [record]
+                if not record.superseded:
+                    children[record.parent].append(record)
             self.rows += self._walk(root, 0, children)
 
     def _walk(self, record: Record, depth: int, children: dict[str | None, list[Record]]) -> Iterator[Row]:
         is_open = self._open.get(record.id, True) if children.get(record.id) else None
         yield Row(record, depth, is_open)
-        for child in children[record.id] if is_open else ():
-            yield from self._walk(child, depth + 1, children)
+        if is_open:
+            for child in children[record.id]:
+                yield from self._walk(child, depth + 1, children)
 
     def set_open(self, record: Record, is_open: bool) -> None:
         self._open[record.id] = is_open
@@ -77,7 +79,7 @@ class Fleet:
         self.load()
 
     def next_in_need(self, after: int) -> int | None:
-        """Questions come before failures, since someone is waiting."""
+        """The next row that needs a person. Questions come before failures, since someone is waiting."""
         order = [*range(after + 1, len(self.rows)), *range(min(after + 1, len(self.rows)))]
         found = [n for n in order if needs(self.rows[n].record) and not self.rows[n].is_open]
         asking = (n for n in found if needs(self.rows[n].record) == "question" and n != after)

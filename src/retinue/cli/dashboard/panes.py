@@ -6,14 +6,8 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from retinue import wording
-from retinue.library.api import Retinue
-from retinue.library.team import Main
-from retinue.programs.team.tools import list_todos
-from retinue.records.results import current_children, run_result, task_result
-from retinue.records.timeline import transcript_entries
-from retinue.store.runs import Record
+from retinue.library.monitor import Monitor, Record
 from retinue.texts import one_line
-from retinue.upkeep.proposals import Proposals
 
 Lines = list[tuple[str, str]]
 _MOST_MESSAGES = 40
@@ -23,67 +17,66 @@ _MARKS |= {"result": ("  ", "dim"), "error": ("! ", "red")}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
-def _said(engine: Retinue, record: Record, most: int) -> Iterator[tuple[str, str]]:
-    messages = engine.core.store.transcripts.latest(record.agent or "", most)
-    for each in transcript_entries(messages, engine.core.viewer(), 3000, whole_calls=False):
-        mark, style = _MARKS[each.kind]
-        yield mark + (one_line(each.text, 200) if each.kind in ("result", "error") else each.text), style
+def _said(monitor: Monitor, record: Record, most: int) -> Iterator[tuple[str, str]]:
+    for entry in monitor.transcript(record, most, 3000):
+        mark, style = _MARKS[entry.kind]
+        yield mark + (one_line(entry.text, 200) if entry.kind in ("result", "error") else entry.text), style
 
 
-async def transcript(engine: Retinue, record: Record) -> Lines:
-    store, redactor = engine.core.store, engine.core.viewer()
+async def transcript(monitor: Monitor, record: Record) -> Lines:
     if record.agent:
-        task = task_result(store, record, redactor)
+        task = monitor.task_result(record)
         facts = wording.facts(task if task.state.settled else replace(task, reason=None, checkout=None))
-        said = [*_said(engine, record, _MOST_MESSAGES)] or [("It has not begun.", "dim")]
-        return said + [(redactor.text(fact), "yellow") for fact in facts]
-    lines, children = [], current_children(store, record)
-    for child in sorted(children, key=lambda each: not each.state.settled)[-12:]:
+        said = list(_said(monitor, record, _MOST_MESSAGES)) or [("It has not begun.", "dim")]
+        return said + [(monitor.redact(fact), "yellow") for fact in facts]
+    lines = []
+    for child in sorted(monitor.current_children(record), key=lambda each: not each.state.settled)[-12:]:
         lines.append((f"{child.name}: {child.state}", "bold"))
-        lines += [(f"  {one_line(text, 200)}", style) for text, style in _said(engine, child, 1)]
-    return [*lines, (wording.closing_line(run_result(store, record, redactor, with_tasks=False)), "yellow")]
+        lines += [(f"  {one_line(text, 200)}", style) for text, style in _said(monitor, child, 1)]
+    return [*lines, (wording.closing_line(monitor.summary(record)), "yellow")]
 
 
-async def diff(engine: Retinue, record: Record) -> Lines:
-    lines = engine.core.viewer().patch(await Proposals(engine.core, record).diff_so_far()).splitlines()
+async def diff(monitor: Monitor, record: Record) -> Lines:
+    lines = (await monitor.diff_so_far(record)).splitlines()
     shown = [(line[:1000], _DIFF_STYLES.get(line[:1], "")) for line in lines[:_MOST_LINES]]
-    shown += [(f"For the rest: retinue diff {record.id}", "yellow")] * (len(lines) > _MOST_LINES)
+    if len(lines) > _MOST_LINES:
+        shown.append((f"For the rest: retinue diff {record.id}", "yellow"))
     return shown or [("No changes to show.", "dim")]
 
 
-async def mail(engine: Retinue, record: Record) -> Lines:
-    letters = engine.core.store.mail.of_tree(record.root, _MOST_LINES)
-    redact, lines = engine.core.viewer().text, []
-    for each in letters:
-        if record.parent is None or each.run == record.id or record.member in (each.sender, each.recipient):
-            is_open = each.answer is None if each.kind == "question" else not each.delivered
-            ends = f"{each.sender or 'steer'} -> {each.recipient or 'you'}{' (waiting)' * is_open}"
-            lines.append((f"{ends}: {one_line(redact(each.text), 1000)}", "bold" * is_open))
-            lines += [(f"  answer: {one_line(redact(each.answer), 1000)}", "dim")] if each.answer else []
+async def mail(monitor: Monitor, record: Record) -> Lines:
+    lines = []
+    for item in monitor.mail(record.root, _MOST_LINES):
+        if record.parent and item.run != record.id and record.member not in (item.sender, item.recipient):
+            continue
+        ends = f"{item.sender or 'steer'} -> {item.recipient or 'you'}"
+        text = one_line(item.text, 1000)
+        is_open = item.answer is None if item.kind == "question" else not item.delivered
+        lines.append((f"{ends} (waiting): {text}", "bold") if is_open else (f"{ends}: {text}", ""))
+        if item.answer:
+            lines.append((f"  answer: {one_line(item.answer, 1000)}", "dim"))
     return lines or [("No mail.", "dim")]
 
 
-async def phases(engine: Retinue, record: Record) -> Lines:
-    store = engine.core.store
-    root = store.runs.get(record.root)
-    if store.runs.report(root.id).workflow is None:
+async def phases(monitor: Monitor, record: Record) -> Lines:
+    root = monitor.get(record.root)
+    run = monitor.summary(root)
+    if run.workflow is None:
         return [("It is not a workflow.", "dim")]
     lines = []
-    for phase, group in groupby(current_children(store, root), lambda each: each.phase):
+    for phase, group in groupby(monitor.current_children(root), lambda each: each.phase):
         tasks = list(group)
         done = sum(task.state.settled for task in tasks)
-        lines.append((f"{engine.core.viewer().text(phase or 'no phase')}: {done} of {len(tasks)} done", "bold"))
+        lines.append((f"{monitor.redact(phase or 'no phase')}: {done} of {len(tasks)} done", "bold"))
         lines += [(f"  {task.state:11} {task.name} {one_line(task.title, 100)}", "") for task in tasks[:20]]
-    run = run_result(store, root, engine.core.viewer(), with_tasks=False)
     return lines[-_MOST_LINES:] + [(fact, "dim") for fact in wording.script_facts(run, 20)]
 
 
-async def todos(engine: Retinue, record: Record) -> Lines:
-    items = Main(engine.core, host=record.host).todos.items()
-    listed = engine.core.viewer().text(list_todos(items)).splitlines()
+async def todos(monitor: Monitor, record: Record) -> Lines:
+    listed = monitor.todos(record.host).splitlines()
     return [(line, "") for line in listed[:_MOST_LINES]] or [("No todos.", "dim")]
 
 
-PANES: dict[str, Callable[[Retinue, Record], Awaitable[Lines]]] = {
+PANES: dict[str, Callable[[Monitor, Record], Awaitable[Lines]]] = {
     pane.__name__: pane for pane in (transcript, diff, mail, phases, todos)
 }

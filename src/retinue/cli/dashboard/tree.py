@@ -15,9 +15,8 @@ from textual.strip import Strip
 
 from retinue import wording
 from retinue.cli.dashboard.fleet import Fleet, Row, needs
-from retinue.engine import Engine
-from retinue.records.activity import activity
-from retinue.store.runs import Record
+from retinue.cli.views import question_in
+from retinue.library.monitor import Monitor, Record
 from retinue.texts import inert, one_line
 
 _STYLES = {"question": "bold yellow", "conflict": "bold magenta", "failed": "bold red", "running": "cyan"}
@@ -52,11 +51,11 @@ class RunTree(ScrollView, can_focus=True):
     class Moved(Message):
         pass
 
-    def __init__(self, engine: Engine, fleet: Fleet) -> None:
+    def __init__(self, monitor: Monitor, fleet: Fleet) -> None:
         super().__init__()
         self.cursor = 0
         self.selected: Record | None = None
-        self._engine = engine
+        self._monitor = monitor
         self._fleet = fleet
 
     def show(self) -> None:
@@ -66,7 +65,8 @@ class RunTree(ScrollView, can_focus=True):
         self._place(next(ids, self.cursor))
 
     def _place(self, position: int) -> None:
-        rows, before = self._fleet.rows, self.cursor
+        rows = self._fleet.rows
+        before = self.cursor
         self.cursor = max(min(position, len(rows) - 1), 0)
         self.selected = rows[self.cursor].record if rows else None
         if self.cursor != before:
@@ -98,22 +98,30 @@ class RunTree(ScrollView, can_focus=True):
         self.go_to(event.y + self.scroll_offset.y)
 
     def render_line(self, y: int) -> Strip:
-        position, width, plain = y + self.scroll_offset.y, self.scrollable_content_region.width, self.rich_style
+        position = y + self.scroll_offset.y
+        width = self.scrollable_content_region.width
+        plain = self.rich_style
         if position >= len(self._fleet.rows):
-            hint = ' Nothing has run yet. Try: retinue run "Explain this project"' * (position == 0)
+            hint = ' Nothing has run yet. Try: retinue run "Explain this project"' if position == 0 else ""
             return Strip([Segment(set_cell_size(hint, width), plain)])
         row = self._fleet.rows[position]
-        need, is_cursor = needs(row.record), position == self.cursor
+        need = needs(row.record)
+        is_cursor = position == self.cursor
         state = Style.parse(_STYLES.get(need or row.record.state, "dim"))
         styles = Style(bold=not row.depth), state, state if need else Style(dim=True), Style()
-        cells = zip(columns(width, *self._cells(row, is_cursor)), styles, strict=True)
+        cells = zip(columns(width, *self._cells(row, is_cursor=is_cursor)), styles, strict=True)
         return Strip([Segment(text, plain + (Style(reverse=True) if is_cursor else style)) for text, style in cells])
 
-    def _cells(self, row: Row, is_cursor: bool) -> list[str]:
-        record, need = row.record, needs(row.record)
-        name = record.id[:8] if record.parent is None else "" if record.name.startswith("task-") else f"{record.name}:"
+    def _cells(self, row: Row, *, is_cursor: bool) -> list[str]:
+        record = row.record
+        need = needs(record)
+        name = record.id[:8]
+        if record.parent:
+            name = "" if record.name.startswith("task-") else f"{record.name}:"
         fold = {True: "▾", False: "▸", None: " "}[row.is_open]
-        doing = self._engine.redactor.text(activity(self._engine.store, record)).removeprefix("question: ")
+        doing = self._monitor.activity(record)
+        if need == "question":
+            doing = question_in(doing)
         began = record.started or record.created
         return [
             f"{'>' if is_cursor else ' '}{'  ' * row.depth}{fold} {inert(one_line(f'{name} {record.title}', 200))}",

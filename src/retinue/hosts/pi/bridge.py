@@ -10,7 +10,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from retinue.agent.protocol import prompts
 from retinue.documents import convert
 from retinue.errors import RetinueError, unknown
 from retinue.hosts.ceiling import permissions_of_host
@@ -21,13 +20,11 @@ from retinue.hosts.pi.lending import PiModels, PiTools
 from retinue.hosts.pi.messages import from_pi
 from retinue.library.api import Retinue, open
 from retinue.models.protocol import LentModel
-from retinue.records.notices import COALESCING_SECONDS
-from retinue.runs import control
 from retinue.surfaces.router import ToolRouter
 from retinue.surfaces.surface import Call, Caller
 from retinue.texts import inert
 from retinue.tools.toolbox import ceiling_of
-from retinue.types import Json, State, Thinking
+from retinue.types import Json, Thinking
 
 _FRAME_SECONDS = 0.25
 Update = Callable[[Any], None]
@@ -51,9 +48,12 @@ class PiState(Struct, rename="camel"):
 class Bridge:
     def __init__(self, engine: Retinue, names: Sequence[str] | None) -> None:
         self.channel = Channel(self._handle)
-        self._engine, self._core = engine, engine.core
-        self._core.loan.models = self._models = PiModels(self.channel)
-        self._core.loan.tools = self._tools = PiTools(self.channel, str(self._core.paths.project.cwd))
+        self._engine = engine
+        self._hosting = engine.hosting
+        self._models = PiModels(self.channel)
+        self._tools = PiTools(self.channel, str(engine.paths.project.cwd))
+        engine.host.models = self._models
+        engine.host.tools = self._tools
         self.caller = Caller(engine, permissions_of_host(engine, "read"), resume_command=commands.RESUME)
         self.caller.lend_conversation = self._lend_conversation
         self._names = names
@@ -75,41 +75,47 @@ class Bridge:
         return await handlers[method](update, **params)
 
     async def _hello(self, _: Update, extension: str, session: str, interactive: bool, situation: Json) -> Json:
-        if extension != (own := version("retinue")):
+        own = version("retinue")
+        if extension != own:
             raise RetinueError(f"the extension is version {extension}, but `retinue` is {own}; upgrade the older one")
-        self._core.host_name, self.caller.is_interactive = f"pi {session}", interactive
-        self._core.has_person = interactive
+        self._engine.host.name = f"pi {session}"
+        self._engine.host.has_person = interactive
+        self.caller.is_interactive = interactive
         self._router = ToolRouter(self.caller, self._names)
         leaf = self._learn(situation)
         await self._router.open()
         self._note_leaves(leaf)
-        self._core.in_background(self._announce_news())
+        self._hosting.in_background(self._announce_news())
         if interactive:
-            self._core.in_background(self._draw())
+            self._hosting.in_background(self._draw())
         return {"tools": self._router.tools(), "commands": commands.COMMANDS}
 
     def _learn(self, given: Json) -> str | None:
-        situation, loan = convert(given, PiState), self._core.loan
-        self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in situation.models.items()}
-        self._tools.active = situation.tools
-        names, values = keys_of_pi(self._core.paths.pi)
-        self._core.secrets.add_keys([*names, *situation.key_names], values)
-        loan.model, loan.thinking = situation.model, situation.thinking
-        loan.prompt, loan.skill_files = "\n\n".join(filter(None, situation.prompts)), list(map(Path, situation.skills))
-        self.caller.permissions = permissions_of_host(
-            self._engine, ceiling_of([t for t in situation.tools if t in ("edit", "write", "bash")])
-        )
-        return situation.leaf
+        """Take in how things stand in Pi. Gives the place in the conversation."""
+        state = convert(given, PiState)
+        self._models.known = {name: LentModel(window, price > 0) for name, (window, price) in state.models.items()}
+        self._tools.active = state.tools
+        names, values = keys_of_pi(self._engine.paths.pi)
+        self._hosting.add_keys([*names, *state.key_names], values)
+        host = self._engine.host
+        host.model = state.model
+        host.thinking = state.thinking
+        host.prompt = "\n\n".join(filter(None, state.prompts))
+        host.skill_files = list(map(Path, state.skills))
+        ceiling = ceiling_of([tool for tool in state.tools if tool in ("edit", "write", "bash")])
+        self.caller.permissions = permissions_of_host(self._engine, ceiling)
+        return state.leaf
 
     def _note_leaves(self, leaf: str | None) -> None:
-        for run in self._core.live.values():
-            self._leaves.setdefault(run.root.id, leaf)
+        for root in self._hosting.live_roots():
+            self._leaves.setdefault(root, leaf)
 
     async def _lend_conversation(self) -> None:
-        self._core.loan.conversation = from_pi(await self.channel.ask("conversation"))
+        self._engine.host.conversation = from_pi(await self.channel.ask("conversation"))
 
     async def _call(self, update: Update, name: str, arguments: Json, id: str, situation: Json) -> Json:
-        leaf, call = self._learn(situation), Call(name, arguments, id)
+        leaf = self._learn(situation)
+        call = Call(name, arguments, id)
 
         async def show_progress() -> None:
             while True:
@@ -128,7 +134,8 @@ class Bridge:
         return {"text": answer.text, "isError": answer.error, "details": details}
 
     async def _command(self, _: Update, name: str, text: str, situation: Json) -> str:
-        leaf, said = self._learn(situation), await commands.command(self._engine, name, text)
+        leaf = self._learn(situation)
+        said = await commands.command(self._engine, name, text)
         self._note_leaves(leaf)
         return inert(said)
 
@@ -141,13 +148,14 @@ class Bridge:
     async def _news(self, _: Update, branch: list[str], wait: bool) -> list[Json]:
         """What to add to the conversation. Only news for the branch that it is on may start a turn."""
         if wait:
-            await self._core.changes.until(self._nothing_to_wait_for)
+            await self._hosting.until(self._nothing_to_wait_for)
         self._news_taken.set()
-        here, texts = {*branch}, await self._router.news_by_run()
-        groups: dict[bool, dict[str | None, str]] = {
-            False: {},
-            True: {None: mail} if (mail := self._router.take_mail()) else {},
-        }
+        here = set(branch)
+        texts = await self._router.news_by_run()
+        # By whether it starts a turn, and then by run. Mail belongs to no run.
+        groups: dict[bool, dict[str | None, str]] = {False: {}, True: {}}
+        if mail := self._router.take_mail():
+            groups[True][None] = mail
         for run_id, text in texts.items():
             groups[self._leaves.get(run_id) in here][run_id] = text
         return [
@@ -161,27 +169,22 @@ class Bridge:
         ]
 
     def _has_news(self) -> bool:
-        store, host = self._core.store, self._core.host.id
-        return bool(store.runs.unread(host) or store.mail.untold_questions(host) or any(self._router.reminders()))
+        return self._hosting.has_notices() or any(self._router.reminders())
 
     def _nothing_to_wait_for(self) -> bool:
-        """For a Pi that is about to exit. Its model has had its chance to answer any question that it was told of."""
+        """Whether a Pi that is about to exit may. Its model has had its chance to answer any question that it knows."""
         if self._has_news():
             return True
-        for run in self._core.live.values():
-            if run.state is State.WAITING and self._core.store.mail.open_question(run.id):
-                control.answer(self._core, self._core.store.runs.get(run.id), prompts("nobody_answers"), None)
-        return all(
-            run.paused or run.state.settled for run in self._core.live.values() if run.agent or not run.live_children
-        )
+        self._hosting.leave_questions_to_agents()
+        return self._hosting.is_all_settled_or_paused()
 
     async def _announce_news(self) -> None:
-        """Pi fetches it between turns, so that a result which the model reads meanwhile is not told twice."""
+        """Tell Pi that there is news. It fetches that between turns, so a result read meanwhile is not told twice."""
         while True:
             self._news_taken.clear()
             with suppress(RetinueError):
-                await self._core.changes.until(self._has_news)
-                await asyncio.sleep(COALESCING_SECONDS)
+                await self._hosting.until(self._has_news)
+                await self._hosting.outwait_burst()
                 if not self._has_news():
                     continue
                 self._news_taken.clear()
@@ -192,9 +195,12 @@ class Bridge:
         shown: list[str] = []
         while True:
             with suppress(RetinueError):
-                await self._core.changes.until(lambda: shown or self._core.live)
-                if (lines := list(map(inert, commands.widget(self._engine)))) != shown:
-                    self.channel.tell("widget", lines=(shown := lines))
+                if not shown:
+                    await self._hosting.until(self._hosting.is_running_anything)
+                lines = list(map(inert, commands.widget(self._engine)))
+                if lines != shown:
+                    shown = lines
+                    self.channel.tell("widget", lines=lines)
             await asyncio.sleep(_FRAME_SECONDS)
 
 

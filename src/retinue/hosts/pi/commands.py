@@ -3,11 +3,9 @@
 from retinue import wording
 from retinue.errors import RetinueError, unknown
 from retinue.library.api import Retinue
-from retinue.prepare.catalog import roster
-from retinue.records.activity import activity
 from retinue.surfaces.rendering import Hints, render
 from retinue.texts import one_line
-from retinue.types import RunResult, State
+from retinue.types import Cause, RunResult, State
 
 COMMANDS = {
     "agents": "List the agents that work can be handed to",
@@ -22,7 +20,7 @@ _MARKS = {State.COMPLETED: "✓", State.RUNNING: "●", State.WAITING: "◌", St
 
 async def command(engine: Retinue, name: str, text: str) -> str:
     if name == "agents":
-        found, notes = roster(engine.core)
+        found, notes = engine.agents_and_notes()
         return "\n".join([*(f"{each.name}: {one_line(each.description, 100)}" for each in found), *notes])
     if name == "workflows":
         runs = [engine.get(run.id).peek() for run in engine.runs(20, own=True) if run.id.startswith("wf_")]
@@ -34,7 +32,8 @@ async def command(engine: Retinue, name: str, text: str) -> str:
         return "\n".join(map(_listed, engine.runs(20, own=True))) or "Nothing has been delegated in this conversation."
     if not reference:
         raise RetinueError(f"name a run, as in /retinue {verb} RUN; /retinue lists them")
-    run, remarks = engine.get(reference), list[str]()
+    run = engine.get(reference)
+    remarks: list[str] = []
     match verb:
         case "steer":
             receipt = await run.steer(message)
@@ -65,15 +64,16 @@ def _listed(run: RunResult) -> str:
 
 def widget(engine: Retinue) -> list[str]:
     """A row for each agent at work, those that need someone first."""
-    core = engine.core
-    runs = [run for run in core.live.values() if run.agent and not run.state.settled]
-    runs.sort(key=lambda run: (not (run.reason or "").startswith("question"), run.state is State.QUEUED))
+    agents = engine.hosting.live_agents()
+    agents.sort(key=lambda agent: (agent.cause is not Cause.QUESTION, agent.state is State.QUEUED))
     lines = []
-    for run in runs[:_MOST_ROWS]:
-        doing = core.redactor.text(activity(core.store, core.store.runs.get(run.id)))
-        about = f"{one_line(run.name, 16)} {one_line(run.draft.title, 28)}"
-        lines.append(f"{_MARKS[run.state]} {about} · {wording.tokens(run.usage)} · {one_line(doing or run.state, 28)}")
-    return lines + [f"  and {len(runs) - _MOST_ROWS} more"] * (len(runs) > _MOST_ROWS)
+    for agent in agents[:_MOST_ROWS]:
+        doing = one_line(engine.monitor.activity(engine.monitor.get(agent.id)) or agent.state, 28)
+        about = f"{one_line(agent.name, 16)} {one_line(agent.title, 28)}"
+        lines.append(f"{_MARKS[agent.state]} {about} · {wording.tokens(agent.usage)} · {doing}")
+    if len(agents) > _MOST_ROWS:
+        lines.append(f"  and {len(agents) - _MOST_ROWS} more")
+    return lines
 
 
 def collapsed(engine: Retinue, text: str, run_id: str | None) -> str:
@@ -83,4 +83,6 @@ def collapsed(engine: Retinue, text: str, run_id: str | None) -> str:
     lines = [
         f"{_MARKS.get(task.state, '✗')} {task.id}: {one_line(task.question or task.title, 70)}" for task in run.tasks
     ]
-    return "\n".join([wording.closing_line(run), *lines[:_MOST_ROWS], *["  ..."] * (len(lines) > _MOST_ROWS)])
+    if len(lines) > _MOST_ROWS:
+        lines[_MOST_ROWS:] = ["  ..."]
+    return "\n".join([wording.closing_line(run), *lines])

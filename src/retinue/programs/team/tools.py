@@ -1,42 +1,67 @@
 """`task`, `hub`, `goal` and `todo`: each call is a member's method, and words for what came of it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from retinue import wording
 from retinue.documents import convert
 from retinue.errors import RetinueError
 from retinue.messages import Message, Reply, ToolResult
 from retinue.programs.team.member import MAIN, Member
-from retinue.records.todos import is_ready
-from retinue.runner.inbox import told
+from retinue.records.todos import list_todos
+from retinue.runner.inbox import text_of
 from retinue.store.mail import MailItem
 from retinue.store.runs import Record
 from retinue.texts import clip, fair_share, one_line
 from retinue.tools.team import ARGUMENTS, Assignment, GoalCall, HubCall, TaskCall, TodoCall
-from retinue.types import Json, State, Task, Todo
+from retinue.types import Cause, Json, State, Task, TaskResult, Todo
 
 WAIT_SECONDS = 120.0
 HISTORY_LINES, MOST_HISTORY_LINES, HISTORY_BYTES = 50, 200, 32 * 1024
 _ROOM = 40_000
 _MOST_LISTED = 100
 _STOP_SECONDS = 30
-_FOR_MAIL = "mail"
 
 
 class TeamTools:
     def __init__(self, member: Member, just_heard: list[str] | None = None) -> None:
         self._me = member
-        self._engine = member.engine
+        self._store = member.services.store
+        self._reader = member.services.reader
+        self._watcher = member.services.watcher
         self._just_heard = [] if just_heard is None else just_heard
 
     async def call(self, name: str, arguments: Json) -> str:
         asked: object = convert(arguments, ARGUMENTS[name])
-        handler: Callable[[object], Awaitable[str]] = getattr(
-            self, f"_{asked.op if isinstance(asked, HubCall) else name}"
-        )
-        return await handler(asked)
+        match asked:
+            case TaskCall():
+                return self._task(asked)
+            case GoalCall():
+                return wording.goal(self._me.goal(asked.op, asked.objective))
+            case TodoCall():
+                return self._todo(asked)
+        assert isinstance(asked, HubCall)
+        return await self._hub(asked)
 
-    async def _task(self, asked: TaskCall) -> str:
+    async def _hub(self, asked: HubCall) -> str:
+        match asked.op:
+            case "send":
+                return self._send(asked)
+            case "inbox":
+                return self.mail(self._me.unread_mail(asked.sender), peek=bool(asked.peek)) or "No mail."
+            case "wait" if asked.ids:
+                return await self._wait_for_jobs(asked, self._me.jobs(asked.ids))
+            case "wait":
+                return await self._wait_for_anything(asked)
+            case "list":
+                return self._list()
+            case "read_history":
+                return self._read_history(asked)
+            case "jobs":
+                return self._results(self._me.jobs(asked.ids)[-_MOST_LISTED:]) or "No jobs."
+            case "cancel":
+                return await self._cancel(asked)
+
+    def _task(self, asked: TaskCall) -> str:
         if bool(asked.task) == bool(asked.tasks):
             raise RetinueError("give either `task` or `tasks`")
         jobs = asked.tasks or [
@@ -57,124 +82,99 @@ class TeamTools:
         ]
         return _started(self._me.start(tasks))
 
-    async def _send(self, asked: HubCall) -> str:
+    def _send(self, asked: HubCall) -> str:
         if not asked.to or asked.message is None:
             raise RetinueError("send needs `to` and `message`")
         return f"Message {self._me.send(asked.to, asked.message)}."
 
-    async def _inbox(self, asked: HubCall) -> str:
-        return self.mail(self._me.letters(asked.sender), peek=bool(asked.peek)) or "No mail."
-
-    async def _wait(self, asked: HubCall) -> str:
+    async def _wait_for_anything(self, asked: HubCall) -> str:
         me = self._me
-        if asked.ids:
-            return await self._wait_for_jobs(asked, me.jobs(asked.ids))
-        if asked.sender not in (None, MAIN):
-            me.find(asked.sender or "")
+        if asked.sender and asked.sender != MAIN:
+            me.find(asked.sender)
         if heard := [name for name in self._just_heard if asked.sender in (None, name)]:
             self._just_heard.clear()
-            return (
-                self.mail(me.letters(asked.sender)) or f"Mail from {heard[0]} came just before this turn; it is above."
-            )
-        watched = [
-            job for job in me.jobs() if asked.sender in (None, job.member) and (job.unread or not job.state.settled)
-        ]
+            newer = self.mail(me.unread_mail(asked.sender))
+            return newer or f"Mail from {heard[0]} came just before this turn; it is above."
+        jobs = [job for job in me.jobs() if asked.sender in (None, job.member)]
+        watched = [job for job in jobs if job.unread or not job.state.settled]
+        mail: list[MailItem] = []
 
         def ended() -> list[Record]:
             return [job for job in self._fresh(watched) if job.state.settled]
 
-        patience = None if watched else WAIT_SECONDS
-        letters: list[MailItem] = []
-
         def has_news() -> bool:
-            letters[:] = me.letters(asked.sender)
-            return bool(letters or ended())
+            mail[:] = me.unread_mail(asked.sender)
+            return bool(mail or ended())
 
-        if not await self._until(has_news, asked, patience, _FOR_MAIL):
-            return self._explain_timeout(asked)
-        jobs = ended()
-        return "\n\n".join(filter(None, [self.mail(letters), self._results(jobs) if jobs else ""]))
+        if not await self._until(has_news, _patience(asked, is_sure_to_end=bool(watched)), Cause.MAIL):
+            return self._explain_timeout()
+        return "\n\n".join(filter(None, [self.mail(mail), self._results(ended())]))
 
     async def _wait_for_jobs(self, asked: HubCall, jobs: list[Record]) -> str:
         me = self._me
 
         def is_needed() -> bool:
-            """A job that has written and now waits for mail would wait for ever."""
-            waiting = {
-                job.member for job in self._fresh(jobs) if job.state is State.WAITING and job.reason == _FOR_MAIL
-            }
-            return bool(waiting) and any(letter.sender in waiting for letter in me.letters())
+            """Whether a job has written to this member and now waits for mail, as it would for ever."""
+            waiting = {job.member for job in self._fresh(jobs) if job.cause is Cause.MAIL}
+            return bool(waiting) and any(item.sender in waiting for item in me.unread_mail())
 
-        def all_ended() -> bool:
-            return all(job.state.settled for job in self._fresh(jobs))
+        def is_over() -> bool:
+            return all(job.state.settled for job in self._fresh(jobs)) or is_needed()
 
-        own = me.run is None or all(job.parent == me.run.id for job in jobs)
-        in_time = await self._until(
-            lambda: all_ended() or is_needed(), asked, None if own else WAIT_SECONDS, "jobs", anything=not own
-        )
-        mail = self.mail(me.letters()) if is_needed() else ""
-        return "\n\n".join(
-            filter(None, ["" if in_time else self._explain_timeout(asked), mail, self._results(self._fresh(jobs))])
-        )
+        are_own = me.run is None or all(job.parent == me.run.id for job in jobs)
+        parts = []
+        if not await self._until(is_over, _patience(asked, is_sure_to_end=are_own), Cause.JOBS, of_others=not are_own):
+            parts.append(self._explain_timeout())
+        if is_needed():
+            parts.append(self.mail(me.unread_mail()))
+        parts.append(self._results(self._fresh(jobs)))
+        return "\n\n".join(filter(None, parts))
 
     async def _until(
-        self,
-        condition: Callable[[], object],
-        asked: HubCall,
-        patience: float | None,
-        reason: str,
-        anything: bool = False,
+        self, condition: Callable[[], bool], seconds: float | None, cause: Cause, *, of_others: bool = False
     ) -> bool:
-        me, seconds = self._me, patience if asked.timeout_ms is None else asked.timeout_ms / 1000
+        """Wait for a condition. Unless it is about the jobs `of_others`, only this member's own news can meet it."""
         if condition():
             return True
-        async with me.waiting(reason):
-            return bool(
-                await self._engine.changes.until(condition, seconds, None if anything or not me.run else me.mailbox)
-            )
+        mailbox = self._me.mailbox if self._me.run and not of_others else None
+        async with self._me.waiting(cause):
+            return await self._watcher.until(condition, seconds, mailbox)
 
-    def _explain_timeout(self, asked: HubCall) -> str:
+    def _explain_timeout(self) -> str:
         others = [each for each in self._me.roster() if each.member != self._me.name and not each.state.settled]
-        waiting = [
-            each.member or "" for each in others if each.state is State.WAITING and each.reason in (_FOR_MAIL, "jobs")
-        ]
-        if waiting:
-            return (
-                f"Timed out. {', '.join(waiting[:20])} is waiting too, perhaps for you. Send a message, or go on alone."
-            )
+        if waiting := [each.member or "" for each in others if each.cause in (Cause.MAIL, Cause.JOBS)]:
+            names = ", ".join(waiting[:20])
+            return f"Timed out. {names} is waiting too, perhaps for you. Send a message, or go on alone."
         return f"Timed out. {'The others are still at work' if others else 'No other agent is at work'}."
 
-    async def _list(self, asked: HubCall) -> str:
+    def _list(self) -> str:
         roster = self._me.roster()
         shown = sorted(roster, key=lambda each: (each.state.settled, -each.created))[:_MOST_LISTED]
         lines = [f"{each.member} ({each.profile}) {_status(each)}: {one_line(each.title, 80)}" for each in shown]
-        return "\n".join(
-            ["<peer_roster>", MAIN, *lines, *["<truncated />"] * (len(roster) > len(shown)), "</peer_roster>"]
-        )
+        if len(roster) > len(shown):
+            lines.append("<truncated />")
+        return "\n".join(["<peer_roster>", MAIN, *lines, "</peer_roster>"])
 
-    async def _read_history(self, asked: HubCall) -> str:
+    def _read_history(self, asked: HubCall) -> str:
         if not asked.agent or asked.agent == MAIN:
             raise RetinueError("read_history needs `agent`, the name of a child; the conversation of Main is its own")
         count = min(max(asked.lines or HISTORY_LINES, 1), MOST_HISTORY_LINES)
-        messages = self._engine.store.transcripts.latest(self._me.find(asked.agent).agent or "", count)
-        lines = self._engine.viewer().text("\n".join(map(_retold, messages))).split("\n")[-count:]
+        messages = self._store.transcripts.latest(self._me.find(asked.agent).agent or "", count)
+        lines = self._reader.redactor().text("\n".join(map(_retold, messages))).split("\n")[-count:]
         return "\n".join(lines).encode()[-HISTORY_BYTES:].decode(errors="ignore") or "It has not begun."
 
-    async def _jobs(self, asked: HubCall) -> str:
-        return self._results(self._me.jobs(asked.ids)[-_MOST_LISTED:]) or "No jobs."
-
     async def _cancel(self, asked: HubCall) -> str:
-        if not (ids := asked.ids or [name for name in (asked.agent, asked.to) if name]):
+        ids = asked.ids or [name for name in (asked.agent, asked.to) if name]
+        if not ids:
             raise RetinueError("cancel needs `ids`")
-        self._me.cancel(jobs := self._me.jobs(ids))
-        await self._engine.changes.until(lambda: all(job.state.settled for job in self._fresh(jobs)), _STOP_SECONDS)
+        jobs = self._me.jobs(ids)
+        self._me.cancel(jobs)
+        await self._watcher.until(lambda: all(job.state.settled for job in self._fresh(jobs)), _STOP_SECONDS)
         return self._results(self._fresh(jobs))
 
-    async def _goal(self, asked: GoalCall) -> str:
-        return wording.goal(self._me.goal(asked.op, asked.objective))
-
-    async def _todo(self, asked: TodoCall) -> str:
-        me, graph = self._me, self._me.todos
+    def _todo(self, asked: TodoCall) -> str:
+        me = self._me
+        graph = me.todos
         match asked.op, asked.id:
             case "add", _:
                 if not asked.items:
@@ -198,39 +198,48 @@ class TeamTools:
         return f"{asked.id} is {state}."
 
     def _fresh(self, jobs: Sequence[Record]) -> list[Record]:
-        return [job if job.state.settled else self._engine.store.runs.get(job.id) for job in jobs]
+        return [job if job.state.settled else self._store.runs.get(job.id) for job in jobs]
 
-    def mail(self, letters: list[MailItem], *, peek: bool = False) -> str:
-        """As many as fit, and always one. The rest stay in the mailbox."""
-        room, shown = _ROOM, list[MailItem]()
-        for letter in letters:
-            if (room := room - len(letter.text.encode()) - 100) < 0 and shown:
+    def mail(self, items: list[MailItem], *, peek: bool = False) -> str:
+        """The text of as many items as fit, and always of one. The rest stay in the mailbox."""
+        room = _ROOM
+        shown: list[MailItem] = []
+        for item in items:
+            room -= len(item.text.encode()) + 100
+            if room < 0 and shown:
                 break
-            shown.append(letter)
+            shown.append(item)
         if not peek:
             self._me.read(shown, [])
-        return "\n\n".join([*map(told, shown), *[f"[{len(letters) - len(shown)} more unread]"] * (shown != letters)])
+        texts = list(map(text_of, shown))
+        if len(shown) < len(items):
+            texts.append(f"[{len(items) - len(shown)} more unread]")
+        return "\n\n".join(texts)
 
     def _results(self, jobs: Sequence[Record]) -> str:
-        results = [self._me.result(job) for job in jobs]
+        if not jobs:
+            return ""
+        results = list(map(self._reader.task_result, jobs))
         share = max(fair_share((len(wording.body(result)) for result in results), _ROOM), 200)
         self._me.read([], [job for job in jobs if job.state.settled])
-        sections = []
-        for job, result in zip(jobs, results, strict=True):
-            head = f"## {job.member} ({wording.job_state(result)}), job {job.id}: {one_line(job.title, 70)}"
-            todo = [f"todoTaskId: {todo}"] if job.agent and (todo := self._engine.job_of(job.id).todo) else []
-            more = [f"[the whole answer: retinue show {job.id}]"] * (len(body := wording.body(result)) > share)
-            sections.append("\n".join([head, *todo, *wording.facts(result), clip(body, share), *more]).rstrip())
-        return "\n\n".join(sections)
+        return "\n\n".join(self._result(job, result, share) for job, result in zip(jobs, results, strict=True))
+
+    def _result(self, job: Record, result: TaskResult, chars: int) -> str:
+        lines = [f"## {job.member} ({wording.job_state(result)}), job {job.id}: {one_line(job.title, 70)}"]
+        if job.agent and (todo := self._reader.task_spec(job.id).todo):
+            lines.append(f"todoTaskId: {todo}")
+        body = wording.body(result)
+        lines += [*wording.facts(result), clip(body, chars)]
+        if len(body) > chars:
+            lines.append(f"[the whole answer: retinue show {job.id}]")
+        return "\n".join(lines).rstrip()
 
 
-def list_todos(items: dict[str, Todo]) -> str:
-    return "\n".join(
-        f"{item.id} [{'ready' if is_ready(item, items) else item.state}{f' by {item.owner}' * bool(item.owner)}]"
-        + f" after {', '.join(item.depends_on)}" * bool(item.depends_on)
-        + f": {one_line(item.title, 120)}"
-        for item in items.values()
-    )
+def _patience(asked: HubCall, *, is_sure_to_end: bool) -> float | None:
+    """How many seconds a wait may take."""
+    if asked.timeout_ms is not None:
+        return asked.timeout_ms / 1000
+    return None if is_sure_to_end else WAIT_SECONDS
 
 
 def _started(jobs: list[Record]) -> str:
@@ -246,14 +255,10 @@ def _status(record: Record) -> str:
 
 
 def _retold(message: Message) -> str:
-    if isinstance(message, Reply):
-        return "\n".join(
-            filter(
-                None,
-                [
-                    message.text and f"assistant: {message.text}",
-                    *(f"call: {one_line(c.summary, 200)}" for c in message.calls),
-                ],
-            )
-        )
-    return f"result: {one_line(message.text, 200)}" if isinstance(message, ToolResult) else f"user: {message.text}"
+    if isinstance(message, ToolResult):
+        return f"result: {one_line(message.text, 200)}"
+    if not isinstance(message, Reply):
+        return f"user: {message.text}"
+    lines = [f"assistant: {message.text}"] if message.text else []
+    lines += (f"call: {one_line(call.summary, 200)}" for call in message.calls)
+    return "\n".join(lines)

@@ -7,26 +7,23 @@ from collections import deque
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from retinue.documents import convert
 from retinue.errors import RetinueError, StoreError
-from retinue.prepare.preparer import Preparation
-from retinue.programs.batch import draft_tasks, start_late
+from retinue.prepare.task import Preparation
 from retinue.programs.workflow.replay_log import ReplayLog, digest
 from retinue.programs.workflow.sandbox import Request
-from retinue.runs import control
-from retinue.runs.admission import admit_children
-from retinue.runs.resume import reopen_child
+from retinue.programs.workflow.starting import CallAdmission
+from retinue.runner.runner import TaskRunner
+from retinue.runs.control import Control
 from retinue.runs.run import Run
-from retinue.specs.agent_options import AgentOptions
 from retinue.specs.names import Names
 from retinue.store.runs import Record
+from retinue.store.store import Store
 from retinue.texts import one_line
-from retinue.types import RESUMABLE, State
+from retinue.types import RESUMABLE, Cause, State
 
-BY_SCRIPT = "cancelled by its script"
-AT_RETURN = "its script returned first"
+_BY_SCRIPT = "cancelled by its script"
+_AT_RETURN = "its script returned first"
 _STARTS_AT_ONCE = 50
 
 
@@ -41,18 +38,32 @@ class Call(Struct):
     earlier_steers: list[str] | None = None
     # Why it has no run, if it ended without one.
     refusal: str | None = None
+    # Its script cancelled it before it had one.
+    is_withdrawn: bool = False
 
     @property
     def was_cut_short(self) -> bool:
-        return self.record is not None and self.record.reason in (BY_SCRIPT, AT_RETURN)
+        return self.record is not None and self.record.cause is Cause.SCRIPT
 
 
 class Calls:
-    def __init__(self, workflow: Run, replay_failures: bool) -> None:
+    def __init__(
+        self,
+        workflow: Run,
+        store: Store,
+        control: Control,
+        admission: CallAdmission,
+        runner: TaskRunner,
+        *,
+        replay_failures: bool,
+    ) -> None:
         self._workflow = workflow
-        self._engine = workflow.engine
-        self._runs = workflow.engine.store.runs
-        self._replayable = {State.COMPLETED, *([State.FAILED, State.PARTIAL] if replay_failures else [])}
+        self._store = store
+        self._runs = store.runs
+        self._control = control
+        self._admission = admission
+        self._runner = runner
+        self._replayable = {State.COMPLETED, State.FAILED, State.PARTIAL} if replay_failures else {State.COMPLETED}
         self._log = ReplayLog(self._runs, workflow.id)
         self._names = Names(child.name for child in self._log.earlier)
         self._open: dict[int, Call] = {}
@@ -65,22 +76,29 @@ class Calls:
         self._in_use: set[str] = set()
 
     def take(self, request: Request) -> None:
+        """Take what the script asks: to start a call, or to steer or cancel one that is open."""
         if request.op == "start":
-            self._open[request.call] = call = Call(request, *self._log.match(request.prompt, request.options))
-            if call.record and call.record.state in self._replayable:
-                call.earlier_steers = list(self._runs.report(call.record.id).steers)
+            self._take_new(request)
+        elif call := self._open.get(request.call):
+            if request.op == "steer":
+                call.steers.append(request.text)
+                self._steer(call, len(call.steers) - 1)
                 self._replay_if_steered(call)
             else:
-                self._unstarted[request.call] = call
-        elif (known := self._open.get(request.call)) and request.op == "steer":
-            known.steers.append(request.text)
-            self._steer(known, len(known.steers) - 1)
-            self._replay_if_steered(known)
-        elif known:
-            self._cancel(known, BY_SCRIPT)
+                self._cancel(call, _BY_SCRIPT)
+
+    def _take_new(self, request: Request) -> None:
+        key, earlier = self._log.match(request.prompt, request.options)
+        call = Call(request, key, earlier)
+        self._open[request.call] = call
+        if earlier and earlier.state in self._replayable:
+            call.earlier_steers = list(self._runs.report(earlier.id).steers)
+            self._replay_if_steered(call)
+        else:
+            self._unstarted[request.call] = call
 
     async def next_to_end(self) -> Call:
-        """Nothing starts while there is something to replay, since that may make it moot."""
+        """The next call to end. Nothing starts while there is something to replay, since that may make it moot."""
         while not (call := self._next_replay()):
             await self._start_all()
             if self._ended:
@@ -95,22 +113,24 @@ class Calls:
                 for each in self._open.values():
                     self._run_again(each)
         del self._open[call.request.call]
-        self._in_use.update([call.record.id] if call.record else [])
+        if call.record:
+            self._in_use.add(call.record.id)
         self._log.ended(call.key, call.record, replayed=call.run is None)
         return call
 
     def close(self) -> list[str]:
-        """The script has returned. Gives the names of the calls that this cuts short."""
+        """End the open calls of a script that has returned. Gives the names of those that this cuts short."""
         cut_short = [call.run.name for call in self._open.values() if call.run and not call.run.state.settled]
         cut_short += (f'"{one_line(call.request.prompt, 40)}"' for call in self._unstarted.values() if not call.record)
         for call in list(self._open.values()):
-            self._cancel(call, AT_RETURN)
-            self._in_use.update([call.record.id] if call.record else [])
+            self._cancel(call, _AT_RETURN)
+            if call.record:
+                self._in_use.add(call.record.id)
         self._supersede([each for each in self._log.earlier if each.id not in self._in_use and not each.superseded])
         return cut_short
 
     def abandon(self, reason: str) -> None:
-        """The script has failed. What is under way can go on once it is mended."""
+        """Stop the calls of a script that has failed. What is under way can go on once it is mended."""
         for child in self._workflow.children:
             is_new = child.state is State.QUEUED and not child.usage.tokens
             child.stop(State.CANCELLED if is_new else State.INTERRUPTED, reason)
@@ -131,7 +151,7 @@ class Calls:
         self._unstarted[call.request.call] = call
 
     def _next_replay(self) -> Call | None:
-        """A result keeps its place in the order, so it waits for those before it that must run again."""
+        """The next result to replay. It keeps its place, so it waits for those before it that must run again."""
         while self._replays:
             position, _, number = self._replays[0]
             if (call := self._open.get(number)) and call.earlier_steers is not None and call.record:
@@ -150,7 +170,7 @@ class Calls:
     async def _start_all(self) -> None:
         preparation = None
         while self._unstarted:
-            preparation = preparation or Preparation(self._engine, self._workflow.program.terms)
+            preparation = preparation or self._admission.begin(self._workflow)
             started = []
             for number in list(islice(self._unstarted, _STARTS_AT_ONCE)):
                 call = self._unstarted.pop(number)
@@ -159,59 +179,59 @@ class Calls:
                 except StoreError:
                     raise
                 except RetinueError as error:
-                    call.record, call.refusal = None, str(error)
+                    call.record = None
+                    call.refusal = str(error)
                     self._ended.append(call)
-            if any(run.draft.job.writes for run in started):
+            if any(run.draft.task_spec.writes for run in started):
                 self._log.before_writing({child.id for child in self._workflow.children})
             await asyncio.sleep(0)
-        for note in preparation.notes if preparation else ():
-            self._workflow.note(note)
+        if preparation:
+            for note in preparation.notes:
+                self._workflow.note(note)
 
     def _start(self, call: Call, preparation: Preparation) -> Run:
-        workflow, redact = self._workflow, self._engine.viewer().text
-        with self._engine.store.transaction:
-            if not (run := call.record and reopen_child(workflow, call.record)):
-                options = convert(call.request.options, AgentOptions)
-                name = self._names.after(redact(options.label or f"agent-{call.request.call}"))
-                [draft] = draft_tasks(preparation, [options.to_task(call.request.prompt, name, workflow.draft.cwd)])
-                [run] = admit_children(workflow, [replace(draft, phase=options.phase and redact(options.phase))])
+        with self._store.transaction:
+            run = self._admission.admit(self._workflow, call.request, call.record, preparation, self._names)
             self._runs.set_place(run.id, call.key, None)
-        call.run, self._running = run, self._running + 1
+        call.run = run
+        self._running += 1
         self._in_use.add(run.id)
         run.cleanup.callback(self._end, call, run)
-        start_late([run])
+        self._runner.spawn([run])
         for number in range(len(call.steers)):
             self._steer(call, number)
         return run
 
     def _end(self, call: Call, run: Run) -> None:
-        call.record, self._running = self._runs.get(run.id), self._running - 1
+        call.record = self._runs.get(run.id)
+        self._running -= 1
         self._ended.append(call)
         self._one_ended.set()
 
     def _steer(self, call: Call, number: int) -> None:
-        """Each has a key of its own, so a script that is resumed does not say it twice."""
+        """Send one of a call's steers. Each has a key of its own, so a resumed script does not repeat it."""
         if run := call.run:
             run.update(steers=tuple(call.steers))
             key = f"script:{digest(run.id, number, call.steers[number])}"
-            control.steer(self._engine, self._runs.get(run.id), call.steers[number], key, everyone=False)
+            self._control.steer(self._runs.get(run.id), call.steers[number], key, everyone=False)
 
     def _cancel(self, call: Call, reason: str) -> None:
         if call.run:
-            call.run.stop(State.CANCELLED, reason)
+            call.run.stop(State.CANCELLED, reason, Cause.SCRIPT)
         elif self._unstarted.pop(call.request.call, None):
             if call.record and call.record.state in RESUMABLE:
-                control.give_up(self._engine, call.record, reason)
+                self._control.give_up(call.record, reason, Cause.SCRIPT)
                 call.record = self._runs.get(call.record.id)
             if call.record:
                 call.earlier_steers = call.steers
                 self._replay(call)
             else:
                 call.refusal = reason
+                call.is_withdrawn = True
                 self._ended.append(call)
 
     def _supersede(self, records: list[Record]) -> None:
-        with self._engine.store.transaction:
+        with self._store.transaction:
             self._runs.supersede([record.id for record in records])
             for record in records:
-                control.give_up(self._engine, record, "its script no longer makes this call")
+                self._control.give_up(record, "its script no longer makes this call")

@@ -1,4 +1,4 @@
-"""A workflow's journal is its child runs. This matches a script's calls with them.
+"""A workflow's replay log is its child runs. This matches a script's calls with them.
 
 A call's key is its prompt and options, and the writers that had ended when it was made. So a call is replayed only if
 it would find the files as it found them then.
@@ -43,7 +43,7 @@ class ReplayLog:
         return key, self._unmatched.pop(key, None)
 
     def is_stale(self, record: Record) -> bool:
-        """A call may wait in the queue, and so see the work of a writer that is not in its key."""
+        """Whether a call waited in the queue, and so saw the work of a writer that has not been replayed."""
         while self._writers_to_come and self._writers_to_come[-1].id in self._replayed:
             self._writers_to_come.pop()
         first_gap = self._writers_to_come[-1].finished if self._writers_to_come else None
@@ -53,12 +53,14 @@ class ReplayLog:
         if record:
             if (record.position, record.superseded) != (self.position, 0) or record.id in self._forgotten:
                 self._runs.set_place(record.id, key, self.position)
-            self._replayed.update([record.id] if replayed else [])
-            self._writers += int(digest(record.id, record.finished), 16) if _wrote(record) else 0
+            if replayed:
+                self._replayed.add(record.id)
+            if _wrote(record):
+                self._writers += int(digest(record.id, record.finished), 16)
         self.position += 1
 
     def before_writing(self, going_on: set[str]) -> None:
-        """Files are about to change, so no later pass may replay what this one has not: its work may be overwritten."""
+        """Keep later passes from replaying what this one has not: files are about to change, perhaps over its work."""
         left = (
             each
             for each in self.earlier

@@ -11,7 +11,7 @@ BUILT_IN = Path(__file__).with_name("builtin")
 
 
 def saved_workflows(paths: Paths) -> dict[str, Path]:
-    """A trusted project's beat the user's, which beat the built-in ones."""
+    """The scripts by name. A trusted project's beat the user's, which beat the built-in ones."""
     trust = Trust(paths.state)
     trusted = [path for path in _scripts(paths.project_workflows) if trust.was_approved(path)]
     return {path.stem: path for path in reversed([*trusted, *_scripts([paths.home / "workflows", BUILT_IN])])}

@@ -2,145 +2,146 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
-from retinue.config.settings import Config
 from retinue.credential_stores import closed_stores
+from retinue.environment import Environment
 from retinue.errors import WorkspaceError
 from retinue.processes import confinement
 from retinue.processes.commons import apart_from, commons
 from retinue.processes.confinement import Policy
 from retinue.specs.runs import TaskSpec
 from retinue.tools.scope import Access, ToolScope
+from retinue.workspace import redirection
 
-if TYPE_CHECKING:
-    from retinue.engine import Engine
-
-T = TypeVar("T")
 _OUTPUT_BYTES = 50_000
+_LEAST_OUTPUT_BYTES = 2000
 _UNCONFINED = "its shell was not confined, because this system has no Landlock, bubblewrap or Seatbelt"
 
 
-class Tenant(Protocol):
-    """A run, or a shift on a worker."""
+class ScopeBuilder:
+    def __init__(
+        self, environment: Environment, spec: TaskSpec, folder: Path, note: Callable[[str], None], cache: dict[Any, Any]
+    ) -> None:
+        """`folder` is the task's own. Tasks that share a `cache` look for the machine's common folders only once."""
+        self._environment = environment
+        self._config = environment.config
+        self._paths = environment.paths
+        self._spec = spec
+        self._folder = str(folder)
+        self._note = note
+        self._cache = cache
 
-    engine: "Engine"
+    def in_users_tree(self, git_folders: Sequence[Path]) -> ToolScope:
+        scope = replace(self._unconfined(), is_users_tree=True)
+        if not (self._spec.has_shell and self._spec.must_be_confined(self._config)):
+            return scope
+        root = self._spec.root
+        return replace(scope, policy=self._policy([root, *map(str, git_folders), *self._writable([Path(root)])]))
 
-    @property
-    def job(self) -> TaskSpec: ...
-    @property
-    def folder(self) -> Path: ...
-    def note(self, text: str) -> None: ...
-    def once_for_all(self, name: str, make: Callable[[], T]) -> T: ...
+    def read_only(self) -> ToolScope:
+        """The scope of an external agent that may only read. It need not ask before it writes, so it must be unable."""
+        if confinement.method() is None:
+            raise WorkspaceError(
+                "an external agent cannot be kept read-only here, without Landlock, bubblewrap or Seatbelt"
+            )
+        protected = [Path(self._spec.root), *self._allowed_folders()]
+        return replace(self._unconfined(), policy=self._policy(self._writable(protected)))
 
+    def in_copy(
+        self, copy: Path, git_folders: Sequence[Path], ignored: Sequence[str], linked: Sequence[str] = ()
+    ) -> ToolScope:
+        """The scope in a private copy. Commands cannot even read the source, so a test that reaches for it fails."""
+        spec = self._spec
+        source = Path(spec.root)
+        scope = self._moved_to(copy)
+        if not spec.has_shell:
+            return scope
+        variables = self._environment.secrets.clean_env | spec.env
+        shared = [*redirection.dependencies(source, variables, ignored), *(source / path for path in linked)]
+        shown = [*redirection.readable(shared), *git_folders, *spec.readable]
+        policy = self._policy([str(copy), *self._writable([source, *git_folders])], spec.root, list(map(str, shown)))
+        redirected = redirection.environment(source, copy, shared, variables)
+        return replace(scope, policy=policy, env=scope.env | redirected | {"GIT_CEILING_DIRECTORIES": str(copy.parent)})
 
-def wants_confinement(job: TaskSpec, config: Config) -> bool:
-    """Whether its commands must not run unless they are confined."""
-    return job.sandbox or config.sandbox is not False
+    def _moved_to(self, copy: Path) -> ToolScope:
+        """The scope of file tools that may write the copy, and only read the source."""
+        source = Path(self._spec.root)
+        scope = self._unconfined()
+        cwd = copy / Path(self._spec.cwd).relative_to(source)
+        cwd.mkdir(parents=True, exist_ok=True)  # Git has no empty folders, and no ignored ones
+        access: dict[str, Access] = {
+            path: "read" if rule == "write" and Path(path).is_relative_to(source) else rule
+            for path, rule in scope.access.items()
+        }
+        access |= {self._folder: "write", str(copy): "write"}
+        return replace(scope, root=str(copy), cwd=str(cwd), access=access, source=self._spec.root)
 
-
-def _open_site(run: Tenant) -> ToolScope:
-    """The user's own tree, with a shell that is not confined."""
-    job, engine, paths = run.job, run.engine, run.engine.paths
-    access: dict[str, Access] = dict.fromkeys(job.readable, "read")
-    access |= dict.fromkeys(map(str, _allowed(run)), "write")
-    access |= {str(paths.home): "none", str(paths.state): "none", job.root: "write", str(run.folder): "write"}
-    access |= dict.fromkeys(_closed_credentials(run), "credentials")
-    # One result must leave room for the others in a small context.
-    provider = engine.config.providers.get(job.agent_config.models[0].partition("/")[0])
-    window = (provider and provider.context_window) or _OUTPUT_BYTES
-    output_bytes = max(min(_OUTPUT_BYTES, window), 2000)
-    return ToolScope(
-        job.root,
-        job.cwd,
-        str(run.folder),
-        access,
-        output_bytes,
-        job.agent_config.limits.stall_seconds,
-        env=job.env,
-        private_hosts=engine.config.private_hosts,
-    )
-
-
-def shared_site(run: Tenant, git_folders: Sequence[Path]) -> ToolScope:
-    """The user's own tree."""
-    scope = replace(_open_site(run), is_users_tree=True)
-    if not (run.job.has_shell and wants_confinement(run.job, run.engine.config)):
-        return scope
-    writable = [run.job.root, *map(str, git_folders), *_writable(run, [Path(run.job.root)])]
-    return replace(scope, policy=_policy(run, writable))
-
-
-def read_only_site(run: Tenant) -> ToolScope:
-    """For an external agent that may only read. It need not ask before it writes, so it must be unable to."""
-    if confinement.method() is None:
-        raise WorkspaceError(
-            "an external agent cannot be kept read-only here, without Landlock, bubblewrap or Seatbelt"
+    def _unconfined(self) -> ToolScope:
+        """The user's own tree, with a shell that is not confined."""
+        spec = self._spec
+        access: dict[str, Access] = dict.fromkeys(spec.readable, "read")
+        access |= dict.fromkeys(map(str, self._allowed_folders()), "write")
+        access |= {str(self._paths.home): "none", str(self._paths.state): "none"}
+        access |= {spec.root: "write", self._folder: "write"}
+        access |= dict.fromkeys(self._closed_credentials(), "credentials")
+        return ToolScope(
+            spec.root,
+            spec.cwd,
+            self._folder,
+            access,
+            self._output_bytes(),
+            spec.agent_config.limits.stall_seconds,
+            env=spec.env,
+            private_hosts=self._config.private_hosts,
         )
-    return replace(_open_site(run), policy=_policy(run, _writable(run, [Path(run.job.root), *_allowed(run)])))
 
+    def _output_bytes(self) -> int:
+        """The most that one result may hold. It must leave room for the others in a small context."""
+        provider = self._config.providers.get(self._spec.model.partition("/")[0])
+        if provider is None or not provider.context_window:
+            return _OUTPUT_BYTES
+        return max(min(_OUTPUT_BYTES, provider.context_window), _LEAST_OUTPUT_BYTES)
 
-def copy_site(
-    run: Tenant, copy: Path, git_folders: Sequence[Path], ignored: Sequence[str], linked: Sequence[str] = ()
-) -> ToolScope:
-    """A private copy. Commands cannot even read the source's code, so a test that reaches for it fails loudly."""
-    from retinue.workspace import redirection
+    def _allowed_folders(self) -> list[Path]:
+        return list(map(self._paths.configured, self._config.allowed_dirs))
 
-    job, source, scope = run.job, Path(run.job.root), _open_site(run)
-    cwd = copy / Path(job.cwd).relative_to(source)
-    cwd.mkdir(parents=True, exist_ok=True)  # Git has no empty folders, and no ignored ones
-    access: dict[str, Access] = {
-        path: "read" if rule == "write" and Path(path).is_relative_to(source) else rule
-        for path, rule in scope.access.items()
-    }
-    access |= {scope.folder: "write", str(copy): "write"}
-    scope = replace(scope, root=str(copy), cwd=str(cwd), access=access, source=job.root)
-    if not job.has_shell:
-        return scope
-    env = run.engine.secrets.clean_env | job.env
-    shared = [*redirection.dependencies(source, env, ignored), *(source / path for path in linked)]
-    shown = [*redirection.readable(shared), *git_folders, *job.readable]
-    policy = _policy(run, [str(copy), *_writable(run, [source, *git_folders])], job.root, list(map(str, shown)))
-    changed = redirection.environment(source, copy, shared, env) | {"GIT_CEILING_DIRECTORIES": str(copy.parent)}
-    return replace(scope, policy=policy, env=scope.env | changed)
+    def _external_agents_folders(self) -> list[Path]:
+        external = self._spec.agent_config.external
+        return list(map(Path, external.folders)) if external else []
 
+    def _writable(self, protected: list[Path]) -> list[str]:
+        """What any confined command may write, apart from the `protected` folders."""
+        protected = [*protected, self._paths.home, self._paths.state]
+        common = self._cached(tuple(protected), lambda: commons(self._environment.variables, protected))
+        own = apart_from(protected, [*self._external_agents_folders(), *self._allowed_folders()])
+        return [self._folder, *common, *own]
 
-def _allowed(run: Tenant) -> list[Path]:
-    return [run.engine.paths.configured(path) for path in run.engine.config.allowed_dirs]
+    def _opened_credentials(self) -> list[Path]:
+        return list(map(self._paths.configured, self._config.allowed_credentials))
 
+    def _closed_credentials(self) -> list[str]:
+        stores = self._cached("credential stores", lambda: closed_stores(self._environment.variables))
+        if not stores:
+            return []
+        opened = [*self._opened_credentials(), *self._external_agents_folders()]
+        # A variable may name a file in the project or in /tmp. To close that would close every new file beside it.
+        busy = [Path(self._spec.root), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
+        home = self._paths.user.resolve()
+        opened += (folder for folder in busy if not home.is_relative_to(folder))
+        return [str(store) for store in stores if not any(store.is_relative_to(path) for path in opened)]
 
-def _own_folders(run: Tenant) -> list[Path]:
-    """An external agent's, with its login."""
-    return [Path(folder) for folder in run.job.agent_config.external.folders] if run.job.agent_config.external else []
+    def _policy(self, writable: list[str], hidden: str | None = None, shown: Sequence[str] = ()) -> Policy:
+        if confinement.method() is None and self._spec.starts_programs:
+            if self._spec.must_be_confined(self._config):
+                confinement.require_method()
+            self._note(_UNCONFINED)
+        shown = (*shown, *map(str, self._opened_credentials()))
+        return Policy(tuple(writable), hidden, shown, tuple(self._closed_credentials()))
 
-
-def _writable(run: Tenant, protected: list[Path]) -> list[str]:
-    protected = [*protected, run.engine.paths.home, run.engine.paths.state]
-    common = run.once_for_all(f"commons apart from {protected}", lambda: commons(run.engine.env, protected))
-    return [str(run.folder), *common, *apart_from(protected, [*_own_folders(run), *_allowed(run)])]
-
-
-def _opened_credentials(run: Tenant) -> list[str]:
-    return [str(run.engine.paths.configured(path)) for path in run.engine.config.allowed_credentials]
-
-
-def _closed_credentials(run: Tenant) -> list[str]:
-    stores = run.once_for_all("credential stores", lambda: closed_stores(run.engine.env))
-    if not stores:
-        return []
-    # A variable may name a file in the project or in /tmp. To close that would close every new file beside it.
-    shared = [Path(run.job.root), Path("/tmp").resolve(), Path("/var/tmp").resolve()]
-    home = run.engine.paths.user.resolve()
-    opened = [*map(Path, _opened_credentials(run)), *_own_folders(run)]
-    opened += (folder for folder in shared if not home.is_relative_to(folder))
-    return [str(store) for store in stores if not any(store.is_relative_to(path) for path in opened)]
-
-
-def _policy(run: Tenant, writable: list[str], hidden: str | None = None, shown: Sequence[str] = ()) -> Policy:
-    if confinement.method() is None and run.job.starts_programs:
-        if wants_confinement(run.job, run.engine.config):
-            confinement.require_method()
-        run.note(_UNCONFINED)
-    return Policy(tuple(writable), hidden, (*shown, *_opened_credentials(run)), tuple(_closed_credentials(run)))
+    def _cached(self, key: object, find: Callable[[], Any]) -> Any:
+        if key not in self._cache:
+            self._cache[key] = find()
+        return self._cache[key]

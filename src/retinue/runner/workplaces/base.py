@@ -1,20 +1,26 @@
-"""Where a task works, and how its work is checked. Each kind of workspace builds on this."""
+"""What every kind of workspace does for a task, and the order in which it is asked to."""
 
-import shlex
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from msgspec import Struct
 
+from retinue.agent.protocol import Executor, Link
+from retinue.environment import Environment
 from retinue.messages import ToolCall, ToolResult
+from retinue.runner.checks import CheckRunner
+from retinue.runner.executors import local_executor
+from retinue.runner.workplaces.access import ScopeBuilder
 from retinue.runs.run import Run
-from retinue.texts import clip
-from retinue.tools.bash import run_command
-from retinue.tools.scope import ToolContext, ToolScope
-from retinue.types import Landing, Outcome, State
+from retinue.steps import uninterrupted
+from retinue.texts import Texts, clip
+from retinue.tools.scope import ToolScope
+from retinue.types import Cause, Landing, Outcome, State
 from retinue.work_types import CheckResult, CommandLine, StartingPoint
 
+prompts = Texts("runner/prompts.md")
 _FEEDBACK_CHARS = 20_000
 
 
@@ -27,19 +33,49 @@ class Rejection(Struct, frozen=True):
     feedback: str | None = None
     start: StartingPoint | None = None
 
+    @classmethod
+    def of_check(cls, what: str, command: str, output: str, start: StartingPoint | None = None) -> "Rejection":
+        feedback = prompts("verify_failed", command=command, output=clip(output, _FEEDBACK_CHARS))
+        return cls(f"{what} failed: `{command}`\n{output[-1500:]}", "rejected", feedback, start)
+
+    @classmethod
+    def of_conflict(cls, paths: Sequence[str], merge: StartingPoint | None) -> "Rejection":
+        listed = ", ".join(paths[:20])
+        feedback = prompts("conflict", paths=listed)
+        return cls(f"its work conflicts with other changes to {listed}", "conflict", feedback, merge)
+
+    @property
+    def cause(self) -> Cause | None:
+        return Cause.CONFLICT if self.landing == "conflict" else None
+
+
+class Ending(Struct):
+    """How a task has ended, for its workplace to tidy up by."""
+
+    # None if it was stopped, or if something was raised.
+    outcome: Outcome | None = None
+    rejection: Rejection | None = None
+
 
 class Workplace(ABC):
-    def __init__(self, run: Run) -> None:
+    """Where one task works. Its methods are called in the order below, and a repair goes back to `enter`."""
+
+    def __init__(self, run: Run, environment: Environment, checks: CheckRunner) -> None:
         self.run = run
-        self.job = run.job
-        self.engine = run.engine
+        self.spec = run.spec
+        self.environment = environment
+        self._checks = checks
 
     async def before_slot(self) -> None:
-        """Whatever must be done before the task may queue."""
+        """Do whatever must be done before the task may queue."""
 
     @abstractmethod
     async def enter(self) -> ToolScope:
         """Make the place ready for the agent."""
+
+    async def executor(self, link: Link) -> Executor:
+        """What is to run the agent."""
+        return await local_executor(self.environment, self.spec)
 
     async def before_call(self, call: ToolCall) -> None:
         """A tool is about to run. If this raises `WorkspaceError`, it does not."""
@@ -53,45 +89,61 @@ class Workplace(ABC):
 
     async def deliver(self) -> Rejection | None:
         """Check the finished work, and put it where it belongs."""
-        return await self.verify(await self.enter()) if self.job.verify else None
+        if not self.spec.verify:
+            return None
+        result = await self.check("verify", [self.spec.verify], await self.enter())
+        return None if result.failed is None else Rejection.of_check("verify", self.spec.verify, result.output)
 
     async def prepare_repair(self, rejection: Rejection) -> None:
-        """Set things up for the agent, or for a person, to put the setback right."""
+        """Set things up for the agent, or for a person, to put rejected work right."""
 
-    async def leave(self, outcome: Outcome | None, rejection: Rejection | None) -> None:
-        """The task is over. `outcome` is None if it was stopped, or if something was raised."""
+    async def leave(self, ending: Ending) -> None:
+        """The task is over."""
 
-    async def verify(self, scope: ToolScope) -> Rejection | None:
-        assert self.job.verify
-        failure = await self.command("verify", self.job.verify, scope)
-        return None if failure is None else self.rejection("verify", self.job.verify, failure)
+    async def check(self, what: str, commands: Sequence[CommandLine], scope: ToolScope) -> CheckResult:
+        """Run commands such as `verify`, and show the task as waiting for them."""
 
-    def rejection(self, what: str, command: str, output: str) -> Rejection:
-        from retinue.agent.protocol import prompts
+        def announce(command: str) -> None:
+            self.run.enter(State.WAITING, f"{what}: {command}", Cause.CHECK)
 
-        feedback = prompts("verify_failed", command=command, output=clip(output, _FEEDBACK_CHARS))
-        return Rejection(f"{what} failed: `{command}`\n{output[-1500:]}", "rejected", feedback)
+        return await self._checks.run(commands, scope, self.spec.verify_seconds, announce)
 
-    async def command(self, what: str, command: CommandLine, scope: ToolScope) -> str | None:
-        """Run `verify` or `setup` just as the agent's own commands run. Returns the output if it fails."""
-        self.run.enter(State.WAITING, f"{what}: {as_typed(command)}")
-        async with (
-            self.engine.commands,
-            aclosing(ToolContext(scope, self.engine.secrets, self.engine.loan.tools)) as ctx,
-        ):
-            result = await run_command(ctx, command, self.job.verify_seconds)
-        return result.text if result.error else None
+    @property
+    def scopes(self) -> ScopeBuilder:
+        run = self.run
+        return ScopeBuilder(self.environment, self.spec, run.folder, run.note, run.root.sharing("folders", dict))
 
 
-def as_typed(command: CommandLine) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
+@asynccontextmanager
+async def in_use(workplace: Workplace) -> AsyncIterator[Ending]:
+    """Hold a workplace for the whole of a task. The block fills in the ending."""
+    ending = Ending()
+    try:
+        await workplace.before_slot()
+        yield ending
+    finally:
+        try:
+            await workplace.leave(ending)
+        except asyncio.CancelledError:
+            if ending.outcome is None:  # otherwise the stop came too late to change anything
+                raise
 
 
-async def run_checks(
-    commands: Sequence[CommandLine], run: Callable[[CommandLine], Awaitable[str | None]]
-) -> CheckResult:
-    """`run` gives the output of a command that fails."""
-    for number, command in enumerate(commands):
-        if (output := await run(command)) is not None:
-            return CheckResult(None, number, output)
-    return CheckResult()
+@asynccontextmanager
+async def occupied(workplace: Workplace) -> AsyncIterator[ToolScope]:
+    """Hold a workplace open while its agent is at work."""
+    workplace.run.enter(State.RUNNING)
+    workplace.run.scope = await workplace.enter()
+    try:
+        yield workplace.run.scope
+    finally:
+        await uninterrupted(_vacate(workplace))
+
+
+async def _vacate(workplace: Workplace) -> None:
+    run = workplace.run
+    if workplace.spec.can_delegate:  # its jobs may be at work in the same files
+        run.scope = None
+        await run.end_children()
+    await run.while_at_work.aclose()
+    await workplace.exit()

@@ -11,16 +11,17 @@ from retinue.tools.scope import Access, ToolScope
 
 class InheritedWorkplace(Workplace):
     async def enter(self) -> ToolScope:
-        if not (self.run.parent and self.run.parent.scope):
+        scope = self.run.parent.scope if self.run.parent else None
+        if scope is None:
             raise WorkspaceError("it worked in its parent's copy, and that has ended")
-        scope, folder = self.run.parent.scope, str(self.run.folder)
-        access: dict[str, Access] = dict.fromkeys(self.job.readable, "read")
+        folder = str(self.run.folder)
+        access: dict[str, Access] = dict.fromkeys(self.spec.readable, "read")
         access |= scope.access | {scope.folder: "read", folder: "write"}
-        policy = scope.policy and replace(scope.policy, writable=(*scope.policy.writable, folder))
-        cwd = Path(scope.root, Path(self.job.cwd).relative_to(self.job.root))
+        policy = replace(scope.policy, writable=(*scope.policy.writable, folder)) if scope.policy else None
+        cwd = Path(scope.root, Path(self.spec.cwd).relative_to(self.spec.root))
         return replace(scope, cwd=str(cwd), folder=folder, access=access, policy=policy)
 
     async def exit(self) -> None:
-        """Its parent's place sees what a shell has changed."""
+        """Pass the files that its tools wrote to its parent, whose workplace sees for itself what a shell changed."""
         assert self.run.parent
         self.run.parent.add_files(self.run.report.files)

@@ -16,7 +16,7 @@ from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Caller, Surface
 from retinue.texts import one_line
 from retinue.tools.arguments import tool
-from retinue.types import RunResult, State, Task
+from retinue.types import Cause, RunResult, State, Task
 
 
 class Delegate(Surface):
@@ -26,7 +26,7 @@ class Delegate(Surface):
         super().__init__(caller)
         self._full = False
         with suppress(RetinueError):  # a broken configuration is reported by the first call
-            self._full = self.engine.core.config.surface == "full"
+            self._full = self.engine.config.surface == "full"
         self._hidden = set() if self._full else fields.ADVANCED
         self._hidden_for_tickets = set() if self._full else fields.ADVANCED_FOR_TICKETS
         self._dispatching = asyncio.Lock()
@@ -34,28 +34,26 @@ class Delegate(Surface):
 
     def tools(self) -> list[ToolSpec]:
         def described(name: str) -> str:
-            return words(name) + f"\n{words(f'{name}_full')}" * self._full
+            return f"{words(name)}\n{words(f'{name}_full')}" if self._full else words(name)
 
-        forks = self.caller.lend_conversation is not None
+        if self.caller.lend_conversation:
+            delegate = tool("delegate", f"{described('delegate')}\n{words('fork')}", Dispatch, self._hidden)
+        else:
+            delegate = tool("delegate", described("delegate"), Dispatch, self._hidden | {"fork"})
         return [
-            tool(
-                "delegate",
-                described("delegate") + f"\n{words('fork')}" * forks,
-                Dispatch,
-                self._hidden | {"fork" * (not forks)},
-            ),
+            delegate,
             tool("delegate_ticket", described("delegate_ticket"), TicketCall, self._hidden_for_tickets),
             tool("delegate_session", words("delegate_session"), SessionCall),
         ]
 
     @property
     def hints(self) -> Hints:
-        return TicketHints(self.caller.resume_command, self._full)
+        return TicketHints(self.caller.resume_command, full=self._full)
 
     def answer(self, result: RunResult, *, error: bool = False, **details: object) -> Answer:
         if limit := result.token_budget:
             refused = (
-                task.id for task in result.tasks if task.state is State.SKIPPED and "tokenBudget" in (task.reason or "")
+                task.id for task in result.tasks if task.state is State.SKIPPED and task.cause is Cause.TOKEN_BUDGET
             )
             details["tokenBudget"] = {
                 "limit": limit,
@@ -64,7 +62,15 @@ class Delegate(Surface):
             }
         return super().answer(result, error=error, **details)
 
-    async def delegate(self, call: Call) -> Answer:
+    async def call(self, call: Call) -> Answer:
+        handlers = {
+            "delegate": self._delegate,
+            "delegate_ticket": self._delegate_ticket,
+            "delegate_session": self._delegate_session,
+        }
+        return await handlers[call.name](call)
+
+    async def _delegate(self, call: Call) -> Answer:
         fields.refuse_foreign_fields(call.arguments, self._hidden)
         asked = convert(call.arguments, Dispatch)
         if not asked.tasks:
@@ -74,10 +80,10 @@ class Delegate(Surface):
             earlier, batch = self._operations.get(asked.operation_id or "", (asked, None))
             if batch and earlier != asked:
                 raise RetinueError(words("operation_reused", id=asked.operation_id, ticket=batch.id))
-            batch = batch or await self._start(asked, in_background)
+            batch = batch or await self._start(asked, in_background=in_background)
         return self.answer(batch.result() if in_background else await self.finish(batch, call))
 
-    async def _start(self, asked: Dispatch, in_background: bool) -> Batch:
+    async def _start(self, asked: Dispatch, *, in_background: bool) -> Batch:
         if self.caller.lend_conversation and any(entry.fork for entry in asked.tasks):
             await self.caller.lend_conversation()
         tasks = []
@@ -91,7 +97,7 @@ class Delegate(Surface):
             token_budget=asked.token_budget,
             questions=in_background,
             detach=self.detaches,
-            terms=BatchOptions(own_claim=True, permissions=self.caller.permissions),
+            options=BatchOptions(own_claim=True, permissions=self.caller.permissions),
         )
         self.started.add(batch.id)
         if asked.operation_id:
@@ -101,12 +107,12 @@ class Delegate(Surface):
     def _manual(self) -> str:
         return "\n\n".join([words("manual"), self.roster(), words("manual_full" if self._full else "manual_compact")])
 
-    async def delegate_ticket(self, call: Call) -> Answer:
+    async def _delegate_ticket(self, call: Call) -> Answer:
         for name in call.arguments.get("action"), *call.arguments:
             fields.refuse_hidden(name, self._hidden_for_tickets)
         return await Tickets(self, convert(call.arguments, TicketCall), call).act()
 
-    async def delegate_session(self, call: Call) -> Answer:
+    async def _delegate_session(self, call: Call) -> Answer:
         asked = convert(call.arguments, SessionCall)
         if asked.action == "list":
             sessions = self.engine.sessions().items()
@@ -124,11 +130,9 @@ class Delegate(Surface):
 def _task(entry: Entry, batch: Dispatch) -> Task:
     if entry.prompt is None and not entry.resume_from:
         raise RetinueError("`prompt` is missing; say what the agent should do")
-    if (entry.session_id or entry.resume_from) and (where := entry.workspace or batch.workspace) not in (
-        None,
-        "shared",
-    ):
-        raise RetinueError(words("one_shot", workspace=where))
+    workspace = entry.workspace or batch.workspace
+    if (entry.session_id or entry.resume_from) and workspace not in (None, "shared"):
+        raise RetinueError(words("one_shot", workspace=workspace))
     return Task(
         words("go_on") if entry.prompt is None else entry.prompt,
         id=entry.id,

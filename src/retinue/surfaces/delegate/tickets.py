@@ -21,7 +21,7 @@ def _call(action: str, ticket: str, **more: object) -> str:
 
 
 class TicketHints(Hints):
-    def __init__(self, resume_command: str, full: bool) -> None:
+    def __init__(self, resume_command: str, *, full: bool) -> None:
         super().__init__(resume_command)
         self._full = full
 
@@ -33,8 +33,12 @@ class TicketHints(Hints):
             return [f"next: {_call('answer', run.id, taskId=task.id, questionId=task.question_id, answer='...')}"]
         if not self._full:
             return super().for_task(run, task)
-        hints = [f"next: {_call('diff', run.id, taskId=task.id)}, then apply"] * task.is_waiting_to_land
-        return hints + [f'resumeFrom: "{task.run}"'] * (task.state is State.INTERRUPTED and task.turns > 0)
+        hints = []
+        if task.is_waiting_to_land:
+            hints.append(f"next: {_call('diff', run.id, taskId=task.id)}, then apply")
+        if task.state is State.INTERRUPTED and task.turns:
+            hints.append(f'resumeFrom: "{task.run}"')
+        return hints
 
     def for_run(self, run: RunResult) -> list[str]:
         if not run.state.settled:
@@ -60,8 +64,20 @@ class Tickets:
         run = self._find(asked.ticket)
         if asked.action in _NEEDING_PERMISSION:
             run.check_permissions(self._surface.caller.permissions)
-        action: Callable[[Batch], Awaitable[Answer | str]] = getattr(self, f"_{asked.action}")
-        done = await action(run)
+        actions: dict[str, Callable[[Batch], Awaitable[Answer | str]]] = {
+            "poll": self._poll,
+            "cancel": self._cancel,
+            "answer": self._answer,
+            "steer": self._steer,
+            "interrupt": self._interrupt,
+            "pause": self._pause,
+            "resume": self._resume,
+            "tail": self._tail,
+            "diff": self._diff,
+            "apply": self._apply,
+            "undo": self._undo,
+        }
+        done = await actions[asked.action](run)
         return Answer(done) if isinstance(done, str) else done
 
     def _find(self, ticket: str | None) -> Batch:
@@ -74,18 +90,18 @@ class Tickets:
         return found if self._asked.task_id is None else self._engine.get(f"{found.id}/{self._asked.task_id}")
 
     def _roster(self) -> str:
-        core = self._engine.core
         lines = [
             f"{run.id} {run.state}: {one_line(run.title, 80)}" for run in self._engine.runs(_MOST_LISTED, own=True)
         ]
-        if others := core.store.runs.count_roots_apart_from(core.host.id):
+        if others := self._engine.hosting.count_other_hosts_runs():
             return "\n".join([*_listed(lines), f"({others} more belong to other sessions, and can be read by id.)"])
         return "\n".join(_listed(lines))
 
     def _page(self, text: str, more: Callable[[int], str]) -> str:
         offset = min(max(self._asked.offset or 0, 0), len(text))
-        end = offset + len(page := first_bytes(text[offset:], MAX_BYTES))
-        return page + f"\n[cut: {len(text) - end} more characters; {more(end)}]" * (end < len(text))
+        page = first_bytes(text[offset:], MAX_BYTES)
+        end = offset + len(page)
+        return f"{page}\n[cut: {len(text) - end} more characters; {more(end)}]" if end < len(text) else page
 
     async def _poll(self, run: Batch) -> Answer | str:
         result = run.result()
@@ -93,7 +109,8 @@ class Tickets:
             return self._surface.answer(result)
         if len(result.tasks) != 1:
             raise RetinueError("`offset` reads one task's answer; give `taskId`")
-        text = wording.body(task := result.tasks[0])
+        [task] = result.tasks
+        text = wording.body(task)
         return self._page(text, lambda end: _call("poll", task.run, offset=end)) or "There is no more."
 
     async def _wait(self) -> Answer:
@@ -116,8 +133,7 @@ class Tickets:
     async def _answer(self, run: Batch) -> str:
         if self._asked.answer is None:
             raise RetinueError("answer needs `answer`, with the text for the task")
-        core = self._engine.core
-        if core.store.mail.awaits_approval(core.find(run.id).root, self._asked.question_id):
+        if run.awaits_approval(self._asked.question_id):
             raise RetinueError(
                 words(
                     "users_to_answer",
@@ -144,7 +160,8 @@ class Tickets:
             )
         if not at_work:
             return "not-applied: it is not running"
-        self._call.watching = [task := self._engine.get(at_work[0].run)]
+        task = self._engine.get(at_work[0].run)
+        self._call.watching = [task]
         return self._surface.answer(await task.interrupt(STOP_SECONDS))
 
     async def _pause(self, run: Batch) -> Answer:

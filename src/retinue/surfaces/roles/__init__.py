@@ -3,16 +3,14 @@
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from retinue import wording
 from retinue.documents import convert
 from retinue.errors import RetinueError
 from retinue.library.handles import Batch
 from retinue.messages import ToolSpec
-from retinue.prepare.policies import role_terms
-from retinue.programs.flow.drafting import active_flow
 from retinue.specs.names import Names
+from retinue.specs.options import BatchOptions
 from retinue.specs.units import ModelClass, Units, check_name
 from retinue.surfaces.rendering import Hints
 from retinue.surfaces.surface import Answer, Call, Surface
@@ -68,35 +66,46 @@ class Roles(Surface):
     def hints(self) -> Hints:
         return RoleHints(self.caller.resume_command)
 
-    async def delegate_task(self, call: Call) -> Answer:
+    async def call(self, call: Call) -> Answer:
+        handlers = {
+            "delegate_task": self._delegate_task,
+            "delegate_flow": self._delegate_flow,
+            "delegate_flow_continue": self._delegate_flow_continue,
+        }
+        return await handlers[call.name](call)
+
+    async def _delegate_task(self, call: Call) -> Answer:
         asked = convert(call.arguments, Delegations)
         single = {
             k: v for k, v in call.arguments.items() if v is not None and k not in ("tasks", "chain", "background")
         }
         if sum(map(bool, (single, asked.tasks, asked.chain))) != 1:
             raise RetinueError("give exactly one of: `role`, `name` and `task`; `tasks`; `chain`")
-        names, tasks = Names(), []
+        names = Names()
+        tasks = []
         for each in asked.tasks or asked.chain or [convert(single, Delegation)]:
             check_name(each.name)
             task = Task(
                 each.task, id=names.after(each.name), agent=each.role, model=each.model, model_class=each.model_class
             )
             tasks.append(task)
-        terms = replace(role_terms(self.caller.permissions), late=True, chain=bool(asked.chain))
-        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
+        options = BatchOptions(
+            policy="roles", permissions=self.caller.permissions, prepare_at_start=True, chain=bool(asked.chain)
+        )
+        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, options=options)
         self.started.add(batch.id)
         return self.answer(batch.result()) if asked.background else await self._outcome(batch, call)
 
-    async def delegate_flow(self, call: Call) -> Answer:
+    async def _delegate_flow(self, call: Call) -> Answer:
         units = convert(call.arguments, Units).units
         return await self._outcome(
             await self.engine.flow(units, detach=self.detaches, permissions=self.caller.permissions), call
         )
 
-    async def delegate_flow_continue(self, call: Call) -> Answer:
+    async def _delegate_flow_continue(self, call: Call) -> Answer:
         asked = convert(call.arguments, Guidance)
-        if active := active_flow(self.engine.core):
-            self.engine.get(active.id).check_permissions(self.caller.permissions)
+        if active := self.engine.active_flow():
+            active.check_permissions(self.caller.permissions)
         flow = await self.engine.continue_flow(asked.guidance, model_class=asked.model_class, detach=self.detaches)
         return await self._outcome(flow, call)
 

@@ -61,11 +61,16 @@ class Subagent(Surface):
     def hints(self) -> Hints:
         return WorkflowHints(self.caller.resume_command)
 
-    async def subagent(self, call: Call) -> Answer:
+    async def call(self, call: Call) -> Answer:
+        handlers = {"subagent": self._subagent, "workflow": self._workflow}
+        return await handlers[call.name](call)
+
+    async def _subagent(self, call: Call) -> Answer:
         asked = convert(call.arguments, Jobs)
         if sum(map(bool, (asked.task, asked.tasks, asked.chain))) != 1:
             raise RetinueError("give exactly one of `task`, `tasks` and `chain`")
-        names, tasks = Names(), []
+        names = Names()
+        tasks = []
         for number, job in enumerate(asked.tasks or asked.chain or [Job(task=asked.task or "")], 1):
             # Options beside `tasks` or `chain` are defaults for each.
             defaults = {
@@ -73,16 +78,14 @@ class Subagent(Surface):
             }
             task = replace(job, **defaults).to_task(job.task, names.after(job.label or f"task-{number}"))
             tasks.append(task)
-        terms = BatchOptions(together=True, chain=bool(asked.chain), adds_prompts=True, all_skills=True, any_model=True)
-        terms = replace(terms, permissions=self.caller.permissions)
-        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, terms=terms)
+        options = BatchOptions(policy="subagent", permissions=self.caller.permissions, chain=bool(asked.chain))
+        batch = await self.engine.start(tasks, questions=False, detach=self.detaches, options=options)
         self.started.add(batch.id)
         result = await self.finish(batch, call)
-        return self.answer(
-            result, error=not any(task.state is State.COMPLETED for task in result.tasks[-1 if asked.chain else 0 :])
-        )
+        that_count = result.tasks[-1:] if asked.chain else result.tasks
+        return self.answer(result, error=not any(task.state is State.COMPLETED for task in that_count))
 
-    async def workflow(self, call: Call) -> Answer:
+    async def _workflow(self, call: Call) -> Answer:
         asked = convert(call.arguments, WorkflowCall)
         if asked.action or asked.run_id:
             return await self._look_after(asked, call)
@@ -95,7 +98,7 @@ class Subagent(Surface):
             resume=asked.resume_from_run_id or None,
             replay_failures=bool(asked.replay_failures),
             detach=self.detaches,
-            terms=BatchOptions(permissions=self.caller.permissions),
+            options=BatchOptions(permissions=self.caller.permissions),
         )
         self.started.add(run.id)
         interactive = self.caller.is_interactive
@@ -115,9 +118,10 @@ class Subagent(Surface):
             ]
             return Answer(
                 "\n".join(["Give one as `runId`:", *runs]) if runs else "You have run no workflow.",
-                asked.action != "poll",
+                error=asked.action != "poll",
             )
-        call.watching = [run := self.engine.get(asked.run_id)]
+        run = self.engine.get(asked.run_id)
+        call.watching = [run]
         if asked.action == "cancel":
             return self.answer(await run.cancel(STOP_SECONDS))
         waited = await self.watch([run], call, asked.timeout_ms) if asked.action == "wait" else None

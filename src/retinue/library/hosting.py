@@ -1,0 +1,85 @@
+"""What a long-lived host needs, beside starting runs and reading their results."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from retinue.engine import Engine
+from retinue.records.notices import COALESCING_SECONDS, NoticeQueue
+from retinue.texts import Texts
+from retinue.types import Cause, State, Usage
+
+prompts = Texts("library/prompts.md")
+
+
+class LiveAgent(Struct, frozen=True):
+    """An agent that this process is running."""
+
+    id: str
+    name: str
+    title: str
+    state: State
+    cause: Cause | None
+    usage: Usage
+
+
+class Hosting:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._background: list[asyncio.Task[None]] = []
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something for as long as the engine is open."""
+        self._background.append(asyncio.create_task(work))
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    def add_keys(self, names: Iterable[str], values: Iterable[str]) -> None:
+        """Make known the host's own provider keys, and the variables that hold them, so that no child gets them."""
+        self._engine.environment.secrets.add_keys(names, values)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for something that follows from the state of runs or of their mail."""
+        await self._engine.watcher.until(condition)
+
+    async def outwait_burst(self) -> None:
+        """Wait long enough for runs that settle together to be told of together."""
+        await asyncio.sleep(COALESCING_SECONDS)
+
+    def has_notices(self) -> bool:
+        engine = self._engine
+        return NoticeQueue(engine.store, engine.reader, engine.watcher, engine.host.id).has_any()
+
+    def live_roots(self) -> set[str]:
+        """The runs that this process owns, and that have not settled."""
+        return {run.root.id for run in self._engine.supervisor.live.values()}
+
+    def is_running_anything(self) -> bool:
+        return bool(self._engine.supervisor.live)
+
+    def live_agents(self) -> list[LiveAgent]:
+        agents = (run for run in self._engine.supervisor.live.values() if run.agent and not run.state.settled)
+        return [LiveAgent(run.id, run.name, run.draft.title, run.state, run.cause, run.usage) for run in agents]
+
+    def is_all_settled_or_paused(self) -> bool:
+        leaves = (run for run in self._engine.supervisor.live.values() if run.agent or not run.live_children)
+        return all(run.paused or run.state.settled for run in leaves)
+
+    def leave_questions_to_agents(self) -> None:
+        """Tell each of this process's agents that has asked a question to decide for itself."""
+        store = self._engine.store
+        for run in self._engine.supervisor.live.values():
+            if run.state is State.WAITING and store.mail.open_question(run.id):
+                self._engine.control.answer(store.runs.get(run.id), prompts("nobody_answers"), None)
+
+    def count_other_hosts_runs(self) -> int:
+        return self._engine.store.runs.count_roots_apart_from(self._engine.host.id)
+
+    def record_misfire(self, tool: str, phase: str, message: str, shape: str) -> None:
+        """Count a model's call that was refused before it started anything."""
+        self._engine.store.telemetry.add_misfire(self._engine.host.id, tool, phase, message, shape)

@@ -1,0 +1,259 @@
+"""From a task to a draft: its profile, tools, workspace, prompt and model, in that order."""
+
+import os
+from functools import cache
+
+import msgspec
+from msgspec import Struct
+
+from retinue.agent.protocol import EXTERNAL, AgentConfig, FinishTool
+from retinue.config.paths import Project
+from retinue.config.settings import DEFAULT_LIMITS, Pin
+from retinue.environment import Environment
+from retinue.errors import RetinueError
+from retinue.messages import ToolSpec
+from retinue.prepare.catalog import catalog_of, idle_pins
+from retinue.prepare.checks import check_task
+from retinue.prepare.external import external_agent
+from retinue.prepare.follow_up import FollowUps, Origin
+from retinue.prepare.model import ModelChoice
+from retinue.prepare.placement import Placement, PlacementChoice
+from retinue.prepare.policies import POLICIES
+from retinue.prepare.prompt import PromptBuilder, SystemPrompt, prompts
+from retinue.prepare.remote import queue_for
+from retinue.prepare.tools import Grant, ToolChoice
+from retinue.processes import confinement
+from retinue.profiles.catalog import DEFAULT_PROFILE
+from retinue.profiles.profile import Profile
+from retinue.specs.options import BatchOptions, Permissions
+from retinue.specs.runs import Draft, TaskSpec
+from retinue.store.runs import encoded
+from retinue.texts import one_line, well_formed
+from retinue.tools import structured
+from retinue.tools.asking import asking_tool
+from retinue.tools.team import team_tool
+from retinue.types import Json, Limits, Task
+from retinue.work_types import CheckoutConfig
+
+
+class _Choices(Struct, frozen=True):
+    """What has been settled for one task."""
+
+    task: Task
+    origin: Origin
+    profile: Profile
+    project: Project
+    tools: Grant
+    schema: Json | None
+    placement: Placement
+    prompt: SystemPrompt
+
+
+class Preparation:
+    """Prepares the tasks of one call. What they share is worked out once, and is then the same for all of them."""
+
+    def __init__(
+        self, environment: Environment, follow_ups: FollowUps, options: BatchOptions, parent: TaskSpec | None
+    ) -> None:
+        """`parent` is the spec of the agent that is starting them, if one is."""
+        self.options = options
+        self._environment = environment
+        self._follow_ups = follow_ups
+        self._parent = parent
+        self._depth = parent.depth + 1 if parent else 1
+        self._config = environment.config
+        self._policy = POLICIES[options.policy]
+        self._catalog = catalog_of(environment)
+        self._notes = [*environment.config_notes, *idle_pins(self._config, self._catalog)]
+        self._queue = parent.queue if parent else queue_for(options.on or self._config.on, self._config)
+        is_remote = self._queue is not None
+        self._tools = ToolChoice(self._config, self._policy, options.permissions, self._notes)
+        self._placements = PlacementChoice(environment, options, parent, self._notes, is_remote=is_remote)
+        self._choose_model = cache(ModelChoice(environment, self._policy, self._notes, is_remote=is_remote).choose)
+        self._build_prompt = cache(PromptBuilder(environment, self._catalog, self._policy).build)
+        self._profile = cache(self._find_profile)
+        self._project = cache(self._find_project)
+        self._schemas: dict[str, Json] = {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the caller should know about the tasks so far."""
+        return tuple(dict.fromkeys(self._notes + self._catalog.notes))
+
+    def is_agent(self, name: str) -> bool:
+        """Whether a name that could be a model's is a profile's."""
+        if "/" in name or name in self._config.aliases:
+            return False
+        return any(profile.name == name for profile in self._catalog.all())
+
+    def draft(self, task: Task, name: str) -> Draft:
+        check_task(task)
+        self._environment.secrets.learn_variables(task.env)
+        choices = self._choose(task)
+        spec = self._spec(choices, self._deferred(task))
+        if spec.starts_programs and not spec.queue and spec.must_be_confined(self._config):
+            confinement.require_method()
+        is_member = choices.tools.team or self._parent or task.todo
+        return Draft.of_agent(
+            name,
+            self._title(task),
+            spec,
+            agent=choices.origin.agent,
+            session=task.session_id,
+            member=name if is_member else None,
+            history=tuple(map(encoded, choices.origin.history)),
+            functions=choices.tools.functions,
+            output_type=None if isinstance(task.schema, dict) else task.schema,
+        )
+
+    def _choose(self, task: Task) -> _Choices:
+        origin = self._follow_ups.origin_of(task)
+        if origin.spec:
+            task = self._follow_ups.filled_in(task, origin.spec)
+        profile = self._profile(task.agent or DEFAULT_PROFILE)
+        project = self._project(None if task.cwd is None else os.fspath(task.cwd))
+        tools = self._tools.grant(task, profile, self._depth)
+        schema = self._schema(task)
+        placement = self._placements.choose(task, profile, project, tools, origin.spec)
+        can_read_skills = "read" in tools.coding and not self._queue
+        prompt = self._build_prompt(
+            profile, task.system_prompt, project, placement.prompt_section, can_read=can_read_skills
+        )
+        return _Choices(task, origin, profile, project, tools, schema, placement, prompt)
+
+    def _spec(self, choices: _Choices, deferred_task: Json | None) -> TaskSpec:
+        task = choices.task
+        tools = choices.tools
+        placement = choices.placement
+        earlier = choices.origin.record
+        agent_config = self._agent_config(choices)
+        readable = choices.prompt.skill_folders
+        if earlier:
+            readable += (str(self._environment.paths.run_folder(earlier.agent or "")),)
+        root = str(choices.project.root)
+        is_models_check = not self.options.permissions.any_command
+        return TaskSpec(
+            prompt=well_formed(task.prompt),
+            agent_config=agent_config,
+            needs_host=self._needs_host(agent_config),
+            needs_hooks=bool(self._environment.host.hooks),
+            mcp=tools.mcp,
+            profile=choices.profile.name,
+            cwd=str(choices.project.cwd),
+            root=root,
+            readable=readable,
+            functions=tuple(tools.functions),
+            system_prompt=task.system_prompt,
+            schema=choices.schema,
+            depends_on=tuple(dict.fromkeys(task.depends_on)),
+            follows=earlier.id if earlier else None,
+            workspace=placement.workspace,
+            checkout_config=self._checkout_config(choices),
+            sandbox=bool(self._config.sandbox or choices.profile.sandbox or (self._parent and self._parent.sandbox)),
+            keep=placement.keep,
+            verify=placement.verify,
+            proposed_checks=(task.verify,) if task.verify and is_models_check else (),
+            verify_seconds=self._config.verify_seconds,
+            repairs=self._config.repairs,
+            env=dict(task.env),
+            from_head=placement.from_head,
+            deferred_task=deferred_task,
+            team_tools=tools.team,
+            permissions=Permissions(tools.ceiling, (root,), any_command=False) if tools.ceiling else None,
+            todo=task.todo,
+            depth=self._depth,
+            is_offspring=self._parent is not None,
+            inherits_workspace=placement.is_inherited,
+            queue=self._queue,
+        )
+
+    def _agent_config(self, choices: _Choices) -> AgentConfig:
+        task = choices.task
+        profile = choices.profile
+        system = choices.prompt.text
+        external = None
+        thinking = None
+        if profile.command:
+            external = external_agent(self._environment, task, profile)
+            models: tuple[str, ...] = (f"{EXTERNAL}/{profile.name}",)
+        else:
+            models, thinking = self._choose_model(task.model, task.model_class, task.thinking, profile)
+            if choices.schema is not None:
+                system += "\n\n" + prompts("deliver_with", tool=structured.NAME)
+        return AgentConfig(
+            system=system,
+            models=models,
+            thinking=thinking,
+            tools=choices.tools.coding,
+            granted=self._granted_tools(choices),
+            finish_tool=_finish_tool(choices),
+            limits=self._limits(task, profile),
+            at_limit=self._policy.at_limit,
+            external=external,
+        )
+
+    def _granted_tools(self, choices: _Choices) -> tuple[ToolSpec, ...]:
+        granted = [tool.spec for tool in choices.tools.functions.values()]
+        granted += map(team_tool, choices.tools.team)
+        if self.options.questions and not choices.profile.command:
+            granted.append(asking_tool().spec)
+        if choices.schema is not None:
+            granted.append(structured.output_tool(choices.schema).spec)
+        return tuple(granted)
+
+    def _limits(self, task: Task, profile: Profile) -> Limits:
+        limits = task.limits
+        for defaults in profile.limits, self._config.limits, self._policy.limits, DEFAULT_LIMITS:
+            limits = limits.over(defaults)
+        return limits.within(self._config.team.soft_budget) if self._policy.team else limits
+
+    def _needs_host(self, config: AgentConfig) -> bool:
+        if config.external or self._queue:
+            return False
+        return any(self._environment.models.endpoint(model).lent for model in config.models)
+
+    def _checkout_config(self, choices: _Choices) -> CheckoutConfig:
+        """The `[workspace]` settings, which are meant for this project alone."""
+        is_here = choices.project.root == self._environment.paths.project.root
+        return self._config.workspace if is_here and choices.placement.workspace == "isolated" else CheckoutConfig()
+
+    def _deferred(self, task: Task) -> Json | None:
+        if not self.options.prepare_at_start:
+            return None
+        fields: Json = msgspec.to_builtins(task, enc_hook=os.fspath)
+        return fields
+
+    def _title(self, task: Task) -> str:
+        text = well_formed(task.description or task.prompt)[:5000]
+        return one_line(self._environment.redactor.text(text), 200)
+
+    def _schema(self, task: Task) -> Json | None:
+        if task.schema is None:
+            return None
+        key = repr(task.schema)
+        if key not in self._schemas:
+            self._schemas[key] = structured.checked_schema(task.schema)
+        return self._schemas[key]
+
+    def _find_profile(self, name: str) -> Profile:
+        profile = self._catalog.get(name)
+        if not self._config.agents.get(name, Pin()).enabled:
+            raise RetinueError(f'the agent "{name}" is switched off; set agents.{name}.enabled = true in config.toml')
+        if profile.extensions:
+            raise RetinueError(f"{profile.source} names Pi extensions, which cannot load here; remove `extensions`")
+        if profile.warning:
+            self._notes.append(profile.warning)
+        return profile
+
+    def _find_project(self, cwd: str | None) -> Project:
+        here = self._environment.paths.project
+        project = here if cwd is None else Project.at(here.cwd / os.path.expanduser(cwd))
+        if well_formed(str(project.cwd)) != str(project.cwd):
+            raise RetinueError(f"the path {project.cwd} is not valid UTF-8; rename the folder")
+        return self.options.permissions.narrowed(project)
+
+
+def _finish_tool(choices: _Choices) -> FinishTool | None:
+    if choices.schema is not None:
+        return FinishTool(structured.NAME, required=True)
+    return FinishTool("yield", required=False) if "yield" in choices.tools.team else None

@@ -1,0 +1,60 @@
+"""The first message of a task: its prompt, with its batch's brief and the results that it depends on."""
+
+import msgspec
+
+from retinue.runner.position import Position
+from retinue.runs.run import Run
+from retinue.store.runs import Report
+from retinue.texts import Texts, clip
+
+prompts = Texts("runner/prompts.md")
+# For all of a task's dependencies together.
+_RESULT_CHARS = 100_000
+
+
+def opening(task: Run, position: Position, followed: Report | None) -> str:
+    """The text for a task. `followed` is the report of the run that it follows up."""
+    spec = task.spec
+    options = task.options
+    parts = []
+    if options.brief and not spec.is_offspring:
+        parts.append(prompts("brief", brief=options.brief.strip()))
+    if options.chain and not position.is_late:
+        previous = "".join(_result_of(need.report) for need in position.needs)
+        parts.append(spec.prompt.replace("{previous}", previous))
+        return "\n\n".join(parts).strip() or prompts("empty_step")
+    if followed and followed.work and followed.work.undone:
+        parts.append(prompts("taken_back"))
+    parts.append(spec.prompt)
+    for need in position.needs:
+        result = _fitted_result(task, need, _RESULT_CHARS // len(position.needs))
+        parts.append(prompts("dependency", id=need.name, result=result + _files_changed(need.report)))
+    if spec.todo:
+        parts.append(prompts("owns_todo", id=spec.todo))
+    return "\n\n".join(parts)
+
+
+def _result_of(report: Report) -> str:
+    return report.output if report.data is None else msgspec.json.encode(report.data).decode()
+
+
+def _fitted_result(task: Run, need: Run, chars: int) -> str:
+    """A dependency's result. One that is too long is cut, and put whole into a file that the task can read."""
+    result = _result_of(need.report)
+    if len(result) <= chars:
+        return result
+    task.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = task.folder / f"result-{need.id}.txt"
+    path.write_text(result, "utf-8")
+    return f"{clip(result, chars)}\n[The whole result is in {path} ]"
+
+
+def _files_changed(report: Report) -> str:
+    if not report.files:
+        return ""
+    where = ""
+    if report.landing == "discarded":
+        where = " (in a copy that was discarded)"
+    elif report.work and report.work.branch:
+        where = f" (on the branch {report.work.branch})"
+    return f"\n\nFiles changed{where}: {clip(', '.join(report.files), 2000)}"
