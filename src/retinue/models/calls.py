@@ -12,6 +12,8 @@ from retinue.texts import one_line
 
 
 class DraftCall:
+    """A tool call whose pieces are still arriving."""
+
     def __init__(self, call_id: str | None = None, name: str | None = None) -> None:
         self.id = call_id or ""
         self.name = name or ""
@@ -25,7 +27,8 @@ class DraftCall:
         return len(self.pieces[-1].strip())
 
     def finish(self) -> ToolCall:
-        name, text = self.name or "unnamed", "".join(self.pieces).strip()
+        name = self.name or "unnamed"
+        text = "".join(self.pieces).strip()
         text = text.removeprefix("{}") or "{}"  # some servers send an empty object before the real one
         try:
             return ToolCall(self.id, name, msgspec.json.decode(text, type=dict[str, Any]))
@@ -60,4 +63,6 @@ def portable(messages: Sequence[Visible], origin: str) -> Iterator[Visible]:
 
 def spoken(reply: Reply) -> str:
     """A reply's text. Providers refuse an assistant message that holds nothing at all."""
-    return reply.text if reply.text.strip() else "" if reply.calls else "(no reply)"
+    if reply.text.strip():
+        return reply.text
+    return "" if reply.calls else "(no reply)"

@@ -34,7 +34,8 @@ def body(provider: Provider, model: str, request: Request) -> Json:
         sent["prompt_cache_key"] = request.prefix
     system: str | list[Json] = request.system
     if provider.dialect == "openrouter" and model.startswith("anthropic/"):
-        sent, system = sent | CACHED, [{"type": "text", "text": request.system, **CACHED}]
+        sent |= CACHED
+        system = [{"type": "text", "text": request.system, **CACHED}]
     if request.tools:
         sent["tools"] = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
@@ -69,17 +70,17 @@ def _messages(provider: Provider, request: Request) -> Iterator[Json]:
             yield {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
             continue
         if images:
-            yield _shown(images)
+            yield _image_message(images)
             images = []
         if isinstance(message, UserMessage):
             yield {"role": "user", "content": message.text}
         else:
             yield _assistant(provider, message)
     if images:
-        yield _shown(images)
+        yield _image_message(images)
 
 
-def _shown(images: list[Image]) -> Json:
+def _image_message(images: list[Image]) -> Json:
     return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": image.url}} for image in images]}
 
 
@@ -164,7 +165,8 @@ class _Assembler:
             if chunk.usage:
                 self._usage = chunk.usage
             if chunk.done:
-                self._finish, self.ended = self._finish or "stop", True
+                self._finish = self._finish or "stop"
+                self.ended = True
 
     def _take(self, delta: _Delta) -> None:
         if text := delta.content:
@@ -185,7 +187,7 @@ class _Assembler:
                 self._add_to_call(piece)
 
     def _add_details(self, pieces: list[Json]) -> None:
-        """OpenRouter streams a block's text in pieces, and wants the block back whole."""
+        """Join pieces of reasoning. OpenRouter streams a block's text in pieces, and wants the block back whole."""
         blocks = self._native.setdefault("reasoning_details", [])
         for piece in pieces:
             field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
@@ -199,11 +201,13 @@ class _Assembler:
             self.progress += len((piece.get(field or "data") or "").strip())
 
     def _add_to_call(self, piece: _CallDelta) -> None:
-        function, call_id = piece.function or _Function(), "" if piece.id is None else str(piece.id)
+        function = piece.function or _Function()
+        call_id = "" if piece.id is None else str(piece.id)
         if (call := self._continued(piece.index, call_id, function)) is None:
             if not function.name and not call_id:
                 return
-            self._calls.append(call := DraftCall())
+            call = DraftCall()
+            self._calls.append(call)
             self.progress += 1
         self._by_index[piece.index] = call
         call.id = call.id or call_id
@@ -219,19 +223,30 @@ class _Assembler:
         Servers omit `index`, repeat it for different calls, or change it within one. Some repeat the name in every
         piece, and some give every piece a new id.
         """
-        call, arguments = self._by_index.get(index), function.arguments
-        opens = isinstance(arguments, dict) or (isinstance(arguments, str) and arguments.lstrip().startswith("{"))
+        arguments = function.arguments
         if not function.name:
-            named = next((each for each in self._calls if each.id == call_id), None) if call_id else None
-            return named or (None if call_id and not arguments else call or (self._calls[-1] if self._calls else None))
+            return self._continued_without_name(index, call_id, arguments)
+        call = self._by_index.get(index)
         if call is None or not call.name:
             return call
+        opens = isinstance(arguments, dict) or (isinstance(arguments, str) and arguments.lstrip().startswith("{"))
         begun = any(call.pieces)
         if call_id and call.id and call_id != call.id:
             return call if begun and arguments and not opens and function.name == call.name else None
         if function.name != call.name:
             return None if begun else call
         return None if begun and opens and not call.finish().fault else call
+
+    def _continued_without_name(self, index: int | None, call_id: str, arguments: Any) -> DraftCall | None:
+        if call_id:
+            for call in self._calls:
+                if call.id == call_id:
+                    return call
+            if not arguments:
+                return None
+        if index in self._by_index:
+            return self._by_index[index]
+        return self._calls[-1] if self._calls else None
 
     def finish(self) -> Reply:
         if self._finish is None or re.search(_BROKEN, self._finish):
@@ -240,8 +255,11 @@ class _Assembler:
         native = self._native | {field: "".join(pieces) for field, pieces in self._thoughts.items()}
         if self._signatures:
             native["calls"] = {call.id: signature for call, signature in self._signatures.items()}
-        refused = self._refused or self._finish.startswith("content_filter")
-        stop: Any = "refusal" if refused else "length" if re.search(_FULL, self._finish) else "end"
+        stop: Any = "end"
+        if self._refused or self._finish.startswith("content_filter"):
+            stop = "refusal"
+        elif re.search(_FULL, self._finish):
+            stop = "length"
         return Reply("".join(self.text), calls, stop, _usage(self._usage), native=native or None)
 
 

@@ -53,7 +53,7 @@ class Models:
         gate: Callable[[str], asyncio.Semaphore],
         lent: LentModels | None,
     ) -> None:
-        """`gate` bounds the requests to a model, whichever model their agents were scheduled under."""
+        # Bounds the requests to a model, whichever model their agents were scheduled under.
         self._gate = gate
         self._lent = lent
         self._providers = providers
@@ -65,16 +65,15 @@ class Models:
 
     def endpoint(self, name: str) -> Endpoint:
         if self._lent and name in self._lent.known:
-            return Endpoint(
-                name, Provider("chat", "", context_window=self._lent.known[name].context_window), name, None, lent=True
-            )
+            provider = Provider("chat", "", context_window=self._lent.known[name].context_window)
+            return Endpoint(name, provider, name, None, lent=True)
         if self._lent and name.partition("/")[0] not in self._providers:
             raise unknown("model", name, self._lent.known)
         return find_endpoint(name, self._providers, self._env)
 
     @contextmanager
     def open(self, names: Sequence[str]) -> Iterator[Model]:
-        """For one agent: the first of `names`, with the rest as its fallbacks."""
+        """One agent's model: the first of `names`, with the rest as its fallbacks."""
         conversation = os.urandom(8).hex()
         try:
             yield _Fallbacks(self, [self.endpoint(name) for name in names], conversation)
@@ -103,19 +102,22 @@ class Models:
         return Http(self._env)
 
     async def complete(self, endpoint: Endpoint, request: Request, emit: Emit) -> Reply:
-        origin, pacer = f"{endpoint.name} {request.prefix}", self._pacers[endpoint.name]
+        origin = f"{endpoint.name} {request.prefix}"
+        pacer = self._pacers[endpoint.name]
         request = replace(request, messages=list(portable(request.messages, origin)))
-        failures, seen = 0, pacer.successes
+        failures = 0
+        successes_seen = pacer.successes
         while True:
             async with self._gate(endpoint.name), pacer.turn():
                 try:
-                    reply = await self._attempt(endpoint, request, emit, failures > 0)
+                    reply = await self._attempt(endpoint, request, emit, is_retry=failures > 0)
                     pacer.succeeded()
                     break
                 except ModelError as error:
                     # Being crowded out while siblings get through is no sign of an outage.
-                    crowded_out = error.fault is Fault.THROTTLED and pacer.successes > seen
-                    failures, seen = 1 if crowded_out else failures + 1, pacer.successes
+                    crowded_out = error.fault is Fault.THROTTLED and pacer.successes > successes_seen
+                    failures = 1 if crowded_out else failures + 1
+                    successes_seen = pacer.successes
                     problem = endpoint.without_key(str(error))
                     pause = self._pause_after(error, failures, f"{endpoint.name}: {problem}")
                     if error.fault is Fault.THROTTLED:
@@ -124,31 +126,35 @@ class Models:
             await asyncio.sleep(pause)
         return replace(reply, model=endpoint.name, origin=origin, usage=await self._priced(endpoint, reply.usage))
 
-    async def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit, is_retry: bool) -> Reply:
+    async def _attempt(self, endpoint: Endpoint, request: Request, emit: Emit, *, is_retry: bool) -> Reply:
         if endpoint.lent and self._lent:
             return await self._lent.attempt(endpoint.name, request, emit)
         from retinue.models.stream import Body
 
-        provider, was_blind = endpoint.provider, self.window(endpoint) is None
+        provider = endpoint.provider
+        window_was_unknown = self.window(endpoint) is None
         wire: Wire = import_module(f"retinue.models.{provider.api}")
         body = Body(msgspec.json.encode(wire.body(provider, endpoint.model, request)), whole=is_retry)
-        url, headers = provider.base_url.rstrip("/") + wire.PATH, wire.headers(endpoint.key)
+        url = provider.base_url.rstrip("/") + wire.PATH
+        headers = wire.headers(endpoint.key)
         reply = await self._http.stream(url, headers, body, wire.assembler(), request.stall_seconds, emit)
         if provider.dialect == "ollama":
             if endpoint.name not in self._loaded_windows:
                 self._loaded_windows[endpoint.name] = await ollama.loaded_window(self._http, endpoint)
             if window := self._loaded_windows[endpoint.name]:
-                ollama.check_whole(request, reply, window, was_blind=was_blind)
+                ollama.check_whole(request, reply, window, window_was_unknown=window_was_unknown)
         return reply
 
     def _pause_after(self, error: ModelError, failures: int, problem: str) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""
-        retry, asked = self._retry, error.retry_after
+        retry = self._retry
+        asked = error.retry_after
         if error.fault not in _RETRIED:
             raise ModelError(error.fault, problem) from None
         if asked and asked > retry.max_seconds:
             raise ModelError(Fault.UNAVAILABLE, f"{problem} (asked to wait {asked:.0f} s)") from None
-        if failures >= (min(retry.attempts, _MOST_STALLS) if error.fault is Fault.STALLED else retry.attempts):
+        most_attempts = min(retry.attempts, _MOST_STALLS) if error.fault is Fault.STALLED else retry.attempts
+        if failures >= most_attempts:
             raise ModelError(Fault.UNAVAILABLE, f"{problem} (tried {failures} times)") from None
         return retry.pause(failures) if asked is None else asked + retry.pause(1) / 2
 
@@ -196,10 +202,9 @@ def _refuses_images(error: ModelError) -> bool:
 
 
 def _without_images(request: Request) -> Request:
-    messages = [
-        replace(m, images=(), text=f"{m.text} This model cannot view it.")
-        if isinstance(m, ToolResult) and m.images
-        else m
-        for m in request.messages
-    ]
+    messages = []
+    for message in request.messages:
+        if isinstance(message, ToolResult) and message.images:
+            message = replace(message, images=(), text=f"{message.text} This model cannot view it.")
+        messages.append(message)
     return replace(request, messages=messages)

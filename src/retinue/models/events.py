@@ -26,7 +26,8 @@ class Events:
         if len(rest) > MAX_EVENT_BYTES:
             raise ModelError(Fault.REJECTED, f"an event is larger than {MAX_EVENT_BYTES // 2**20} MB")
         if b"\nerror:" in whole:
-            return self._feed_carefully(whole)
+            self._feed_carefully(whole)
+            return
         data = _DATA.findall(whole)
         if data and data[-1] == b"[DONE]":
             data[-1] = _DONE
@@ -36,7 +37,7 @@ class Events:
             self._feed_carefully(whole)
 
     def _feed_carefully(self, whole: bytes) -> None:
-        """One event at a time, for servers that send more than well-formed JSON."""
+        """Hand over one event at a time, for servers that send more than well-formed JSON."""
         for event in whole.split(b"\n\n"):
             data = b"\n".join(_DATA.findall(b"\n" + event)).strip()
             if error := re.search(rb"(?m)^error: *(.+)", event):  # llama.cpp's own field
@@ -47,8 +48,12 @@ class Events:
                 self._assembler.feed(_ESCAPE.sub(self._rejoined, data.decode(errors="replace")).encode())
 
     def _rejoined(self, escape: re.Match[str]) -> str:
-        """A character beyond the BMP is two escapes, which some servers put in different deltas."""
+        """What replaces an escape. A character beyond the BMP is two, which some servers put in different deltas."""
         if not escape[1]:
             return escape[0]
-        first, self._half_character = self._half_character, escape[0] if escape[1] in "89abAB" else ""
-        return "" if self._half_character else first + escape[0] if first else "\ufffd"
+        if escape[1] in "89abAB":  # the first half, which waits for the second
+            self._half_character = escape[0]
+            return ""
+        first_half = self._half_character
+        self._half_character = ""
+        return first_half + escape[0] if first_half else "\ufffd"

@@ -28,8 +28,11 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
         error = msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeError):
         error = body.decode(errors="replace")
-    hint = " (check the provider's key)" if status in (401, 403) else ""
-    hint = " (check the model's id and the provider's base_url)" if status == 404 or status < 400 else hint
+    hint = ""
+    if status in (401, 403):
+        hint = " (check the provider's key)"
+    elif status == 404 or status < 400:
+        hint = " (check the model's id and the provider's base_url)"
     fault = _classify(status, error)
     fault = _OVERRULED.get((fault, headers.get("x-should-retry", "")), fault)
     return ModelError(fault, f"HTTP {status}: {_message(error)}{hint}", _retry_after(headers, body))

@@ -75,10 +75,10 @@ def _blocks(message: Visible) -> list[Json]:
             is_error = message.error and not images  # an error may hold only text
             return [{"type": "tool_result", "tool_use_id": message.call_id, "content": content, "is_error": is_error}]
         case Reply(native=None):
-            text = [{"type": "text", "text": said}] if (said := spoken(message)) else []
-            return text + [
-                {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls
-            ]
+            said = spoken(message)
+            text = [{"type": "text", "text": said}] if said else []
+            calls = [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls]
+            return text + calls
         case Reply():
             return list(message.native)
 
@@ -128,14 +128,17 @@ class _Assembler:
             case "content_block_stop":
                 self._pings_left = 0
             case "ping" if self._pings_left:
-                self._pings_left, self.progress = self._pings_left - 1, self.progress + 1
+                self._pings_left -= 1
+                self.progress += 1
             case "message_start" if event.message:
                 self._usage = event.message.get("usage") or {}
             case "message_delta":
                 self._usage |= {name: count for name, count in (event.usage or {}).items() if count}
-                self._stop = (event.delta and event.delta.stop_reason) or self._stop
+                if event.delta and event.delta.stop_reason:
+                    self._stop = event.delta.stop_reason
             case "message_stop":
-                self._stop, self.ended = self._stop or "end_turn", True
+                self._stop = self._stop or "end_turn"
+                self.ended = True
             case "error":
                 raise faults.from_stream(event.error)
 
@@ -143,7 +146,8 @@ class _Assembler:
         self._open[index] = block, DraftCall(block.get("id"), block.get("name"))
         self._blocks.append(self._open[index])
         if block.get("type") != "text":
-            self._pings_left, self.progress = _MOST_PINGS, self.progress + 1
+            self._pings_left = _MOST_PINGS
+            self.progress += 1
         self._add(index, _Delta(block.get("text"), block.get("thinking")))
 
     def _add(self, index: int, delta: _Delta) -> None:
@@ -162,7 +166,8 @@ class _Assembler:
         drafts = []
         for block, draft in self._blocks:
             if block["type"] == "tool_use":
-                draft.add(None if draft.pieces else block.get("input"))
+                if not draft.pieces:
+                    draft.add(block.get("input"))
                 drafts.append(draft)
         calls = finish_calls(drafts)
         stop: Any = _STOPS.get(self._stop, "end")

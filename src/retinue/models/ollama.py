@@ -1,4 +1,7 @@
-"""Ollama cuts a request down to its window without a word, and only says what that is once the model is loaded."""
+"""Ollama's context window.
+
+Ollama cuts a request down to its window without a word, and only says what that is once the model is loaded.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -32,9 +35,9 @@ async def loaded_window(http: "Http", endpoint: Endpoint) -> int | None:
     return next((model.context_length for model in loaded if model.name.lower() in names), None)
 
 
-def check_whole(request: Request, reply: Reply, window: int, *, was_blind: bool) -> None:
+def check_whole(request: Request, reply: Reply, window: int, *, window_was_unknown: bool) -> None:
     """Raises if the model may not have seen all of the request. Whole messages that were dropped leave no sign."""
-    size = len(msgspec.json.encode([request.system, request.tools, request.messages])) if was_blind else 0
+    size = len(msgspec.json.encode([request.system, request.tools, request.messages])) if window_was_unknown else 0
     if reply.usage.input >= window or (len(request.messages) > 1 and size > window * CHARS_PER_TOKEN):
         problem = f"the request does not fit in Ollama's window of {window:,} tokens"
         raise ModelError(Fault.OVERFLOW, f"{problem}; raise OLLAMA_CONTEXT_LENGTH for its server")

@@ -43,21 +43,24 @@ class Pacer:
             if self._widened:
                 self._patience = max(1, self._patience // 2)
             self._width += max(1, self._width // 4)
-            self._streak, self._widened = 0, True
+            self._streak = 0
+            self._widened = True
 
     def throttled(self, pause: float) -> None:
-        """Called within the refused request's turn. The others now in flight show what the provider allows."""
+        """Slow down after a 429, within that request's turn. The others in flight show what the provider allows."""
         self._width = max(1, min(self._width, self._active - 1))
         self._quiet_until = max(self._quiet_until, asyncio.get_running_loop().time() + pause)
         if self._widened:
             self._patience = min(_MOST_PATIENCE, self._patience * 2)
-        self._streak, self._widened = 0, False
+        self._streak = 0
+        self._widened = False
 
     async def _enter(self, loop: asyncio.AbstractEventLoop) -> None:
         if not self._waiting and self._active < self._width:
             self._active += 1
             return
-        self._waiting.append(admitted := loop.create_future())
+        admitted = loop.create_future()
+        self._waiting.append(admitted)
         try:
             await admitted
         except asyncio.CancelledError:
@@ -68,6 +71,7 @@ class Pacer:
     def _leave(self) -> None:
         self._active -= 1
         while self._waiting and self._active < self._width:
-            if not (admitted := self._waiting.popleft()).cancelled():
+            admitted = self._waiting.popleft()
+            if not admitted.cancelled():
                 self._active += 1
                 admitted.set_result(None)

@@ -42,7 +42,8 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     def of(self, usage: Usage) -> float:
         cost = usage.input * self.input + usage.output * self.output
         for tokens, rate in (usage.cache_read, self.cache_read), (usage.cache_write, self.cache_write):
-            cost += 0 if rate is None else tokens * (rate - self.input)
+            if rate is not None:
+                cost += tokens * (rate - self.input)
         return cost / 1e6
 
 
@@ -64,7 +65,10 @@ _UNLISTED = Listing(0, math.inf)
 
 
 class Prices:
-    """Loading the published table takes as long as a whole cold turn, so each model's listing is kept in `file`."""
+    """The price of each model.
+
+    Loading the published table takes as long as a whole cold turn, so each model's listing is kept in `file`.
+    """
 
     def __init__(self, own: Mapping[str, Price], file: Path) -> None:
         self.own = own
@@ -72,7 +76,7 @@ class Prices:
         self._looking_up = asyncio.Lock()
 
     def cost(self, model: str, usage: Usage) -> float | None:
-        """`usage.cost` is what the provider says that it billed, if it says."""
+        """What `usage` costs, if that is known. `usage.cost` is what the provider says that it billed, if it says."""
         if price := self.own.get(model):
             return price.of(usage)
         return self.listing(model).cost(usage) if usage.cost is None else usage.cost
@@ -80,7 +84,8 @@ class Prices:
     def listing(self, model: str) -> Listing:
         if listing := self._known(model):
             return listing
-        self._listings[model] = listing = look_up(model, time.time())
+        listing = look_up(model, time.time())
+        self._listings[model] = listing
         with suppress(OSError):  # it is only a cache, and one that is torn is not read
             self._file.write_bytes(msgspec.json.encode([_edition(), self._listings]))
         return listing
@@ -109,7 +114,7 @@ class Prices:
 
 
 def _edition() -> int:
-    """Changes when the table is upgraded."""
+    """A number that changes when the published table is upgraded."""
     package = find_spec("genai_prices")
     assert package and package.origin
     return os.stat(package.origin).st_ctime_ns
@@ -129,7 +134,8 @@ def look_up(model: str, now: float) -> Listing:
     def prices_at(moment: float) -> Any:
         return found.get_prices(datetime.fromtimestamp(moment, UTC))
 
-    present, later = prices_at(since), range(since, since + _LOOK_AHEAD, _HALF_HOUR)
+    present = prices_at(since)
+    later = range(since, since + _LOOK_AHEAD, _HALF_HOUR)
     until = next((moment for moment in later if prices_at(moment) is not present), later.stop)
     rates = {name: rate for name in Price.__struct_fields__ if (rate := getattr(present, f"{name}_mtok")) is not None}
 

@@ -77,7 +77,7 @@ class LentModels(Protocol):
     known: Mapping[str, LentModel]
 
     async def attempt(self, model: str, request: Request, emit: Emit) -> Reply:
-        """One request. Retries are the engine's business."""
+        """Make one request. Retries are the engine's business."""
 
     def forget(self, conversation: str) -> None: ...
 

@@ -31,7 +31,7 @@ class Endpoint(Struct, frozen=True):
     lent: bool = False
 
     def without_key(self, text: str) -> str:
-        """Some providers quote the key in their errors. A very short one is only a placeholder."""
+        """`text` with the key masked. Some providers quote it in errors. A very short one is only a placeholder."""
         return text.replace(self.key, "[masked]") if self.key and len(self.key) >= 8 else text
 
     def __repr__(self) -> str:
@@ -44,8 +44,11 @@ def base_urls(env: Mapping[str, str]) -> dict[str, str]:
     if host := env.get("OLLAMA_HOST", "").strip().rstrip("/"):
         if "://" not in host:
             address, slash, path = host.partition("/")
-            address += "" if address.rpartition(":")[2].isdigit() else ":11434"
-            host = f"http://{'127.0.0.1' * address.startswith(':')}{address}{slash}{path}"
+            if not address.rpartition(":")[2].isdigit():
+                address += ":11434"
+            if address.startswith(":"):
+                address = f"127.0.0.1{address}"
+            host = f"http://{address}{slash}{path}"
         urls["ollama"] = host.removesuffix("/v1") + "/v1"
     return urls
 
@@ -64,7 +67,8 @@ def find_endpoint(name: str, providers: Mapping[str, Provider], env: Mapping[str
     provider = providers[provider_name]
     if provider.models and model not in provider.models:
         raise unknown("model", name, (f"{provider_name}/{known}" for known in provider.models))
-    if not (variable := provider.api_key_env):
+    variable = provider.api_key_env
+    if not variable:
         return Endpoint(name, provider, model, None)
     key = (env.get(variable) or env.get(_OTHER_KEY_NAME.get(variable, ""), "")).strip()
     if not key:

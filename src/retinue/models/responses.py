@@ -88,7 +88,7 @@ _decode = msgspec.json.Decoder(_Event).decode_lines
 
 
 class _Assembler:
-    """Deltas only show progress. Finished items are whole, and need no index, which some servers leave out."""
+    """Builds a reply from finished items, which need no index: some servers leave it out. Deltas only show progress."""
 
     def __init__(self) -> None:
         self.text: list[str] = []
@@ -122,25 +122,30 @@ class _Assembler:
     def finish(self) -> Reply:
         if self._response is None:
             raise faults.cut_short()
-        # Azure gives encrypted reasoning only in the last event.
-        whole = self._response.get("output") or []
-        sealed = {item.get("id"): item for item in whole if item.get("encrypted_content")}
-        items = [
-            sealed.get(item.get("id"), item) if item.get("id") else item for item in max(self._items, whole, key=len)
-        ]
+        items = self._finished_items(self._response.get("output") or [])
         drafts = []
         for item in items:
             if item.get("type") == "function_call":
-                drafts.append(draft := DraftCall(item.get("call_id"), item.get("name")))
+                draft = DraftCall(item.get("call_id"), item.get("name"))
                 draft.add(item.get("arguments"))
+                drafts.append(draft)
         calls = finish_calls(drafts)
         parts = [part for item in items if item.get("type") == "message" for part in item.get("content") or ()]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts) or "".join(self.text)
 
         cause = (self._response.get("incomplete_details") or {}).get("reason")
-        refused = cause == "content_filter" or any(part.get("type") == "refusal" for part in parts)
-        stop: Any = "refusal" if refused else "length" if self._response["status"] == "incomplete" else "end"
+        stop: Any = "end"
+        if cause == "content_filter" or any(part.get("type") == "refusal" for part in parts):
+            stop = "refusal"
+        elif self._response["status"] == "incomplete":
+            stop = "length"
         return Reply(text, calls, stop, _usage(self._response.get("usage") or {}), native=_replayed(items, calls))
+
+    def _finished_items(self, in_last_event: list[Json]) -> list[Json]:
+        # Azure gives encrypted reasoning only in the last event.
+        encrypted = {item.get("id"): item for item in in_last_event if item.get("encrypted_content")}
+        items = max(self._items, in_last_event, key=len)
+        return [encrypted.get(item.get("id"), item) if item.get("id") else item for item in items]
 
 
 def _replayed(items: list[Json], calls: tuple[ToolCall, ...]) -> list[Json] | None:
@@ -150,7 +155,8 @@ def _replayed(items: list[Json], calls: tuple[ToolCall, ...]) -> list[Json] | No
     for item in items:
         match item.get("type"):
             case "function_call":
-                kept.append(({"id": item["id"]} if item.get("id") else {}) | _call_item(next(remaining)))
+                item_id = {"id": item["id"]} if item.get("id") else {}
+                kept.append(item_id | _call_item(next(remaining)))
             case "message":
                 kept.append(item)
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
@@ -162,7 +168,8 @@ def _replayed(items: list[Json], calls: tuple[ToolCall, ...]) -> list[Json] | No
 
 def _usage(counted: Json) -> Usage:
     details = counted.get("input_tokens_details") or {}
-    cached, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
+    cached = as_count(details.get("cached_tokens"))
+    written = as_count(details.get("cache_write_tokens"))
     return Usage(as_count(counted.get("input_tokens")), as_count(counted.get("output_tokens")), cached, written, None)
 
 

@@ -24,11 +24,14 @@ _PIECE_BYTES = 2**14
 
 
 class Body:
-    """As large as the agent's history. Sent in pieces, it is freed at once, and TLS grows no buffer to its size."""
+    """A request's body, which is as large as the agent's history.
+
+    Sent in pieces, it is freed at once, and TLS grows no buffer to its size.
+    """
 
     def __init__(self, data: bytes, *, whole: bool) -> None:
-        """A server that refuses early and hangs up can be heard only by a client that is no longer writing."""
         self.size = len(data)
+        # A server that refuses early and hangs up can be heard only by a client that is no longer writing.
         self.data = aiohttp.BytesPayload(data) if whole else self._pieces(data)
 
     @staticmethod
@@ -89,8 +92,9 @@ class Http:
     async def _exchange(
         self, url: str, headers: dict[str, str], body: Body, assembler: Assembler, stall: float | None, emit: Emit
     ) -> None:
+        patience = stall * (1 + _SLACK) if stall else stall
         async with (
-            asyncio.timeout(stall and stall * (1 + _SLACK)) as watchdog,
+            asyncio.timeout(patience) as watchdog,
             # A redirect would carry the key to a host that the user did not name.
             self._session.post(
                 url, data=body.data, headers=headers, proxy=self._proxy(url), allow_redirects=False
@@ -121,8 +125,10 @@ async def _read(
     response: aiohttp.ClientResponse, assembler: Assembler, watchdog: asyncio.Timeout, stall: float | None, emit: Emit
 ) -> None:
     clock = asyncio.get_running_loop().time
-    events, text = Events(assembler), assembler.text
-    shown = progress = 0
+    events = Events(assembler)
+    text = assembler.text
+    shown = 0
+    progress = 0
     while chunk := await response.content.readany():
         if assembler.ended:
             continue
@@ -130,7 +136,8 @@ async def _read(
         if said := "".join(text[shown:]):
             emit("text", said)
         alive = said.strip() or assembler.progress > progress
-        shown, progress = len(text), assembler.progress
+        shown = len(text)
+        progress = assembler.progress
         if watchdog.expired():
             continue
         if assembler.ended and not response.content.at_eof():
