@@ -14,6 +14,8 @@ _PROJECT_SKILLS = (".retinue/skills", ".pi/skills", ".agents/skills")
 
 
 class Project(Struct, frozen=True):
+    """The working directory, and the project that it is in."""
+
     cwd: Path
     # The top of the Git repository, or `cwd` outside one.
     root: Path
@@ -30,14 +32,17 @@ class Project(Struct, frozen=True):
 
     @property
     def folders(self) -> list[Path]:
-        """From the working directory up to the root."""
+        """The folders from the working directory up to the root."""
         return [self.cwd, *self.cwd.parents[: len(self.cwd.parts) - len(self.root.parts)]]
 
     def within(self, *names: str) -> list[Path]:
+        """The paths with these names that exist in any of its folders, nearest first."""
         return [path for folder in self.folders for name in names if (path := folder / name).exists()]
 
 
 class Paths(Struct, frozen=True):
+    """Where the project, Retinue's own files, the user's home and Pi's files are."""
+
     project: Project
     home: Path
     state: Path
@@ -53,7 +58,8 @@ class Paths(Struct, frozen=True):
         else:
             import platformdirs
 
-            home, state = platformdirs.user_config_path("retinue"), platformdirs.user_state_path("retinue") / "state"
+            home = platformdirs.user_config_path("retinue")
+            state = platformdirs.user_state_path("retinue") / "state"
         pi = Path(env.get("PI_CODING_AGENT_DIR") or user / ".pi/agent").expanduser()
         return cls(Project.at(cwd), home.resolve(), state.resolve(), user, pi)
 
@@ -98,5 +104,5 @@ class Paths(Struct, frozen=True):
 
 
 def _apart_from(own: list[Path], found: list[Path]) -> list[Path]:
-    """In the user's home folder, their own files would otherwise pass for a project's."""
+    """`found` without `own`. In the user's home folder, their own files would otherwise pass for a project's."""
     return [path for path in found if path not in own]

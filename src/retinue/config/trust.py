@@ -11,7 +11,7 @@ from retinue.errors import RetinueError
 
 
 class Trust:
-    """One empty file for each approval, named by a digest, so that processes never write the same thing."""
+    """The user's approvals. Each is an empty file named by a digest, so that processes never write the same thing."""
 
     def __init__(self, state: Path) -> None:
         self._state = state

@@ -36,7 +36,10 @@ class Skill(Struct, frozen=True):
 
 
 class Catalog:
-    """Reads a source only when a name has not been found before it. Files that were skipped end up in `notes`."""
+    """The profiles and skills of several sources.
+
+    It reads a source only when a name has not been found before it. Files that were skipped end up in `notes`.
+    """
 
     def __init__(self, profiles: Sequence[Source], skills: Sequence[Source]) -> None:
         self.notes: list[str] = []
@@ -66,11 +69,13 @@ class Catalog:
         found: dict[str, Profile] = {}
         for source in self._sources:
             for path in profile_files(source.folder):
-                if isinstance(profile := self._load(path, source), Profile):
-                    winner = found.get(profile.name)
-                    found[profile.name] = (
-                        replace(winner, shadows=(*winner.shadows, profile.source)) if winner else profile
-                    )
+                profile = self._load(path, source)
+                if not isinstance(profile, Profile):
+                    continue
+                if winner := found.get(profile.name):
+                    found[profile.name] = replace(winner, shadows=(*winner.shadows, profile.source))
+                else:
+                    found[profile.name] = profile
         return list(found.values())
 
     def skill(self, name: str) -> Skill | None:
@@ -79,7 +84,8 @@ class Catalog:
                 try:
                     skill = _read_skill(path, source)
                 except RetinueError as error:
-                    self.notes += [f"skipped {path}: {error}"] * (path.parent.name == name)
+                    if path.parent.name == name:
+                        self.notes.append(f"skipped {path}: {error}")
                     continue
                 if name in (skill.name, path.parent.name):
                     return skill
@@ -97,23 +103,29 @@ class Catalog:
 
     def _load(self, path: Path, source: Source) -> Profile | RetinueError | None:
         if path not in self._loaded:
-            text = None
-            try:
-                text = source.read(path)
-                self._loaded[path] = profile = None if text is None else parse_profile(text, path)
-            except RetinueError as error:
-                self._loaded[path] = error
-                with suppress(RetinueError):
-                    text = text or read_text(path)
-                if claim := re.search(r"""(?im)^name *[:=] *["']?([^\s"']+)""", text or ""):
-                    self._claimed[path] = claim[1]
-                self.notes.append(f"skipped {path}: {error}")
-            else:
-                if profile is None:
-                    self.notes.append(f"skipped profiles in {source.folder} that are new; {_TO_TRUST}")
-                elif source.folder == BUILT_IN:
-                    self._loaded[path] = replace(profile, source="built-in")
+            self._loaded[path] = self._read_profile(path, source)
         return self._loaded[path]
+
+    def _read_profile(self, path: Path, source: Source) -> Profile | RetinueError | None:
+        """A file's profile, or what is wrong with it, or None if it is not trusted."""
+        text = None
+        try:
+            text = source.read(path)
+            profile = None if text is None else parse_profile(text, path)
+        except RetinueError as error:
+            self._note_claimed_name(path, text)
+            self.notes.append(f"skipped {path}: {error}")
+            return error
+        if profile is None:
+            self.notes.append(f"skipped profiles in {source.folder} that are new; {_TO_TRUST}")
+            return None
+        return replace(profile, source="built-in") if source.folder == BUILT_IN else profile
+
+    def _note_claimed_name(self, path: Path, text: str | None) -> None:
+        with suppress(RetinueError):
+            text = text or read_text(path)
+        if claim := re.search(r"""(?im)^name *[:=] *["']?([^\s"']+)""", text or ""):
+            self._claimed[path] = claim[1]
 
 
 def _read_skill(path: Path, source: Source) -> Skill:
@@ -134,7 +146,10 @@ def skill_files(folder: Path) -> list[Path]:
 
 
 def _files(top: Path, *suffixes: str) -> Iterator[Path]:
-    """Links are followed, as people keep these with their dotfiles, but not round in circles or over the whole disk."""
+    """The files below `top` with these suffixes.
+
+    Links are followed, as people keep these with their dotfiles, but not round in circles or over the whole disk.
+    """
     seen = set()
     for folder, subfolders, names in islice(os.walk(top, followlinks=True), _MOST_FOLDERS):
         if (real := os.path.realpath(folder)) in seen:

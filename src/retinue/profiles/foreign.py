@@ -30,13 +30,19 @@ _OPENCODE_PERMISSIONS = {"edit": ("edit", "write"), "read": ("read", "git", "gre
 
 
 def models(names: list[str]) -> list[str]:
-    """Their hosts have one vendor, and take its bare ids. Here that runs if it is set up, and else the default does."""
-    vendor = next((vendor for start, vendor in _VENDORS.items() if len(names) == 1 and re.match(start, names[0])), None)
-    return [*names, f"{vendor}/{names[0]}", "default"] if vendor and "/" not in names[0] else names
+    """The models to try for a profile's `names`.
+
+    Other hosts have one vendor, and take its bare ids. Here that runs if it is set up, and else the default does.
+    """
+    if len(names) == 1 and "/" not in names[0]:
+        for start, vendor in _VENDORS.items():
+            if re.match(start, names[0]):
+                return [*names, f"{vendor}/{names[0]}", "default"]
+    return names
 
 
 def tool_name(name: str) -> str:
-    """Gemini CLI writes `mcp_server_tool`."""
+    """A tool's name as it is spelt here. Gemini CLI writes `mcp_server_tool`."""
     return PREFIX + name[4:].replace("_", "__", 1) if re.match("mcp_[^_]", name) else name
 
 
@@ -45,6 +51,8 @@ def is_opencode(entries: Json) -> bool:
 
 
 def translate(entries: Json, fields: Json, wanted: list[str], barred: list[str]) -> None:
+    """Add what other hosts' `entries` mean to a profile's `fields`, and to its `wanted` and `barred` tools."""
+
     def word(key: str) -> str:
         return str(entries.get(key, "")).lower()
 
@@ -57,13 +65,16 @@ def translate(entries: Json, fields: Json, wanted: list[str], barred: list[str])
             f'sandbox_mode is "{word("sandboxmode")}", which is unknown; use read-only or workspace-write'
         )
     # Claude Code's own hooks cannot run here, and they are often what keeps a shell from writing.
-    if word("permissionmode") == "plan" or word("sandboxmode") == "read-only" or "pretooluse" in word("hooks"):
+    has_guard_hook = "pretooluse" in word("hooks")
+    if word("permissionmode") == "plan" or word("sandboxmode") == "read-only" or has_guard_hook:
         fields["ceiling"] = "read"
-        fields["ignored"] += ["hooks (so it only reads)"] * ("pretooluse" in word("hooks"))
+    if has_guard_hook:
+        fields["ignored"].append("hooks (so it only reads)")
     if word("defaultpermissions") not in ("", ":workspace", ":danger-full-access"):  # a custom one cannot be read here
         fields["ceiling"] = "read"
     fields["sandbox"] |= word("sandboxmode") == "workspace-write" or word("defaultpermissions") == ":workspace"
-    if isinstance(features := entries.get("features"), dict) and features.get("shell_tool") is False:
+    features = entries.get("features")
+    if isinstance(features, dict) and features.get("shell_tool") is False:
         barred.append("bash")
     if "timeoutmins" in entries:
         fields["limits"]["timeout_seconds"] = 60 * convert(entries["timeoutmins"], float)
@@ -73,7 +84,10 @@ def translate(entries: Json, fields: Json, wanted: list[str], barred: list[str])
 
 
 def _not_permitted(permission: Any, wanted: list[str]) -> list[str]:
-    """Nobody is there to be asked, and a pattern cannot be enforced, so only a plain `allow` leaves a tool."""
+    """The tools that opencode's `permission` bars.
+
+    Nobody is there to be asked, and a pattern cannot be enforced, so only a plain `allow` leaves a tool.
+    """
 
     def allows(rule: Any) -> bool:
         return all(map(allows, rule.values())) if isinstance(rule, dict) else rule == "allow"
@@ -87,16 +101,14 @@ def _not_permitted(permission: Any, wanted: list[str]) -> list[str]:
 
 
 def _add_servers(servers: Any, wanted: list[str], barred: list[str]) -> None:
-    """A server that a profile defines is used only if the configuration has one of that name."""
-    for entry in servers if isinstance(servers, list) else [servers]:
+    """Add the tools of a profile's MCP servers. A server is used only if the configuration has one of that name."""
+    entries = servers if isinstance(servers, list) else [servers]
+    for entry in entries:
         named = entry if isinstance(entry, dict) else dict.fromkeys(re.findall(r"[\w-]+", str(entry)))
         for name, settings in named.items():
             settings = {fold(str(key)): value for key, value in settings.items()} if isinstance(settings, dict) else {}
-            only = (
-                settings.get("enabledtools", settings.get("includetools", ["*"]))
-                if settings.get("enabled", True)
-                else []
-            )
-            wanted += (f"{PREFIX}{name}__{tool}".removesuffix("__*") for tool in convert(only, list[str]))
+            if settings.get("enabled", True):
+                only = settings.get("enabledtools", settings.get("includetools", ["*"]))
+                wanted += (f"{PREFIX}{name}__{tool}".removesuffix("__*") for tool in convert(only, list[str]))
             left_out = settings.get("disabledtools") or settings.get("excludetools") or []
             barred += (f"{PREFIX}{name}__{tool}" for tool in convert(left_out, list[str]))

@@ -54,7 +54,7 @@ def _entries(block: str, keys: Collection[str]) -> dict[str, list[str]]:
 
 
 def _is_mistyped_entry(line: str, keys: Collection[str]) -> bool:
-    """As in `tools = read` or `tools read, grep`, which must not pass for prose."""
+    """Whether it is like `tools = read` or `tools read, grep`, which must not pass for prose."""
     words = re.fullmatch(r"([\w-]+)(\s*=.*|\s+\[.*|\s+\w+(,\s*\w+)*\s*)", line)
     return words is not None and fold(words[1]) in keys
 
@@ -69,7 +69,7 @@ def _begins_entry(
 
 
 def _value(key: str, lines: list[str]) -> Any:
-    first, rest = lines[0], lines[1:]
+    first, *rest = lines
     if key == _PROSE and (first[:1] not in ('"', "'", "|", ">") or not first):
         return " ".join(" ".join(lines).split())
     if first[:1].isalnum() or first[:1] in ("*", "~", "/", ".", "!", "$", "("):

@@ -16,4 +16,6 @@ def project_instructions(folders: Sequence[Path], root: Path) -> Iterator[tuple[
         for path in islice(found, 1):
             with path.open("rb") as file:
                 data = file.read(MAX_BYTES)
-                yield path, data + b"\n[The file goes on; read it for the rest.]" * bool(file.read(1))
+                if file.read(1):
+                    data += b"\n[The file goes on; read it for the rest.]"
+                yield path, data

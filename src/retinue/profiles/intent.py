@@ -18,13 +18,14 @@ _SEQUELS = (
 # Built-in names that are everyday words, so that a bare mention means nothing.
 _EVERYDAY = ("task", "explore")
 _WORD = r"[^\W\u2e80-\ud7ff]"
-_STARTS, _ENDS = rf"(?<!{_WORD})(?<![-./`])", rf"(?!{_WORD}|[-/`']|\.\w)"
+_STARTS = rf"(?<!{_WORD})(?<![-./`])"
+_ENDS = rf"(?!{_WORD}|[-/`']|\.\w)"
 _UNDENIED = r"(?<!n't )(?<!not )(?<!never )"
 _LINK = r"(?:(?:off|up)\s+)?(?:(?:(?:this|it|that|these|them)\s+)?to\s+)?"
 
 
 def may_delegate(prompt: str) -> bool:
-    """A cheap first look, which needs no names."""
+    """Whether the prompt has a verb of delegation. This is a cheap first look, which needs no names."""
     return re.search(rf"\b(?:{_VERBS})\b|{_CJK}", _folded(prompt)) is not None
 
 
@@ -38,7 +39,8 @@ def intended_agent(prompt: str, names: Iterable[str]) -> str | None:
     directed = rf"(?:{_DIRECTING})\s+(?:(?:the|an?)\s+(?!task\b))?"
     sequel = rf"(?=@?{name}\s*(?:$|[,.:;]|(?:{_SEQUELS})\b))"
     handed = rf"(?:{_VERBS})\s+(?!explore\b(?!\s+(?:agent|to|on)\b)){_LINK}(?:(?:the|an?)\s+)?{sequel}"
-    if not (asked := re.findall(rf"(?:{_STARTS}{_UNDENIED}(?:{directed}|{handed})@?|{_CJK})({name})", text)):
+    asked = re.findall(rf"(?:{_STARTS}{_UNDENIED}(?:{directed}|{handed})@?|{_CJK})({name})", text)
+    if not asked:
         return None
     mentioned = (each for each in re.findall(_STARTS + name, text) if each not in _EVERYDAY)
     agents = list(dict.fromkeys(named[each] for each in [*asked, *mentioned]))

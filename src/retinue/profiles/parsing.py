@@ -14,7 +14,7 @@ from retinue.profiles.profile import Profile
 from retinue.tools import team
 from retinue.tools.servers import PREFIX
 from retinue.tools.toolbox import CEILINGS, CODING_TOOLS, DEFAULT_TOOLS, canonical
-from retinue.types import Limits
+from retinue.types import Json, Limits
 
 # Folded keys, and the field that each sets.
 _KEYS = {
@@ -65,24 +65,42 @@ _SPELLINGS = {"workspace": {"worktree": "isolated", "none": "shared", "off": "sh
 
 
 def parse_profile(text: str, path: Path) -> Profile:
-    if path.suffix.lower() == ".toml":
-        entries = {fold(key): value for key, value in parse_toml(text).items()}
-        if not isinstance(prompt := entries.pop("developerinstructions", None), str):
-            raise RetinueError("it has no `developer_instructions`")
-    else:
-        entries, prompt = split(text, _READ)
+    entries, prompt = _entries_and_prompt(text, path)
     for key in entries.keys() - _READ:
         if meant := _nearest(key, _RESTRICTING, 0.8):
             raise RetinueError(f"`{key}` is not a key; did you mean `{meant}`?")
     given = {_KEYS[key]: value for key, value in entries.items() if key in _KEYS}
-    fields: dict[str, Any] = {
-        "name": str(given.get("name") or path.stem),
-        "prompt": prompt.strip(),
-        "source": str(path),
-    }
-    fields["description"] = " ".join(str(given.get("description") or "").split())
+    fields: Json = {"name": str(given.get("name") or path.stem), "prompt": prompt.strip(), "source": str(path)}
+    fields |= _plain_fields(given)
+    fields["ignored"] = sorted(entries.keys() - _READ)
+    fields["limits"] = {field: given[field] for field in Limits.__struct_fields__ if field in given}
+
+    wanted, barred = _tool_lists(given, only_overrides=foreign.is_opencode(entries))
+    barred += _names(entries.get("excludetools"))
+    if "*" in barred:
+        barred += [*CODING_TOOLS, f"{PREFIX}*"]
+    foreign.translate(entries, fields, wanted, barred)
+    fields |= _tool_fields(wanted, barred, fields.get("ceiling", "exec"))
+    fields["delegates"] = _is_on(str(given.get("delegates")).lower())
+    return convert(fields, Profile)
+
+
+def _entries_and_prompt(text: str, path: Path) -> tuple[Json, str]:
+    if path.suffix.lower() != ".toml":
+        return split(text, _READ)
+    entries = {fold(key): value for key, value in parse_toml(text).items()}
+    prompt = entries.pop("developerinstructions", None)
+    if not isinstance(prompt, str):
+        raise RetinueError("it has no `developer_instructions`")
+    return entries, prompt
+
+
+def _plain_fields(given: Json) -> Json:
+    """The fields that need only be tidied, one by one."""
+    fields: Json = {"description": " ".join(str(given.get("description") or "").split())}
     for field in "ceiling", "thinking", "workspace":
-        if (choice := str(given.get(field) or "").lower()) and not choice.isdigit():
+        choice = str(given.get(field) or "").lower()
+        if choice and not choice.isdigit():
             fields[field] = _SPELLINGS.get(field, {}).get(choice, choice)
     for field in "skills", "loaded_skills", "extensions", "state_dirs", "pass_env":
         fields[field] = [name for name in _names(given.get(field)) if name.lower() not in ("true", "false", "none")]
@@ -91,27 +109,25 @@ def parse_profile(text: str, path: Path) -> Profile:
     fields["models"] = foreign.models(_names(given.get("models") or given.get("model_class")))
     fields["command"] = _command(given.get("command") or [])
     fields["sandbox"] = _is_on(str(given.get("sandbox")).lower())
-    fields["ignored"] = sorted(entries.keys() - _READ)
-    fields["limits"] = {field: given[field] for field in Limits.__struct_fields__ if field in given}
+    return fields
 
-    wanted, barred = _tool_lists(given, only_overrides=foreign.is_opencode(entries))
-    barred += _names(entries.get("excludetools"))
-    barred += [*CODING_TOOLS, f"{PREFIX}*"] * ("*" in barred)
-    foreign.translate(entries, fields, wanted, barred)
-    wanted, barred = list(map(foreign.tool_name, wanted)), list(map(foreign.tool_name, barred))
-    fields["mcp"], fields["mcp_barred"] = (
-        [name for name in each if name.startswith(PREFIX)] for each in (wanted, barred)
-    )
-    wanted = [name for name in wanted if not name.startswith(PREFIX)]
+
+def _tool_fields(wanted: list[str], barred: list[str], ceiling: str) -> Json:
+    """The names of tools, sorted into MCP grants, coding tools, the team's tools and unknown ones."""
+    wanted = list(map(foreign.tool_name, wanted))
+    barred = list(map(foreign.tool_name, barred))
+    local = [name for name in wanted if not name.startswith(PREFIX)]
     # `Bash(rm:*)` bars part of a tool, which cannot be enforced, so it bars the whole.
     removed = {canonical(name.partition("(")[0]) for name in barred}
-    fields["barred"] = [tool for tool in CODING_TOOLS if tool in removed]
-    allowed = {*map(canonical, wanted)} - removed
-    fields["tools"] = [t for t in CEILINGS.get(fields.get("ceiling", "exec"), ()) if t in allowed]
-    fields["team"] = [name for name in team.OPTIONAL if name in wanted]
-    fields["unknown_tools"] = [name for name in wanted if not canonical(name) and name not in team.OPTIONAL]
-    fields["delegates"] = _is_on(str(given.get("delegates")).lower())
-    return convert(fields, Profile)
+    allowed = {*map(canonical, local)} - removed
+    return {
+        "mcp": [name for name in wanted if name.startswith(PREFIX)],
+        "mcp_barred": [name for name in barred if name.startswith(PREFIX)],
+        "barred": [tool for tool in CODING_TOOLS if tool in removed],
+        "tools": [tool for tool in CEILINGS.get(ceiling, ()) if tool in allowed],
+        "team": [name for name in team.OPTIONAL if name in local],
+        "unknown_tools": [name for name in local if not canonical(name) and name not in team.OPTIONAL],
+    }
 
 
 def _command(value: Any) -> list[str]:
@@ -121,23 +137,28 @@ def _command(value: Any) -> list[str]:
         raise RetinueError(f"acpCommand: {error}") from None
 
 
-def _tool_lists(given: dict[str, Any], only_overrides: bool) -> tuple[list[str], list[str]]:
+def _tool_lists(given: Json, *, only_overrides: bool) -> tuple[list[str], list[str]]:
     """The names of the tools that are asked for, and of those that are barred."""
-    tools, barred = given.get("tools", "*"), _names(given.get("disallowed"))
+    tools = given.get("tools", "*")
+    barred = _names(given.get("disallowed"))
     if isinstance(tools, dict):
         switches = {name: _is_on(on) for name, on in convert(tools, dict[str, bool | Switch]).items()}
         barred += [name for name, on in switches.items() if not on and name != "*"]
         if {"edit", "write"} & {*barred}:  # one permission in opencode
             barred += [name for name in ("edit", "write") if only_overrides or not switches.get(name)]
         tools = [name for name, on in switches.items() if on]
-        tools += ["*"] * (bool(switches) and "*" not in switches and (only_overrides or not tools))
+        if switches and "*" not in switches and (only_overrides or not tools):
+            tools.append("*")
     names = [name for name in _names(tools) if name.lower() != "none"]
     if any(name.lower() in ("except", "but", "not", "no", "without") or name[0] in "-!" for name in names):
         raise RetinueError("`tools` lists only what is allowed; put the rest in `disallowedTools`")
     for name in barred:
         if not canonical(name.partition("(")[0]) and (meant := _nearest(name.lower(), CODING_TOOLS, 0.75)):
             raise RetinueError(f'no tool named "{name}" can be barred; did you mean "{meant}"?')
-    return [tool for name in names for tool in (DEFAULT_TOOLS if name.lower() in ("*", "all") else [name])], barred
+    wanted: list[str] = []
+    for name in names:
+        wanted += DEFAULT_TOOLS if name.lower() in ("*", "all") else [name]
+    return wanted, barred
 
 
 def _is_on(switch: object) -> bool:
@@ -154,7 +175,10 @@ def _names(value: Any) -> list[str]:
 
 @cache
 def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
-    """Other hosts' keys and tools are ignored, but to ignore a mistyped restriction would grant too much."""
+    """The known word that `word` may be a slip for.
+
+    Other hosts' keys and tools are ignored, but to ignore a mistyped restriction would grant too much.
+    """
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word, known, 1, likeness)), None)
