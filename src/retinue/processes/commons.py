@@ -23,8 +23,16 @@ _CACHES = {
     ".gradle": "gradle",
 }
 _MORE_CACHES = (
-    *(".cargo/.package-cache", ".cargo/.package-cache-mutate", ".cargo/.global-cache", ".yarn/berry", ".nuget"),
-    *(".bun/install/cache", ".local/share/pnpm/store", ".ccache", "Library/Caches", "Library/pnpm/store"),
+    ".cargo/.package-cache",
+    ".cargo/.package-cache-mutate",
+    ".cargo/.global-cache",
+    ".yarn/berry",
+    ".nuget",
+    ".bun/install/cache",
+    ".local/share/pnpm/store",
+    ".ccache",
+    "Library/Caches",
+    "Library/pnpm/store",
 )
 _CACHE_VARIABLES = (
     "XDG_CACHE_HOME",
@@ -38,7 +46,7 @@ _CACHE_VARIABLES = (
 
 
 def commons(env: Mapping[str, str], protected: list[Path]) -> list[str]:
-    """Those that hold nothing `protected`."""
+    """The temporary folders and package caches that hold nothing `protected`."""
     home = Path(env.get("HOME") or Path.home())
     for name, tool in _CACHES.items():
         if not (home / name).exists() and shutil.which(tool, path=env.get("PATH")):
@@ -49,13 +57,15 @@ def commons(env: Mapping[str, str], protected: list[Path]) -> list[str]:
     if sys.platform == "darwin" and env.get("TMPDIR", "").rstrip("/").endswith("/T"):
         paths.append(f"{env['TMPDIR']}/../C")  # where Apple's compilers keep their caches
     # Poetry and others keep environments among the caches. An install there would point the user's at a child's code.
-    on_path = (Path(entry).resolve().parent for entry in env.get("PATH", "").split(os.pathsep) if entry[:1] == "/")
+    entries = env.get("PATH", "").split(os.pathsep)
+    on_path = (Path(entry).resolve().parent for entry in entries if entry.startswith("/"))
     active = [folder for folder in on_path if is_environment(folder)]
     allowed = apart_from(protected, [Path(place).resolve() for place in paths if os.path.exists(place)])
     return [str(part) for folder in allowed for part in _around(active, Path(folder))]
 
 
 def _around(protected: list[Path], path: Path) -> Iterator[Path]:
+    """The largest parts of `path` that hold nothing `protected`."""
     if not any(each.is_relative_to(path) for each in protected):
         yield path
     elif path not in protected:
@@ -63,5 +73,12 @@ def _around(protected: list[Path], path: Path) -> Iterator[Path]:
 
 
 def apart_from(protected: list[Path], folders: list[Path]) -> list[str]:
-    """Landlock can only allow, so a folder that holds something protected cannot be allowed at all."""
-    return [str(f) for f in folders if not any(p.is_relative_to(f) or f.is_relative_to(p) for p in protected)]
+    """The `folders` that neither hold something `protected` nor lie within it.
+
+    Landlock can only allow, so a folder that holds something protected cannot be allowed at all.
+    """
+
+    def overlaps(folder: Path) -> bool:
+        return any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in protected)
+
+    return [str(folder) for folder in folders if not overlaps(folder)]

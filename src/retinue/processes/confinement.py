@@ -24,7 +24,10 @@ _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
 
 class Policy(Struct, frozen=True):
-    """Real paths. Only `writable` can be written. `hidden` and `unreadable` cannot be read, unless `shown`."""
+    """What a command may write and read, as real paths.
+
+    Only `writable` can be written. `hidden` and `unreadable` cannot be read, unless `shown`.
+    """
 
     writable: tuple[str, ...]
     # The user's tree, for a command that works in a copy of it. What is writable within it can be read.
@@ -40,7 +43,7 @@ class Policy(Struct, frozen=True):
 
 @cache
 def method() -> Method | None:
-    """The first that is seen to work. A container may offer one, and then refuse it or not enforce it."""
+    """The first method that is seen to work. A container may offer one, and then refuse it or not enforce it."""
     if sys.platform == "darwin":
         return "seatbelt" if _confines("seatbelt") else None
     if _landlock_confines():
@@ -104,10 +107,14 @@ def landlock_rules(policy: Policy | None) -> tuple[list[str], list[str]] | None:
 
 
 def _all_but(closed: Sequence[str], path: str) -> Iterator[str]:
-    """Landlock can only allow, so a folder that holds something closed is allowed entry by entry."""
+    """The parts of `path` that are not `closed`.
+
+    Landlock can only allow, so a folder that holds something closed is allowed entry by entry.
+    """
     if _is_within(path, closed):
         return
-    if not (inside := [each for each in closed if _is_within(each, [path])]):
+    inside = [each for each in closed if _is_within(each, [path])]
+    if not inside:
         yield path
         return
     with suppress(PermissionError), os.scandir(path) as entries:
@@ -135,7 +142,7 @@ def _wrapper(chosen: Method | None, policy: Policy, cwd: str) -> list[str]:
 
 
 def _bubblewrap_arguments(policy: Policy, cwd: str) -> list[str]:
-    """Each mount covers those before it."""
+    """The `bwrap` command for a policy. Each mount covers those before it."""
     argv = [shutil.which("bwrap") or "bwrap", "--ro-bind", "/", "/"]
     covered = [policy.hidden] if policy.hidden else []
     if policy.hidden:
@@ -158,7 +165,10 @@ def _bubblewrap_arguments(policy: Policy, cwd: str) -> list[str]:
 
 
 def seatbelt_arguments(policy: Policy) -> list[str]:
-    """Of the rules for one operation, the last that matches wins. Paths are parameters, so none needs quoting."""
+    """The `sandbox-exec` command for a policy.
+
+    Of the rules for one operation, the last that matches wins. Paths are parameters, so none needs quoting.
+    """
     parameters: list[str] = []
     rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
 

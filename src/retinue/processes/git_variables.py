@@ -14,7 +14,8 @@ _SETTINGS = """
     log.showSignature=false log.diffMerges=separate diff.submodule=short status.submoduleSummary=false
     gpg.program=/dev/null gpg.openpgp.program=/dev/null gpg.ssh.program=/dev/null gpg.x509.program=/dev/null
 """
-QUIET_GIT = ["git", "--no-pager", "--no-optional-locks", *(f for s in _SETTINGS.split() for f in ("-c", s))]
+QUIET_GIT = ["git", "--no-pager", "--no-optional-locks"]
+QUIET_GIT += [word for setting in _SETTINGS.split() for word in ("-c", setting)]
 
 
 def for_git(env: Mapping[str, str]) -> dict[str, str]:

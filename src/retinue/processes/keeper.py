@@ -12,10 +12,16 @@ import socket
 import sys
 import time
 
-_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+# Landlock's system calls.
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
 # Landlock's rights: to read a file; to write, truncate, make, remove and move; and those that apply to a single file.
-_READ, _WRITE, _OF_FILES = 0x0004, 0x7FF2, 0x4006
+_READ = 0x0004
+_WRITE = 0x7FF2
+_OF_FILES = 0x4006
 # Time for Git and its like to remove their lock files before SIGKILL.
 _GRACE_SECONDS = 0.1
 # An agent's `pkill python` must not end the keeper.
@@ -57,7 +63,10 @@ class Keeper:
             time.sleep(0.002)
 
     def _start(self, argv: list[str], cwd: str, env: dict[str, str], output: int, talk: int | None = None) -> None:
-        """`talk` is a socket for stdin and stdout. Without it, stdin is empty and stdout goes with stderr."""
+        """Start a command, with the socket `talk` as its stdin and stdout.
+
+        Without one, stdin is empty and stdout goes with stderr.
+        """
         given = [output] if talk is None else [output, talk]
         for descriptor in given:
             os.set_inheritable(descriptor, False)
@@ -81,7 +90,8 @@ class Keeper:
 
     def _reap(self) -> bool:
         """Collect the dead, and say if the command `exited`, or `left` others running. Returns whether any lives."""
-        status, any_lives = None, True
+        status = None
+        any_lives = True
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._command:
@@ -143,7 +153,8 @@ def _descendants() -> list[int]:
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as stat:
-                children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+                parent = int(stat.read().rpartition(b")")[2].split()[1])
+                children.setdefault(parent, []).append(int(name))
         except (OSError, IndexError):
             continue
     found = [os.getpid()]

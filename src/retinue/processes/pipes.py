@@ -41,12 +41,12 @@ class Pipe:
 
 async def run_program(argv: Sequence[str], cwd: str, env: Mapping[str, str], sink: Sink) -> tuple[int, str]:
     """Run until the program ends or `sink` has had enough. Returns its status and the start of its stderr."""
-    complaints = bytearray()
+    stderr = bytearray()
 
-    def complain(data: bytes) -> None:
-        complaints.extend(data[: 2000 - len(complaints)])
+    def keep_stderr(data: bytes) -> None:
+        stderr.extend(data[: 2000 - len(stderr)])
 
-    with closing(Pipe(sink)) as out, closing(Pipe(complain)) as err:
+    with closing(Pipe(sink)) as out, closing(Pipe(keep_stderr)) as err:
         with out.inlet, err.inlet:
             # Popen, unlike the loop's own, starts a process without copying this one's memory map.
             process = subprocess.Popen(
@@ -61,4 +61,4 @@ async def run_program(argv: Sequence[str], cwd: str, env: Mapping[str, str], sin
         finally:
             if process.poll() is None:
                 await uninterrupted(asyncio.to_thread(process.wait))
-    return process.returncode, complaints.decode(errors="replace").strip()
+    return process.returncode, stderr.decode(errors="replace").strip()

@@ -29,7 +29,7 @@ _LOCK = "shell.lock"
 
 class Shell:
     def __init__(self, cwd: str, env: Mapping[str, str], policy: Policy | None, folder: str) -> None:
-        """`folder` stays locked for as long as any of this shell's processes may live."""
+        # It stays locked for as long as any of this shell's processes may live.
         self._folder = folder
         self._cwd = cwd
         self._policy = policy
@@ -63,8 +63,11 @@ class Shell:
         self._pipes = [pipe, *(earlier for earlier in self._pipes if not earlier.done.is_set())]
         try:
             with pipe.inlet, talk or nullcontext():
-                streams = [pipe.inlet.fileno(), *([talk.fileno()] if talk else [])]
-                await self._keeper.start(marshal.dumps((argv, self._cwd, dict(env or self._env), rules)), streams)
+                streams = [pipe.inlet.fileno()]
+                if talk:
+                    streams.append(talk.fileno())
+                request = marshal.dumps((argv, self._cwd, dict(env or self._env), rules))
+                await self._keeper.start(request, streams)
             status = await self._keeper.finish(seconds)
             with suppress(TimeoutError):
                 await asyncio.wait_for(pipe.done.wait(), _DRAIN_SECONDS)
@@ -80,11 +83,14 @@ class Shell:
         if isinstance(command, str):
             return [shutil.which("bash", path=path) or "/bin/sh", "-c", command]
         program, *arguments = command
-        return [program if "/" in program else shutil.which(program, path=path) or f"/{program}", *arguments]
+        if "/" not in program:
+            program = shutil.which(program, path=path) or f"/{program}"
+        return [program, *arguments]
 
     async def close(self) -> None:
         """End every process that this shell's commands started."""
-        keeper, self._keeper = self._keeper, None
+        keeper = self._keeper
+        self._keeper = None
         try:
             if keeper:
                 await uninterrupted(keeper.close())
@@ -116,9 +122,9 @@ class _Keeper:
         # Those that may still have members, in case the keeper is killed.
         self._groups: list[int] = []
 
-    async def start(self, order: bytes, streams: list[int]) -> None:
-        socket.send_fds(self._channel, [len(order).to_bytes(4)], streams)
-        await asyncio.get_running_loop().sock_sendall(self._channel, order)
+    async def start(self, request: bytes, streams: list[int]) -> None:
+        socket.send_fds(self._channel, [len(request).to_bytes(4)], streams)
+        await asyncio.get_running_loop().sock_sendall(self._channel, request)
 
     async def finish(self, seconds: float | None) -> int | None:
         with suppress(TimeoutError):
@@ -193,7 +199,7 @@ def _signal_group(group: int | None, number: int) -> bool:
 
 @cache
 def _hide_environment() -> None:
-    """Without this, a command could read the engine's keys from /proc."""
+    """Close this process's entry in /proc, where a command could otherwise read the engine's keys."""
     if sys.platform == "linux":
         import ctypes
 

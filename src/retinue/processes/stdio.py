@@ -18,7 +18,7 @@ class StdioProcess:
         self.stderr = b""
         self.exit: asyncio.Task[int | None]
 
-    def hear(self, data: bytes) -> None:
+    def keep_stderr(self, data: bytes) -> None:
         self.stderr = (self.stderr + data)[-2000:]
 
     async def hang_up(self, seconds: float) -> None:
@@ -32,8 +32,11 @@ class StdioProcess:
         """Why it has stopped talking, if it has ended."""
         await asyncio.wait([self.exit], timeout=0.3)
         status = self.exit.result() if self.exit.done() and not self.exit.exception() else None
+        if status is None:
+            return ""
+        ending = f"it exited with status {status}"
         said = " ".join(self.stderr.decode(errors="replace").split())[-500:]
-        return "" if status is None else f"it exited with status {status}" + f": {said}" * bool(said)
+        return f"{ending}: {said}" if said else ending
 
 
 @asynccontextmanager
@@ -41,7 +44,7 @@ async def talk_to(shell: Shell, command: str | Sequence[str]) -> AsyncIterator[S
     ours, theirs = socket.socketpair()
     with theirs:
         process = StdioProcess(*await asyncio.open_connection(sock=ours, limit=MAX_LINE_BYTES))
-        process.exit = asyncio.create_task(shell.run(command, process.hear, None, theirs))
+        process.exit = asyncio.create_task(shell.run(command, process.keep_stderr, None, theirs))
         try:
             yield process
         finally:

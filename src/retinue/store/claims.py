@@ -1,4 +1,4 @@
-"""Write claims on working trees, and chores that must be finished even if their process dies."""
+"""Write claims on working trees, and recoveries that must be finished even if their process dies."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,13 @@ from retinue.store.database import Database
 
 def _nested(first: str, second: str) -> str:
     """SQL for whether one of two real paths holds the other."""
-    a, b = (f"rtrim({path}, '/') || '/'" for path in (first, second))
+    a = f"rtrim({first}, '/') || '/'"
+    b = f"rtrim({second}, '/') || '/'"
     return f"(instr({a}, {b}) = 1 OR instr({b}, {a}) = 1)"
 
 
 class Claims:
-    """A claim is two columns of a run, so it lasts exactly until the run settles or is interrupted."""
+    """Write claims. Each is two columns of a run, so it lasts exactly until the run settles or is interrupted."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -40,7 +41,7 @@ class Claims:
 
 
 class PendingRecoveries:
-    """Git and SQLite share no transaction. A row says that a run's workspace may differ from its report."""
+    """The runs whose workspaces may differ from their reports, since Git and SQLite share no transaction."""
 
     def __init__(self, database: Database) -> None:
         self._db = database

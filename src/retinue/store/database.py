@@ -25,12 +25,15 @@ _REMEDIES = {
 
 
 class Database:
-    """`with database:` is a write transaction. They nest, and nothing may be awaited inside one."""
+    """A connection to the store.
+
+    `with database:` is a write transaction. They nest, and nothing may be awaited inside one.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._depth = 0
-        self._patient = True
+        self._waits_when_busy = True
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():  # closing any descriptor of an open store would drop this process's locks on it
@@ -55,7 +58,7 @@ class Database:
             raise self._explained(error) from None
 
     def for_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
-        """Gives the number of rows changed."""
+        """Run a statement once for each row. Gives the number of rows changed."""
         try:
             return self._connection.executemany(sql, rows).rowcount
         except sqlite3.Error as error:
@@ -64,7 +67,7 @@ class Database:
     def __enter__(self) -> None:
         if not self._depth:
             self.query("BEGIN IMMEDIATE")  # a deferred one would fail at once, despite the busy timeout
-            self._be_patient(True)
+            self._set_busy_timeout(waits=True)
         self._depth += 1
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
@@ -103,14 +106,14 @@ class Database:
             )
         return version
 
-    def _be_patient(self, patient: bool) -> None:
-        """Once one write has waited in vain, the rest fail at once, and not each after a wait of its own."""
-        if patient != self._patient:
-            self._patient = patient
-            self._connection.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 10}")
+    def _set_busy_timeout(self, *, waits: bool) -> None:
+        # Once one write has waited in vain, the rest fail at once, and not each after a wait of its own.
+        if waits != self._waits_when_busy:
+            self._waits_when_busy = waits
+            self._connection.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if waits else 10}")
 
     def _explained(self, error: sqlite3.Error) -> StoreError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         if code == "SQLITE_BUSY":
-            self._be_patient(False)
+            self._set_busy_timeout(waits=False)
         return StoreError(f"cannot use the store {self.path}: {error}; {_REMEDIES.get(code, 'check the file')}")

@@ -12,15 +12,17 @@ class Grouping:
         self._pending: list[tuple[Callable[[], None], asyncio.Future[None]]] = []
 
     async def commit(self, write: Callable[[], None]) -> None:
-        """Returns once `write` is durable. It happens even if the caller is cancelled, and before they notice."""
+        """Run `write`, and return once it is durable. It runs even if the caller is cancelled, before they notice."""
         loop = asyncio.get_running_loop()
         if not self._pending:
             loop.call_soon(self._flush)
-        self._pending.append((write, done := loop.create_future()))
+        done = loop.create_future()
+        self._pending.append((write, done))
         await done
 
     def _flush(self) -> None:
-        group, self._pending = self._pending, []
+        group = self._pending
+        self._pending = []
         fault = None
         try:
             with self._db:

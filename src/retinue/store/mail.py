@@ -64,34 +64,36 @@ class Mailboxes:
         return [mailbox for (mailbox,) in self._db.query(sql, host, sender)]
 
     def latest(self, host: str, limit: int) -> list[MailItem]:
-        boxes = "SELECT ?1 UNION SELECT agent FROM runs WHERE host = ?1 AND member IS NOT NULL"
-        newest = f"SELECT seq FROM mail WHERE kind = 'mail' AND box IN ({boxes}) ORDER BY seq DESC LIMIT ?2"
+        mailboxes = "SELECT ?1 UNION SELECT agent FROM runs WHERE host = ?1 AND member IS NOT NULL"
+        newest = f"SELECT seq FROM mail WHERE kind = 'mail' AND box IN ({mailboxes}) ORDER BY seq DESC LIMIT ?2"
         return self._select(f"seq IN ({newest})", host, limit)
 
     def of_tree(self, root: str, limit: int) -> list[MailItem]:
         return self._select("seq IN (SELECT seq FROM mail WHERE root = ? ORDER BY seq DESC LIMIT ?)", root, limit)
 
-    def mark_delivered(self, letters: Sequence[MailItem]) -> None:
-        self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in letters])
+    def mark_delivered(self, items: Sequence[MailItem]) -> None:
+        self._db.for_each("UPDATE mail SET delivered = ? WHERE seq = ?", [(time.time(), each.seq) for each in items])
 
     def bounce(self, mailbox: str, host: str) -> list[str]:
-        """Tell those whose mail will now never be read. Gives their boxes."""
+        """Tell those whose mail will now never be read. Gives their mailboxes."""
         rows = self._db.query(
             "INSERT INTO mail (kind, root, run, box, sender, recipient, key, text, sent)"
             " SELECT 'mail', root, '', coalesce((SELECT agent FROM runs WHERE id = run), ?2), recipient, sender,"
             " 'bounce ' || seq, '[Cancelled before it read your message: ' || substr(text, 1, 80) || ']', ?3"
             " FROM mail WHERE box = ?1 AND delivered IS NULL AND kind = 'mail' ON CONFLICT DO NOTHING RETURNING box",
-            *(mailbox, host, time.time()),
+            mailbox,
+            host,
+            time.time(),
         )
         return [sender for (sender,) in rows]
 
     def forward(self, earlier: str, root: str, run_id: str) -> None:
-        """What a run did not live to read goes to the one that continues its agent."""
+        """Pass what a run did not live to read to the one that continues its agent."""
         unread = "kind = 'question' OR (kind = 'steer' AND delivered IS NULL)"
         self._db.query(f"UPDATE mail SET root = ?, run = ? WHERE run = ? AND ({unread})", root, run_id, earlier)
 
     def ask(self, asker: Record, key: str, text: str) -> None:
-        """Asking again under the same key, as a resumed task does, changes nothing."""
+        """Record a question. Asking again under the same key, as a resumed task does, changes nothing."""
         self._add("question", asker.root, asker.id, asker.host, asker.name, "", key, text)
 
     def question(self, run_id: str, key: str, *, answered: bool = False) -> MailItem | None:
@@ -135,4 +137,4 @@ class Mailboxes:
 
     def _select(self, where: str, *values: object) -> list[MailItem]:
         rows = self._db.query(f"SELECT {_COLUMNS} FROM mail WHERE {where} ORDER BY seq", *values)
-        return rows and msgspec.convert(rows, list[MailItem])
+        return msgspec.convert(rows, list[MailItem]) if rows else []

@@ -2,7 +2,7 @@
 
 from retinue.store.database import Database
 
-_SPENT = """
+_PRUNABLE = """
     parent IS NULL AND finished IS NOT NULL AND NOT EXISTS (
         SELECT 1 FROM runs AS part WHERE part.root = runs.id AND (part.state = 'interrupted' OR part.holds_work)
     )
@@ -30,21 +30,23 @@ class Pruning:
         return self._db.query(
             f"SELECT seq, id, owner, finished FROM runs WHERE seq > ?3"
             f" AND (finished < ?2 OR (NOT unread AND seq <= ({newest}) AND NOT {_DESTRUCTIVE}))"
-            f" AND {_SPENT} ORDER BY seq LIMIT {_PAGE}",
-            *(keep, finished_before, after),
+            f" AND {_PRUNABLE} ORDER BY seq LIMIT {_PAGE}",
+            keep,
+            finished_before,
+            after,
         )
 
     def remove(self, root: str) -> list[str] | None:
-        """Gives the agents that no run is left on, or None if the tree must stay."""
+        """Delete a tree of runs. Gives the agents that no run is left on, or None if the tree must stay."""
         db = self._db
         with db:
-            if not db.query(f"SELECT 1 FROM runs WHERE id = ? AND {_SPENT}", root):
+            if not db.query(f"SELECT 1 FROM runs WHERE id = ? AND {_PRUNABLE}", root):
                 return None
+            sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in _TOTALS)
             db.query(
                 "INSERT INTO pruned_usage SELECT date(created, 'unixepoch'), model, profile, state, 1, turns,"
                 " input, output, cache_read, cache_write, cost, coalesce(seconds, 0)"
-                " FROM tasks WHERE call = ? ON CONFLICT DO UPDATE SET "
-                + ", ".join(f"{n} = {n} + excluded.{n}" for n in _TOTALS),
+                f" FROM tasks WHERE call = ? ON CONFLICT DO UPDATE SET {sums}",
                 root,
             )
             for table in "specs", "reports", "chores", "spells":

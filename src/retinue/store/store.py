@@ -29,7 +29,7 @@ class Store:
         self.transcripts = Transcripts(self.transaction)
 
     def version(self) -> int:
-        """Changes whenever another connection commits."""
+        """A number that changes whenever another connection commits."""
         return int(self.transaction.query("PRAGMA data_version")[0][0])
 
     def check(self) -> None:

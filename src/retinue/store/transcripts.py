@@ -37,9 +37,8 @@ class Transcripts:
         return int(self._db.query(f"SELECT count(*) FROM messages WHERE agent = ? AND {_IS_REPLY}", agent)[0][0])
 
     def of_agent(self, agent: str) -> list[Message]:
-        return [
-            _decode(body) for (body,) in self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq", agent)
-        ]
+        rows = self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq", agent)
+        return [_decode(body) for (body,) in rows]
 
     def latest(self, agent: str, count: int) -> list[Message]:
         rows = self._db.query("SELECT body FROM messages WHERE agent = ? ORDER BY seq DESC LIMIT ?", agent, count)
@@ -66,7 +65,8 @@ class Transcripts:
 
     def replies_since(self, position: int | None, runs: Sequence[Record]) -> tuple[int, list[tuple[str, Reply]]]:
         """The position now, and the replies that these runs have had since `position`, or ever if that is None."""
-        now, ids = self.last_position(), {run.id for run in runs}
+        now = self.last_position()
+        ids = {run.id for run in runs}
         sql = f"SELECT seq, run, body FROM messages WHERE seq <= ? AND {_IS_REPLY} AND "
         if position is None:
             rows = [row for run in runs if run.agent for row in self._db.query(sql + "agent = ?", now, run.agent)]
