@@ -19,7 +19,7 @@ class Arguments(Struct, frozen=True, rename="camel", forbid_unknown_fields=True,
 
 
 def tool(name: str, description: str, kind: type, hidden: Collection[str] = (), *, read_only: bool = False) -> ToolSpec:
-    """`hidden` are fields and choices to leave out, at any depth."""
+    """The spec of a tool whose arguments are a `kind`. `hidden` are fields and choices to leave out, at any depth."""
 
     def lean(node: Any) -> Any:
         choices = [choice for choice in node.get("anyOf", ()) if choice != {"type": "null"}]

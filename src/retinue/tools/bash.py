@@ -1,4 +1,4 @@
-"""`bash`."""
+"""`bash`: running a command in the agent's shell, or through its host."""
 
 import asyncio
 import re
@@ -51,16 +51,21 @@ async def _run(
 
 
 async def _through_host(ctx: ToolContext, command: str, seconds: float | None) -> ToolResult:
-    """The host puts the command to the user's guards, and then hands back the process that it would have started."""
+    """Run a command by the host's own tool.
+
+    The host puts the command to the user's guards, and then hands back the process that it would have started.
+    """
     assert ctx.lent
 
     async def start(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, int]:
         text, status = await _run(ctx, argv, seconds, ctx.environment(ctx.secrets.cleaned(env)))
-        return (text, status) if status is not None and status >= 0 else (_with_ending(text, status, seconds), 1)
+        if status is None or status < 0:
+            return _with_ending(text, status, seconds), 1
+        return text, status
 
     variables = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in ctx.scope.env.items())
-    arguments = {"command": variables + command, "cwd": ctx.scope.cwd}
-    result = await ctx.lent("bash", arguments | {"timeout": seconds and seconds + _HOST_MARGIN_SECONDS}, start)
+    timeout = seconds + _HOST_MARGIN_SECONDS if seconds else seconds
+    result = await ctx.lent("bash", {"command": variables + command, "cwd": ctx.scope.cwd, "timeout": timeout}, start)
     return replace(result, text=await ctx.masker.mask(result.text))  # its tool may have run the command elsewhere
 
 
@@ -73,7 +78,10 @@ def _with_ending(text: str, status: int | None, seconds: float | None) -> str:
 
 
 def _why_denied(ctx: ToolContext, command: str, result: ToolResult) -> str:
-    """The system's own words for a refusal do not say that confinement is the cause, or who can lift it."""
+    """A note for a command that confinement may have stopped.
+
+    The system's own words for a refusal do not say that confinement is the cause, or who can lift it.
+    """
     if (policy := ctx.scope.policy) is None:
         return ""
     is_denied = bool(_DENIED.search(result.text))
@@ -86,6 +94,6 @@ def _why_denied(ctx: ToolContext, command: str, result: ToolResult) -> str:
 
 
 def _is_named(store: str, text: str) -> bool:
-    """However the home folder is written, as `~`, as `$HOME` or by a `cd`."""
+    """Whether `text` names a credential store, however the home folder is written: as `~`, `$HOME` or by a `cd`."""
     from_home = re.sub(r".*/(?=\.)", "", store)
     return all(part in text for part in from_home.split("/"))

@@ -31,7 +31,8 @@ async def edit(ctx: ToolContext, path: str, edits: Annotated[list[Edit], Meta(mi
         if not is_utf8(before):
             _check_mixes_no_encodings(path, before, edits)
             lent = f"Refused: {path} is not UTF-8, and this host's edit would damage it. Change it with a command."
-        done = f"Made {len(edits)} edit{'s' * (len(edits) > 1)} to {path}."
+        noun = "edits" if len(edits) > 1 else "edit"
+        done = f"Made {len(edits)} {noun} to {path}."
         # A host's tool matches text by its own rules.
         return Change(before if ctx.lent else apply_edits(before, edits), done, lent)
 
@@ -39,7 +40,10 @@ async def edit(ctx: ToolContext, path: str, edits: Annotated[list[Edit], Meta(mi
 
 
 def _check_mixes_no_encodings(path: str, content: bytes, edits: list[Edit]) -> None:
-    """A letter is safe to write if it is ASCII, or if the file already holds it as UTF-8."""
+    """Refuse edits that could damage a file that is not UTF-8.
+
+    A letter is safe to write if it is ASCII, or if the file already holds it as UTF-8.
+    """
     for letter in {letter for each in edits for letter in each.old_text + each.new_text if not letter.isascii()}:
         if letter == REPLACEMENT_CHARACTER or letter.encode() not in content:
             raise ToolError(
@@ -57,7 +61,8 @@ def apply_edits(content: bytes, edits: list[Edit]) -> bytes:
     changes = sorted(_change(content, plain, number, each) for number, each in enumerate(edits, 1))
     if any(end > start for (_, end, _), (start, _, _) in pairwise(changes)):
         raise ToolError("Nothing was changed: two edits overlap. Merge them into one.")
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end, replacement in changes:
         pieces += [content[position:start], replacement]
         position = end
@@ -74,7 +79,8 @@ def _change(content: bytes, plain: bytes, number: int, edit: Edit) -> tuple[int,
         raise ToolError(f"Nothing was changed: the oldText of edit {number} is not in the file. Read it again.")
     if plain.find(old, at + 1) >= 0:
         raise ToolError(f"Nothing was changed: the oldText of edit {number} is in several places. Add context.")
-    start, end = _unfolded(content, at), _unfolded(content, at + len(old))
+    start = _unfolded(content, at)
+    end = _unfolded(content, at + len(old))
     return start, end, _with_endings(new, content[start:end], _ending_near(content, start))
 
 
@@ -89,13 +95,15 @@ def _unfolded(content: bytes, offset: int) -> int:
 
 def _ending_near(content: bytes, offset: int) -> bytes:
     newline = content.find(b"\n", offset)
-    newline = content.rfind(b"\n") if newline < 0 else newline
+    if newline < 0:
+        newline = content.rfind(b"\n")
     return b"\r\n" if newline > 0 and content[newline - 1] == ord("\r") else b"\n"
 
 
 def _with_endings(new: bytes, replaced: bytes, usual: bytes) -> bytes:
     """`new` with the file's endings. In a mixed file, the lines that an edit only quotes keep their own."""
-    old_lines, lines = re.split(rb"\r?\n", replaced), new.split(b"\n")
+    old_lines = re.split(rb"\r?\n", replaced)
+    lines = new.split(b"\n")
     old_endings = re.findall(rb"\r?\n", replaced)
     endings = old_endings
     if len(lines) != len(old_lines):

@@ -40,8 +40,10 @@ class _Part(NamedTuple):
 async def read(
     ctx: ToolContext, path: str, offset: int = 1, limit: Positive = _USUAL_LINES, column: int = 0
 ) -> ToolResult:
-    real, room = ctx.resolve(path), ctx.scope.output_bytes - _MARGIN
-    offset, column = max(offset, 1), max(column, 0)
+    real = ctx.resolve(path)
+    room = ctx.scope.output_bytes - _MARGIN
+    offset = max(offset, 1)
+    column = max(column, 0)
     reading = partial(_read, ctx, real, path, offset, column)
     part = reading() if real.stat().st_size <= _SMALL_BYTES else await asyncio.to_thread(reading)
     if isinstance(part, ToolResult):
@@ -55,8 +57,8 @@ async def read(
     # The mask of a short secret is longer than it, and must not make the next part start too late.
     shown, note = _first_part(data, room, offset, limit, column - (len(data) - len(part.data)))
     # A look at a few lines does not show what has changed elsewhere since the last read.
-    is_glance = offset > 1 or column > 0 or (bool(note) and limit < _USUAL_LINES)
-    digest = ctx.seen.get(name, part.digest) if is_glance else part.digest
+    is_excerpt = offset > 1 or column > 0 or (bool(note) and limit < _USUAL_LINES)
+    digest = ctx.seen.get(name, part.digest) if is_excerpt else part.digest
     return ToolResult(shown.decode("utf-8-sig", errors="replace") + note, seen=(name, digest))
 
 
@@ -76,7 +78,7 @@ def _read(ctx: ToolContext, real: Path, path: str, offset: int, column: int) -> 
 
 
 def digest_of(content: bytes) -> str:
-    """Enough to notice that a file has changed."""
+    """A cheap digest, which is enough to notice that a file has changed."""
     return f"{len(content):x}-{zlib.crc32(content):x}"
 
 
@@ -95,13 +97,16 @@ def _first_part(data: bytes, room: int, offset: int, limit: int, column: int) ->
 def _seek_line(file: BinaryIO, line: int) -> int:
     """Move to the start of a line, in bounded memory. Returns how many lines were passed."""
     file.seek(0)
-    passed, unended = 0, False
+    passed = 0
+    is_within_line = False
     while passed < line - 1 and (block := file.read(2**20)):
-        if passed + (count := block.count(b"\n")) >= line - 1:
+        count = block.count(b"\n")
+        if passed + count >= line - 1:
             file.seek(-len(block.split(b"\n", line - 1 - passed)[-1]), os.SEEK_CUR)
             return line - 1
-        passed, unended = passed + count, not block.endswith(b"\n")
-    return passed + unended
+        passed += count
+        is_within_line = not block.endswith(b"\n")
+    return passed + 1 if is_within_line else passed
 
 
 def _image(media_type: str, data: bytes, path: str) -> ToolResult:
@@ -121,8 +126,8 @@ def open_file(real: Path, path: str) -> BinaryIO:
 
 def ls(ctx: ToolContext, path: str = ".", limit: Positive = 500) -> str:
     with os.scandir(ctx.resolve(path)) as entries:
-        names = sorted((entry.name + "/" * os.path.isdir(entry) for entry in entries), key=str.lower)
-    return listing(names, limit) or "(empty folder)"
+        names = [f"{entry.name}/" if os.path.isdir(entry) else entry.name for entry in entries]
+    return listing(sorted(names, key=str.lower), limit) or "(empty folder)"
 
 
 def listing(names: list[str], limit: int) -> str:

@@ -48,7 +48,8 @@ async def git(ctx: ToolContext, args: list[str] | str) -> ToolResult:
     # `status`, `diff` and `blame` would run clean and smudge filters.
     names = (await _ask(ctx, env, "config", "--list", "--name-only", "-z")).split("\0")
     env = with_settings(env, {name: "" for name in names if name.startswith("filter.")})
-    output, size = Output(ctx), 0
+    output = Output(ctx)
+    size = 0
 
     def take(data: bytes) -> bool:
         nonlocal size

@@ -11,13 +11,15 @@ _MOST_ALTERNATIVES = 256
 
 def matcher(glob: str) -> Callable[[str], bool]:
     """A test for relative paths. The glob may start at any depth, unless it starts with `/` or `./`."""
-    negated, glob = glob.startswith("!"), glob.removeprefix("!")
+    negated = glob.startswith("!")
+    glob = glob.removeprefix("!")
     patterns = [_segments(alternative) for alternative in _alternatives(glob)]
     return lambda path: negated != any(_matches(pattern, path.split("/")) for pattern in patterns)
 
 
 def _alternatives(glob: str) -> list[str]:
-    done, pending = [], [glob]
+    done = []
+    pending = [glob]
     while pending:
         glob = pending.pop()
         if braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob):
@@ -31,7 +33,11 @@ def _alternatives(glob: str) -> list[str]:
 
 def _segments(glob: str) -> list[str]:
     segments = [segment for segment in glob.split("/") if segment not in ("", ".")]
-    return ["**"] * (not glob.startswith(("/", "./"))) + segments + ["**"] * glob.endswith("/")
+    if not glob.startswith(("/", "./")):
+        segments.insert(0, "**")
+    if glob.endswith("/"):
+        segments.append("**")
+    return segments
 
 
 def _matches(pattern: list[str], parts: list[str]) -> bool:
@@ -41,7 +47,9 @@ def _matches(pattern: list[str], parts: list[str]) -> bool:
     for segment in pattern:
         if segment == "**":
             reached = set(range(min(reached), len(parts) + 1))
-        elif not (reached := {n + 1 for n in reached if n < len(parts) and _fits(parts[n], segment)}):
+            continue
+        reached = {n + 1 for n in reached if n < len(parts) and _fits(parts[n], segment)}
+        if not reached:
             return False
     return len(parts) in reached
 

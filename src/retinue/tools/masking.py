@@ -27,7 +27,7 @@ class _Found(NamedTuple):
 
 
 class Masker:
-    """One agent's."""
+    """Masks the credentials in what one agent is shown."""
 
     def __init__(
         self, secrets: Secrets, tracked: TrackedFiles, just_listed: Callable[[], list[str] | None] = lambda: None
@@ -44,31 +44,32 @@ class Masker:
         # By quote, and the file that it was looked for in.
         self._standing: dict[tuple[str, str | None], Standing] = {}
 
-    def hear(self, text: str) -> None:
+    def add_said(self, text: str) -> None:
+        """Take in text that the agent or its user wrote, which need not be masked again."""
         self._said.append(text)
 
     def learn_file(self, path: str, *, may_hold_key: bool = True) -> None:
         """Take in the credentials of a file of which only a part may be shown."""
-        if holds_credentials(path) if may_hold_key else credentials.is_credential_file(path):
+        is_worth_reading = holds_credentials if may_hold_key else credentials.is_credential_file
+        if is_worth_reading(path):
             self._read |= credentials_in(path)
 
     async def search_project(self) -> None:
-        """A command can print any file of the project, in any form, so its credentials must be known first."""
+        """Learn the project's credentials. A command can print any of its files, in any form, so this comes first."""
         await asyncio.to_thread(self._search_project)
 
     def learn_files_named_in(self, command: str, cwd: str) -> None:
-        """For files that are new, or outside the project."""
+        """Learn the credentials of the files that a command names, which may be new, or outside the project."""
         home = self._secrets.clean_env.get("HOME", "~")
-        words = {
-            re.sub(r"^(~|\$HOME)(?=/)", lambda _: home, word) for word in re.findall(r"[\w.~$/*-]+", command[:5000])
-        }
+        as_written = re.findall(r"[\w.~$/*-]+", command[:5000])
+        words = {re.sub(r"^(~|\$HOME)(?=/)", lambda _: home, word) for word in as_written}
         for word in words:
             paths = glob.iglob(word, root_dir=cwd, include_hidden=True) if word.count("*") == 1 else [word]
             for path in islice(paths, _MOST_NAMED_FILES):
                 self.learn_file(os.path.join(cwd, path))
 
     async def mask(self, text: str, file: str | None = None) -> str:
-        """`file` is where the text is from, within the project, if it is from one file."""
+        """`text` with its credentials masked. `file` is the project's file that it is from, if it is from one."""
         return await self._mask(text, self._find(text), file)
 
     async def mask_bytes(self, data: bytes, file: str | None = None) -> bytes:
@@ -77,7 +78,7 @@ class Masker:
         return data if masked is text else masked.encode(errors="surrogateescape")
 
     async def mask_prompt(self, text: str) -> str:
-        """What merely looks like a secret in a prompt is meant to be seen, so only known values are masked."""
+        """A prompt with only known values masked. What merely looks like a secret there is meant to be seen."""
         known = [each for each in self._secrets.credentials if each.value in text and each.is_distinctive]
         return await self._mask(text, _Found(_occurrences(text, known), []), None)
 
@@ -101,13 +102,17 @@ class Masker:
         suspected = _occurrences(text, [each for each in self._read if each.value in text])
         suspected += *secret_shapes.shaped(text), *secret_shapes.named_literals(text)
         said = {quote for quote in {match.quote for match in known + suspected} if self._was_said(quote)}
-        return _Found(*([match for match in each if match.quote not in said] for each in (known, suspected)))
+        return _Found(
+            [match for match in known if match.quote not in said],
+            [match for match in suspected if match.quote not in said],
+        )
 
     def _was_said(self, quote: str) -> bool:
         return any(quote in text for text in self._said)
 
     def _look_up(self, found: _Found, file: str | None) -> None:
-        if new := {match.quote for match in found.known + found.suspected if (match.quote, file) not in self._standing}:
+        new = {match.quote for match in found.known + found.suspected if (match.quote, file) not in self._standing}
+        if new:
             self._standing |= {(quote, file): each for quote, each in self._tracked.standing_of(new, file).items()}
 
     def _untracked(self, text: str, found: _Found, file: str | None) -> list[Match]:
@@ -126,7 +131,8 @@ class Masker:
         return replaced(text, matches, lambda length: MASK.ljust(length, "*"))
 
     def _search_project(self) -> None:
-        secrets, tracked = self._secrets, self._tracked
+        secrets = self._secrets
+        tracked = self._tracked
         tracked.freeze()
         with secrets.searching:
             searched_at, files = secrets.searched.get(tracked.root, (0, []))

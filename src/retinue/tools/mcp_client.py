@@ -24,7 +24,8 @@ MOST_TOOLS = 500
 _MOST_STARTS = 3
 _MOST_STRAY_LINES = 1000
 # For a program to end once its input has, and for a whole connection to close.
-_EXIT_SECONDS, _CLOSE_SECONDS = 1, 3
+_EXIT_SECONDS = 1
+_CLOSE_SECONDS = 3
 _TOO_LONG = f"it sent a message of more than {MAX_LINE_BYTES // 2**20} MB"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -39,49 +40,51 @@ class Connection:
         self._new_shell = new_shell
         self._starts = 0
         self._has_started = False
-        self._life: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
         self._ready: asyncio.Future[tuple[Client, list[types.Tool]] | str]
         self._process: StdioProcess | None = None
-        self._trouble = ""
+        self._problem = ""
 
     async def tools(self) -> list[types.Tool]:
         return (await self._connected())[1]
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         client, _ = await self._connected()
-        life = self._life
+        task = self._task
         try:
             async with asyncio.timeout(self._server.timeout_seconds):
                 result = await client.call_tool(tool, arguments)
         except Exception as error:
             if isinstance(innermost(error), SessionNotFoundError) and self._starts < _MOST_STARTS:
-                if life is self._life:  # the server has forgotten the session, and did not run the call
+                if task is self._task:  # the server has forgotten the session, and did not run the call
                     await self.close()
                 return await self.call(tool, arguments)
             explained = await self._explained(error, f"{tool} may or may not have run")
-            if self._server.url and self._trouble and life is self._life:  # the SDK may give the session up
+            if self._server.url and self._problem and task is self._task:  # the SDK may give the session up
                 await self.close()
             raise RetinueError(explained) from None
         self._starts = 1
         return _result_of(result)
 
     async def close(self) -> None:
-        if self._life:
-            await uninterrupted(_end(self._life))
+        if self._task:
+            await uninterrupted(_end(self._task))
 
     async def _connected(self) -> tuple[Client, list[types.Tool]]:
-        """One that has died since it started is started again."""
-        if self._life is None or (self._life.done() and self._has_started and self._starts < _MOST_STARTS):
-            self._starts, self._ready = self._starts + 1, asyncio.get_running_loop().create_future()
-            self._trouble = ""
-            self._life = asyncio.create_task(self._live())
-        if isinstance(ready := await asyncio.shield(self._ready), str):
+        """The client and its tools. A server that has died since it started is started again."""
+        if self._task is None or (self._task.done() and self._has_started and self._starts < _MOST_STARTS):
+            self._starts += 1
+            self._ready = asyncio.get_running_loop().create_future()
+            self._problem = ""
+            self._task = asyncio.create_task(self._stay_connected())
+        ready = await asyncio.shield(self._ready)
+        if isinstance(ready, str):
             raise RetinueError(ready)
         self._has_started = True
         return ready
 
-    async def _live(self) -> None:
-        """The SDK's client must be opened and closed in one task."""
+    async def _stay_connected(self) -> None:
+        """Connect, and keep the connection open. The SDK's client must be opened and closed in one task."""
         # Some older servers stop answering after a request that they do not know, so the old handshake comes first.
         for mode in "legacy", "auto":
             with suppress(Exception):
@@ -92,14 +95,19 @@ class Connection:
                     except Exception as error:
                         if mode == "legacy" and _refuses_handshake(innermost(error)):
                             continue
-                        return self._ready.set_result(await self._explained(error, "it could not be started"))
-                    await (asyncio.wait([self._process.exit]) if self._process else asyncio.Future())
+                        self._ready.set_result(await self._explained(error, "it could not be started"))
+                        return
+                    if self._process:
+                        await asyncio.wait([self._process.exit])
+                    else:
+                        await asyncio.Future()  # until it is cancelled
             break
         if not self._ready.done():
             self._ready.set_result(f'the MCP server "{self.name}" failed: it could not be reached')
 
     async def _start(self, stack: AsyncExitStack, mode: str) -> tuple[Client, list[types.Tool]]:
-        server, transport = self._server, None
+        server = self._server
+        transport = None
         if server.command:
             shell = self._new_shell(self._expanded(server.env))
             self._process = await stack.enter_async_context(talk_to(shell, [server.command, *server.args]))
@@ -111,31 +119,36 @@ class Connection:
 
             http = await stack.enter_async_context(
                 httpx2.AsyncClient(
-                    headers=self._expanded(server.headers), timeout=None, event_hooks={"response": [self._bound]}
+                    headers=self._expanded(server.headers),
+                    timeout=None,
+                    event_hooks={"response": [self._limit_response]},
                 )
             )
             transport = streamable_http_client(server.url or "", http_client=http, max_sse_event_size=MAX_LINE_BYTES)
         client = await stack.enter_async_context(Client(transport, mode=mode, cache=None))
-        tools, cursor = list[types.Tool](), None
+        tools: list[types.Tool] = []
+        cursor = None
         while len(tools) < MOST_TOOLS:
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
-            if not (cursor := page.next_cursor) and len(tools) <= MOST_TOOLS:
+            cursor = page.next_cursor
+            if not cursor and len(tools) <= MOST_TOOLS:
                 return client, tools
         raise RetinueError(f"it has more than {MOST_TOOLS} tools")
 
-    async def _bound(self, response: Any) -> None:
+    async def _limit_response(self, response: Any) -> None:
         if response.request.method != "POST":  # the SDK bounds each event of the stream that stays open
             return
         if response.status_code in (401, 403) and not self._ready.done():  # later, it may concern just one tool
-            self._trouble = f"it answered HTTP {response.status_code}; check its `headers`"
+            self._problem = f"it answered HTTP {response.status_code}; check its `headers`"
         unbounded = response.aiter_bytes
 
         async def bounded(*args: Any, **options: Any) -> AsyncIterator[bytes]:
             size = 0
             async for chunk in unbounded(*args, **options):
-                if (size := size + len(chunk)) > MAX_LINE_BYTES:
-                    self._trouble = _TOO_LONG
+                size += len(chunk)
+                if size > MAX_LINE_BYTES:
+                    self._problem = _TOO_LONG
                     raise ValueError(_TOO_LONG)
                 yield chunk
 
@@ -145,47 +158,48 @@ class Connection:
         return {name: Template(value).safe_substitute(self._env) for name, value in values.items()}
 
     async def _explained(self, error: BaseException, consequence: str) -> str:
-        error = innermost(error)
-        if isinstance(error, TimeoutError) and not self._trouble:
-            cause = f"no answer in {self._server.timeout_seconds:g} s (timeout_seconds)"
-        else:
-            cause = (
-                self._trouble
-                or (self._process and await self._process.last_words())
-                or one_line(str(error) or repr(error), 500)
-            )
-        return f'the MCP server "{self.name}" failed: {cause}; {consequence}'
+        return f'the MCP server "{self.name}" failed: {await self._cause_of(innermost(error))}; {consequence}'
+
+    async def _cause_of(self, error: BaseException) -> str:
+        if self._problem:
+            return self._problem
+        if isinstance(error, TimeoutError):
+            return f"no answer in {self._server.timeout_seconds:g} s (timeout_seconds)"
+        if self._process and (ending := await self._process.last_words()):
+            return ending
+        return one_line(str(error) or repr(error), 500)
 
     @asynccontextmanager
     async def _over_lines(self, process: StdioProcess) -> AsyncIterator[tuple[Any, Any]]:
-        """The SDK's own transport starts the process itself, and then it could outlive a killed engine."""
-        heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
-        outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
+        """A transport over a process's lines.
+
+        The SDK's own transport starts the process itself, and then it could outlive a killed engine.
+        """
+        to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
         async def read() -> None:
             strays = 0
-            with heard, suppress(OSError, anyio.BrokenResourceError):
+            with to_client, suppress(OSError, anyio.BrokenResourceError):
                 try:
                     while strays < _MOST_STRAY_LINES and (line := await process.reader.readline()):
                         with suppress(ValueError):  # many servers log to stdout
                             strays += 1
-                            await heard.send(
-                                SessionMessage(types.jsonrpc_message_adapter.validate_json(line, by_name=False))
-                            )
+                            message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                            await to_client.send(SessionMessage(message))
                             strays = 0
-                    self._trouble = "it floods its output with what is not MCP" * bool(strays >= _MOST_STRAY_LINES)
+                    self._problem = "it floods its output with what is not MCP" if strays >= _MOST_STRAY_LINES else ""
                 except ValueError:
-                    self._trouble = _TOO_LONG
-            if self._trouble:
+                    self._problem = _TOO_LONG
+            if self._problem:
                 process.writer.transport.abort()
 
         async def write() -> None:
-            with said:
-                async for each in said:
+            with from_client:
+                async for each in from_client:
                     if not process.writer.is_closing():
-                        process.writer.write(
-                            each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
-                        )
+                        line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+                        process.writer.write(line.encode() + b"\n")
 
         pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
         try:
@@ -197,14 +211,14 @@ class Connection:
             await asyncio.gather(*pumps, return_exceptions=True)
 
 
-async def _end(life: "asyncio.Task[None]") -> None:
-    """The SDK would wait for ever for a server to acknowledge the end of its session."""
-    while life.cancel():
-        await asyncio.wait([life], timeout=_CLOSE_SECONDS)
+async def _end(task: "asyncio.Task[None]") -> None:
+    """Cancel a connection until it ends. The SDK would wait for ever for a server to acknowledge that."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=_CLOSE_SECONDS)
 
 
 def _refuses_handshake(error: BaseException) -> bool:
-    """As a server does that speaks only the protocol of 2026 or later."""
+    """Whether the old handshake was refused, as by a server that speaks only the protocol of 2026 or later."""
     return isinstance(error, MCPError) and error.code in (types.METHOD_NOT_FOUND, types.UNSUPPORTED_PROTOCOL_VERSION)
 
 

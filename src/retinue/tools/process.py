@@ -34,16 +34,15 @@ class _Process:
     def status(self) -> str:
         if not self.running.done():
             return "running"
-        return (
-            "stopped"
-            if self.running.cancelled() or self.running.exception()
-            else f"exited with {self.running.result()}"
-        )
+        if self.running.cancelled() or self.running.exception():
+            return "stopped"
+        return f"exited with {self.running.result()}"
 
     async def read(self, seconds: float) -> str:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_news.wait(), 0 if self.running.done() else seconds)
-        output, self._unread = self._unread, Output(self._ctx)
+        output = self._unread
+        self._unread = Output(self._ctx)
         self._has_news.clear()
         return await output.text()
 
@@ -66,7 +65,8 @@ async def process(
             raise ToolError(f"{MOST_AT_ONCE} processes are running; stop one first.")
         check_no_mask(ctx, command)
         await ctx.masker.search_project()
-        id, wait = f"p{len(known) + 1}", wait or _FIRST_OUTPUT_SECONDS
+        id = f"p{len(known) + 1}"
+        wait = wait or _FIRST_OUTPUT_SECONDS
         known[id] = _Process(ctx, command)
     elif id not in known:
         raise ToolError(f'There is no process "{id}". Yours: {", ".join(known) or "none"}.')

@@ -10,29 +10,34 @@ _DRAFT = ".retinue-draft-"
 
 
 def draft_folders(run_folder: Path, root: Path) -> list[Path]:
-    """A crash must leave no draft in the tree. But a rename cannot cross filesystems, so there is a second choice."""
+    """Where a file's new content may be written first, best choice first.
+
+    A crash must leave no draft in the tree. But a rename cannot cross filesystems, so there is a second choice.
+    """
     return [run_folder, root / ".git"]
 
 
 def remove_drafts(run_folder: Path, root: Path) -> None:
-    """After a crash."""
+    """Remove the drafts that a crash left."""
     for folder in draft_folders(run_folder, root):
         for draft in folder.glob(f"{_DRAFT}{run_folder.name}-*"):
             draft.unlink(missing_ok=True)
 
 
 def create_file(path: Path, data: bytes, folders: Sequence[Path]) -> None:
-    """Raises `FileExistsError` if someone else has just made it."""
+    """Make a new file. Raises `FileExistsError` if someone else has just made it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return _create_unnamed(path, data)
+        _create_unnamed(path, data)
+        return
     except FileExistsError:
         raise
     except (OSError, AttributeError):  # this system or this filesystem has no unnamed files
         pass
     for folder in folders:
         with suppress(OSError), _draft(folder, folders, data, 0o666) as draft:
-            return os.link(draft, path)
+            os.link(draft, path)
+            return
     with _draft(path.parent, folders, data, 0o666) as draft:
         if os.path.lexists(path):
             raise FileExistsError(path)
@@ -40,7 +45,7 @@ def create_file(path: Path, data: bytes, folders: Sequence[Path]) -> None:
 
 
 def _create_unnamed(path: Path, data: bytes) -> None:
-    """Made in its own folder, where it gets that folder's group and access lists, and named once it is whole."""
+    """Make a file in its own folder, where it gets that folder's group and access lists, and name it once whole."""
     with open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
         file.write(data)
         file.flush()
@@ -49,10 +54,11 @@ def _create_unnamed(path: Path, data: bytes) -> None:
 
 
 def replace_file(path: Path, data: bytes, folders: Sequence[Path]) -> None:
-    """The file keeps its permissions and owner."""
+    """Replace a file's content. It keeps its permissions and owner."""
     for folder in folders:
         with suppress(OSError):
-            return _replace_from(folder, folders, path, data)
+            _replace_from(folder, folders, path, data)
+            return
     _replace_from(path.parent, folders, path, data)
 
 
@@ -69,7 +75,7 @@ def _replace_from(folder: Path, folders: Sequence[Path], path: Path, data: bytes
 
 @contextmanager
 def _draft(folder: Path, folders: Sequence[Path], data: bytes, mode: int) -> Iterator[Path]:
-    """It is named after its run's folder, which comes first in `folders`."""
+    """A temporary file that holds `data`. It is named after its run's folder, which comes first in `folders`."""
     draft = folder / f"{_DRAFT}{folders[0].name}-{os.urandom(4).hex()}"
     draft.touch(mode, exist_ok=False)
     try:

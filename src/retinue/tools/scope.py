@@ -36,6 +36,8 @@ _CLOCK_TICK_SECONDS = 0.01
 
 
 class ToolScope(Struct, frozen=True):
+    """The folders that an agent's tools work in and may reach, and the limits on its commands."""
+
     root: str
     cwd: str
     # The run's own files: long output, and temporary files.
@@ -65,7 +67,7 @@ class ToolScope(Struct, frozen=True):
 
 
 class ToolContext:
-    """What a coding tool is handed: the site, and the things that live as long as the task."""
+    """What a coding tool is handed: its scope, and the things that live as long as the task."""
 
     def __init__(self, scope: ToolScope, secrets: Secrets, lent: LentTools | None = None) -> None:
         self.lent = lent if scope.is_users_tree else None
@@ -85,7 +87,7 @@ class ToolContext:
         self._has_temporary_files = False
 
     def name_of(self, real: Path) -> str:
-        """The same for a file in every checkout of the project."""
+        """A file's name, which is the same in every checkout of the project."""
         return well_formed(str(real).removeprefix(f"{self.scope.root}/"))
 
     @property
@@ -101,7 +103,7 @@ class ToolContext:
             self._commands.append((command, started, time.time()))
 
     def was_changed_by_others(self, file: Path) -> bool:
-        """Since the agent began, and not while a command of its own that names the file was running."""
+        """Whether a file has changed since the agent began, other than during its own command that names the file."""
         changed = file.stat().st_ctime
         own = (file.name in command for command, start, end in self._commands if start <= changed <= end)
         return changed > self.began and not any(own)
@@ -125,7 +127,8 @@ class ToolContext:
 
     def own_folder(self, name: str) -> Path:
         Path(self.scope.folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder := Path(self.scope.folder, name)).mkdir(exist_ok=True)
+        folder = Path(self.scope.folder, name)
+        folder.mkdir(exist_ok=True)
         return folder
 
     @cached_property

@@ -40,14 +40,9 @@ async def grep(
 ) -> str:
     target = ctx.resolve(path)
     target.stat()
-    folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
-    options = ["-n", "-H", *["-a"] * (name != "."), *["-i"] * ignoreCase, *["-F"] * literal, "-e"]
-    if ripgrep := _ripgrep(ctx):
-        argv = [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options, pattern]
-    else:
-        scope = ["--exclude-standard"] if name == "." else []
-        argv = [*QUIET_GIT, "--literal-pathspecs", "grep", "--no-index", *scope, "-zIP", "--no-color", "--no-column"]
-        argv += ["--no-full-name", *options, pattern if literal else f"(*ANYCRLF){pattern}"]
+    folder = target if target.is_dir() else target.parent
+    name = "." if folder == target else target.name
+    argv = _grep_command(ctx, pattern, is_one_file=name != ".", ignore_case=ignoreCase, literal=literal)
     found = _Matches(_wanted(ctx, folder, glob), min(limit, MAX_MATCHES))
     status, complaint = await run_program([*argv, "--", f"./{name}"], str(folder), ctx.secrets.clean_env, found.add)
     if not found.matches:
@@ -59,8 +54,26 @@ async def grep(
     # Masked before they are cut, since half a secret would not be recognised.
     texts = (await ctx.masker.mask_bytes(b"\n".join(text for _, text in labelled))).split(b"\n")
     lines = [f"{label} {_cut(text)}" for (label, _), text in zip(labelled, texts, strict=True)]
-    more = f"\n\n[Stopped at {found.limit} matches. Raise limit, or narrow the search.]"
-    return "\n".join(lines) + more * (len(found.matches) > found.limit)
+    if len(found.matches) > found.limit:
+        lines.append(f"\n[Stopped at {found.limit} matches. Raise limit, or narrow the search.]")
+    return "\n".join(lines)
+
+
+def _grep_command(ctx: ToolContext, pattern: str, *, is_one_file: bool, ignore_case: bool, literal: bool) -> list[str]:
+    options = ["-n", "-H"]
+    if is_one_file:
+        options.append("-a")
+    if ignore_case:
+        options.append("-i")
+    if literal:
+        options.append("-F")
+    if ripgrep := _ripgrep(ctx):
+        return [ripgrep, *_RIPGREP, "--no-heading", "--crlf", *options, "-e", pattern]
+    argv = [*QUIET_GIT, "--literal-pathspecs", "grep", "--no-index"]
+    if not is_one_file:
+        argv.append("--exclude-standard")
+    argv += ["-zIP", "--no-color", "--no-column", "--no-full-name", *options]
+    return [*argv, "-e", pattern if literal else f"(*ANYCRLF){pattern}"]
 
 
 class _Matches:
@@ -69,17 +82,22 @@ class _Matches:
         self.limit = limit
         self._wanted = wanted
         self._rest = b""
-        self._last = b"", "", False
+        # The file of the latest match, as it was printed and as it is shown. Its matches come together.
+        self._printed_name = b""
+        self._name = ""
+        self._is_wanted = False
 
     def add(self, data: bytes) -> bool:
-        data, end = self._rest + data, 0
+        data = self._rest + data
+        end = 0
         while record := _MATCH.match(data, end):
             end = record.end()
-            if record[1] != self._last[0]:
-                name = os.path.normpath(os.fsdecode(_BINARY_NOTICE.sub(b"", record[1])))
-                self._last = record[1], name, self._wanted(name)
-            if self._last[2]:
-                self.matches.append((self._last[1], int(record[2]), record[3][:_LONGEST_RECORD]))
+            if record[1] != self._printed_name:
+                self._printed_name = record[1]
+                self._name = os.path.normpath(os.fsdecode(_BINARY_NOTICE.sub(b"", record[1])))
+                self._is_wanted = self._wanted(self._name)
+            if self._is_wanted:
+                self.matches.append((self._name, int(record[2]), record[3][:_LONGEST_RECORD]))
         self._rest = data[end : end + _LONGEST_RECORD]
         return len(self.matches) > self.limit
 
@@ -103,12 +121,15 @@ def _cut(text: bytes) -> str:
 
 def _around(path: Path, numbers: set[int], context: int) -> dict[int, bytes]:
     wanted = {near for number in numbers for near in range(number - context, number + context + 1)}
-    lines, number, last = {}, 1, max(wanted)
+    lines = {}
+    number = 1
+    last = max(wanted)
     with path.open("rb") as file:
         while number <= last and (piece := file.readline(_LONGEST_RECORD)):
             if number in wanted and number not in lines:
                 lines[number] = piece
-            number += piece.endswith(b"\n")
+            if piece.endswith(b"\n"):
+                number += 1
     return lines
 
 

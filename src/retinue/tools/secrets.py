@@ -21,7 +21,10 @@ _GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 
 
 class Secrets:
-    """Provider keys reach neither a child's shell nor its model. Other credentials may reach its shell."""
+    """The provider keys and other credentials that this process knows of.
+
+    Provider keys reach neither a child's shell nor its model. Other credentials may reach its shell.
+    """
 
     def __init__(self, env: Mapping[str, str], key_names: Iterable[str]) -> None:
         self.redactor = Redactor()
@@ -40,7 +43,8 @@ class Secrets:
 
     def add_keys(self, names: Iterable[str], values: Iterable[str] = ()) -> None:
         """Add providers' keys, by the variables that hold them or by value."""
-        self._hidden_names.update(names := list(names))
+        names = list(names)
+        self._hidden_names.update(names)
         found = {*values, *(self._env.get(name, "").strip() for name in names)}
         self.keys |= {key for key in found if len(key) >= len(MASK)} - PLACEHOLDERS
         self.redactor.learn_own(self.keys)
@@ -63,17 +67,18 @@ class Secrets:
         self.learn(credentials.in_environment(env))
 
     def learn_files(self, paths: Iterable[str]) -> None:
-        """Read those that are new, or have changed."""
+        """Learn the credentials of those files that are new, or have changed."""
         for path in paths:
             with suppress(OSError):
                 status = os.stat(path)
-                if self._files_read.get(path) != (version := (status.st_ctime_ns, status.st_size)):
+                version = status.st_ctime_ns, status.st_size
+                if self._files_read.get(path) != version:
                     self.learn(credentials_in(path))
                     self._files_read[path] = version
 
 
 def credentials_in(path: str) -> set[Credential]:
-    """Those in the start of a file, if it can be read."""
+    """The credentials in the start of a file, if it can be read."""
     with suppress(OSError):
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -82,7 +87,7 @@ def credentials_in(path: str) -> set[Credential]:
 
 
 def holds_credentials(path: str) -> bool:
-    """By its name, or because it is a private key, which may have any."""
+    """Whether a file has the name of a credential file, or is a private key, which may have any."""
     if credentials.is_credential_file(path):
         return True
     with suppress(OSError, ValueError):

@@ -37,9 +37,8 @@ def full_name(server: str, tool: str) -> str:
     name = f"{PREFIX}{server}__{tool}"
     if re.fullmatch(rf"[A-Za-z0-9_-]{{1,{_LONGEST_NAME}}}", name):
         return name
-    return (
-        f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[: _LONGEST_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-    )
+    start = re.sub(r"[^A-Za-z0-9_-]", "_", name)[: _LONGEST_NAME - 7]
+    return f"{start}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def split_grant(grant: str) -> tuple[str, str]:
@@ -53,7 +52,7 @@ def covers(grants: Iterable[str], server: str, tool: str) -> bool:
 
 
 def plain_object(schema: Json) -> Json:
-    """Providers refuse alternatives at the top of a tool's schema. The server still checks the real one."""
+    """A tool's schema without alternatives at its top, which providers refuse. The server still checks the real one."""
     branches = [branch for key in _ALTERNATIVES for branch in schema.get(key, ()) if isinstance(branch, dict)]
     properties = {name: each for part in (*branches, schema) for name, each in part.get("properties", {}).items()}
     return {key: value for key, value in schema.items() if key not in _ALTERNATIVES} | {"properties": properties}

@@ -31,9 +31,11 @@ def schema_of(kind: Any) -> Json:
         plain = {k: expand(v, within) for k, v in node.items() if not (k == "title" and isinstance(v, str))}
         if "anyOf" in plain or "oneOf" in plain:
             plain.pop("discriminator", None)  # it points into the definitions
-        if not isinstance(reference := plain.get("$ref"), str):
+        reference = plain.get("$ref")
+        if not isinstance(reference, str):
             return plain
-        if (name := reference.rpartition("/")[2]) in within:
+        name = reference.rpartition("/")[2]
+        if name in within:
             recursive.add(name)
             return plain
         del plain["$ref"]

@@ -49,7 +49,7 @@ def output_tool(schema: Json, python_type: Any = None) -> Tool:
 
     # With an empty registry, no reference is ever fetched.
     validator = _validator_class(schema)(schema, registry=Registry())
-    wrapped = schema.get("type", "properties" in schema and "object") != "object" or bool(_NOT_PLAIN & schema.keys())
+    wrapped = not _is_plain_object(schema)
 
     async def run(arguments: Json) -> ToolResult:
         if wrapped and "value" not in arguments:
@@ -70,6 +70,11 @@ def output_tool(schema: Json, python_type: Any = None) -> Tool:
     return Tool(ToolSpec(NAME, manual(NAME), _under_value(schema) if wrapped else schema | {"type": "object"}), run)
 
 
+def _is_plain_object(schema: Json) -> bool:
+    is_object = schema["type"] == "object" if "type" in schema else "properties" in schema
+    return is_object and _NOT_PLAIN.isdisjoint(schema)
+
+
 def _validator_class(schema: Json) -> Any:
     import jsonschema
 
@@ -78,16 +83,19 @@ def _validator_class(schema: Json) -> Any:
 
 def _under_value(schema: Json) -> Json:
     # References to the schema's root must follow it down.
-    schema = json.loads(
-        re.sub(r'("\$ref": "#)(?!/\$defs/|/definitions/)(?=["/])', r"\1/properties/value", json.dumps(schema))
-    )
+    to_root = r'("\$ref": "#)(?!/\$defs/|/definitions/)(?=["/])'
+    schema = json.loads(re.sub(to_root, r"\1/properties/value", json.dumps(schema)))
     hoisted: Json = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     value = {key: each for key, each in schema.items() if key not in (*hoisted, "$schema")}
     return {"type": "object", "properties": {"value": value}, "required": ["value"], **hoisted}
 
 
 def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-        yield node["$ref"]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _references(child)
+    if isinstance(node, dict):
+        if isinstance(node.get("$ref"), str):
+            yield node["$ref"]
+        for child in node.values():
+            yield from _references(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _references(child)

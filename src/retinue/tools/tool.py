@@ -40,9 +40,7 @@ def from_function(
         if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
             raise TypeError("every parameter needs a name that a caller can use")
         hints = get_type_hints(function, include_extras=True)
-        fields: list[Any] = [
-            (p.name, hints.get(p.name, Any), *([] if p.default is p.empty else [p.default])) for p in parameters
-        ]
+        fields = [_field_for(parameter, hints.get(parameter.name, Any)) for parameter in parameters]
         signature = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
         schema = shapes.schema_of(signature)
     except (TypeError, NameError, ValueError) as error:
@@ -70,3 +68,9 @@ def from_function(
         return ToolResult(value if isinstance(value, str) else shapes.to_json(value))
 
     return Tool(ToolSpec(name, description or inspect.getdoc(function) or name, schema, read_only), run)
+
+
+def _field_for(parameter: inspect.Parameter, kind: Any) -> Any:
+    if parameter.default is parameter.empty:
+        return parameter.name, kind
+    return parameter.name, kind, parameter.default

@@ -64,7 +64,9 @@ def runs_commands(tools: Iterable[str]) -> bool:
 
 
 def ceiling_of(tools: Sequence[str]) -> Ceiling:
-    return "exec" if runs_commands(tools) else "write" if can_write(tools) else "read"
+    if runs_commands(tools):
+        return "exec"
+    return "write" if can_write(tools) else "read"
 
 
 @cache
@@ -97,7 +99,7 @@ class Toolbox:
         return any(spec.waits and spec.name == call.name for spec in self.specs)
 
     async def call(self, call: ToolCall) -> ToolResult:
-        """Every failure is a result, and every result is masked and bounded."""
+        """Run a call. Every failure is a result, and every result is masked and bounded."""
         try:
             result = await self._run(call)
         except ToolError as error:
@@ -139,13 +141,14 @@ class Toolbox:
             for call in message.calls:
                 if not self.only_reads(call):
                     for text in _strings(call.arguments):
-                        masker.hear(text)
+                        masker.add_said(text)
             return
         masker.has_masked = masker.has_masked or MASK in message.text
         if isinstance(message, UserMessage):
-            masker.hear(message.text)
+            masker.add_said(message.text)
         elif isinstance(message, ToolResult) and message.seen:
-            self._ctx.seen[message.seen[0]] = message.seen[1]
+            name, digest = message.seen
+            self._ctx.seen[name] = digest
 
     async def _run(self, call: ToolCall) -> ToolResult:
         if call.name not in self._read_only:
@@ -172,6 +175,9 @@ class Toolbox:
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for each in value.values():
+            yield from _strings(each)
+    elif isinstance(value, list):
+        for each in value:
             yield from _strings(each)

@@ -22,6 +22,8 @@ _MOST_PATH_ARGUMENTS = 200
 
 
 class TrackedFiles:
+    """A project's tracked files: those of its index, or of a `commit`. Only `freeze` needs the temporary folder."""
+
     def __init__(
         self,
         root: str,
@@ -29,7 +31,6 @@ class TrackedFiles:
         temporary_folder: Callable[[], Path] | None = None,
         commit: str | None = None,
     ) -> None:
-        """`freeze` needs the folder. With a `commit`, the tracked files are that commit's, and not the index's."""
         self.root = root
         self._env = env
         self._temporary_folder = temporary_folder
@@ -42,7 +43,7 @@ class TrackedFiles:
         return os.path.exists(f"{self.root}/.git")
 
     def freeze(self) -> None:
-        """From now on, what a command adds to Git does not count: `git add -A` must not lift a mask."""
+        """Fix which files count as tracked, so that a command's `git add -A` cannot lift a mask."""
         if self._index or not self._is_under_git:
             return
         assert self._temporary_folder
@@ -56,7 +57,10 @@ class TrackedFiles:
                 shutil.copy2(os.path.join(self.root, original), self._index)
 
     def uncommitted_credential_files(self, untracked: list[str] | None = None) -> list[str]:
-        """At any depth, ignored or not, apart from installed packages and build output. Folders end in a slash."""
+        """The credential files at any depth, ignored or not, apart from installed packages and build output.
+
+        `untracked` saves listing what Git does not track. Its folders end in a slash.
+        """
         if not self._is_under_git:
             return _credential_files_below(self.root)
         found = [f"{self.root}/.git/config"]
@@ -121,7 +125,7 @@ class TrackedFiles:
         return self._git(*arguments).split("\0")[:-1]
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
-        """A failure gives no output, and so leaves more masked."""
+        """Git's output. A failure gives none, and so leaves more masked."""
         env = for_git(self._env) | {"GIT_LITERAL_PATHSPECS": "1", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
         if self._index:
             env["GIT_INDEX_FILE"] = str(self._index)

@@ -1,4 +1,4 @@
-"""`web_fetch`."""
+"""`web_fetch`: a page as text, from public addresses and from the private ones that the user allows."""
 
 import asyncio
 import ipaddress
@@ -30,7 +30,8 @@ async def web_fetch(ctx: ToolContext, url: str) -> str:
         target = URL(url.strip())
         async with asyncio.timeout(MAX_SECONDS):
             for _ in range(_MOST_REDIRECTS + 1):
-                if isinstance(found := await _get(ctx, target), str):
+                found = await _get(ctx, target)
+                if isinstance(found, str):
                     return found
                 target = target.join(found)
     except TimeoutError:
@@ -58,22 +59,26 @@ async def _get(ctx: ToolContext, url: "URL") -> "str | URL":
 
     if url.scheme not in ("http", "https") or not url.raw_host:
         raise ToolError("Give a full http or https URL.")
-    proxy, found = proxy_for(str(url), ctx.secrets.clean_env), []
-    with suppress(*[socket.gaierror] * bool(proxy)):  # behind a proxy, public names may not resolve here
+    proxy = proxy_for(str(url), ctx.secrets.clean_env)
+    try:
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        if not proxy:  # behind a proxy, public names may not resolve here
+            raise
+        found = []
     if not all(is_allowed(url.raw_host, str(each[4][0]), ctx.scope.private_hosts) for each in found):
         raise ToolError(f"Refused: {url.host} is a private address. The user can allow it under private_hosts.")
 
-    class CheckResult(aiohttp.ThreadedResolver):
-        """A second look-up could give another answer."""
+    class CheckedResolver(aiohttp.ThreadedResolver):
+        """Gives the addresses that were checked. A second look-up could give another answer."""
 
         async def resolve(self, host: str, port: int = 0, family: int = 0) -> Any:
             return [
-                {"hostname": host, "host": a[0], "port": port, "family": f, "proto": p, "flags": 0}
-                for f, _, p, _, a in found
+                {"hostname": host, "host": address[0], "port": port, "family": its_family, "proto": proto, "flags": 0}
+                for its_family, _, proto, _, address in found
             ]
 
-    connector = aiohttp.TCPConnector(resolver=None if proxy else CheckResult())
+    connector = aiohttp.TCPConnector(resolver=None if proxy else CheckedResolver())
     headers = {"User-Agent": "retinue", "Accept": "text/markdown, text/html, text/*, */*;q=0.1"}
     async with (
         aiohttp.ClientSession(connector=connector, headers=headers) as session,
@@ -91,12 +96,11 @@ async def _text_of(response: "ClientResponse") -> str:
     if not (kind.startswith("text/") or kind.endswith(("json", "xml", "javascript", "yaml", "toml"))):
         raise ToolError(f"It is {kind}, which is not text.")
     try:
-        body, rest = (
-            await response.content.readexactly(MAX_BYTES),
-            f"\n[Only its first {MAX_BYTES // 2**20} MB were read.]",
-        )
+        body = await response.content.readexactly(MAX_BYTES)
+        rest = f"\n[Only its first {MAX_BYTES // 2**20} MB were read.]"
     except asyncio.IncompleteReadError as whole:
-        body, rest = whole.partial, ""
+        body = whole.partial
+        rest = ""
     if "html" in kind:
         return await asyncio.to_thread(_markdown, body, response.charset) + rest
     return body.decode(response.charset or "utf-8", "replace") + rest

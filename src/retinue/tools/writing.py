@@ -53,7 +53,7 @@ async def write(ctx: ToolContext, path: str, content: str) -> ToolResult:
 async def change_file(
     ctx: ToolContext, tool: str, path: str, plan: Callable[[Path, bytes | None], Change]
 ) -> ToolResult:
-    """`plan` gets the file and its content, or None if it is not there."""
+    """Change a file as `plan` says. That is given the file and its content, or None if it is not there."""
     real = ctx.resolve(path, "write")
     if ctx.lent is None:
         return await asyncio.to_thread(_change_here, ctx, tool, real, path, plan)
@@ -110,7 +110,7 @@ def _content_of(real: Path, path: str) -> bytes | None:
 
 
 def _has_changed(ctx: ToolContext, real: Path, content: bytes) -> bool:
-    """Since the agent read it, or if it never has, since it began."""
+    """Whether a file has changed since the agent read it, or if it never has, since it began."""
     if (digest := ctx.seen.get(ctx.name_of(real))) is not None:
         return digest != digest_of(content)
     return ctx.was_changed_by_others(real)
@@ -162,9 +162,8 @@ def _check_encoding(path: str, before: bytes) -> None:
 def _in_the_form_of(before: bytes, data: bytes) -> bytes:
     """`data` with the file's line endings and its byte order mark."""
     if before.startswith(codecs.BOM_UTF8):
-        return codecs.BOM_UTF8 + _in_the_form_of(
-            before.removeprefix(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8)
-        )
+        without_mark = _in_the_form_of(before.removeprefix(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8))
+        return codecs.BOM_UTF8 + without_mark
     if b"\n" in before:
         return with_endings_of(before, data)
     return re.sub(rb"\r?\n", b"\r", data) if b"\r" in before else data
