@@ -31,17 +31,21 @@ def arrival(root: Path, path: str, since: int) -> int:
 
 
 def writer(periods: Sequence[Period], moment: int) -> Period | None:
+    """The command that was running at `moment`, if any was."""
     return next((period for period in reversed(periods) if period.holds(moment)), None)
 
 
 def remover(periods: Sequence[Period], *, is_listed: bool) -> Period | None:
-    """A deletion has no time. But one of a listed file is seen as its command ends."""
+    """The command that deleted a file, if one did.
+
+    A deletion has no time. But one of a listed file is seen as its command ends.
+    """
     last = periods[-1]
     return None if is_listed and last.end and not last.is_cut_short else last
 
 
 def is_likelier(rival: Period, own: Period, path: str) -> bool:
-    """For a file that changed while two tasks' commands ran: whether it is the rival's."""
+    """Whether a file that changed while two tasks' commands ran is more likely the rival's."""
     is_own = commands.names(own.command, path) or commands.may_destroy(own.command)
     return commands.names(rival.command, path) and not is_own
 

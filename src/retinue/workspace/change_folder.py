@@ -27,15 +27,16 @@ class ChangeFolder:
         self._git = git
 
     def begin(self, path: str, old: Path) -> None:
-        """The task is about to change a file for the first time. `old` need not exist."""
+        """Note a file before the task changes it for the first time. `old` need not exist."""
         _put(old, self.before, path)
 
     def go_on(self, path: str, old: Path) -> bool:
-        """The task is about to change a file again. If someone else has meanwhile, their edit joins `before`.
+        """Note a file before the task changes it again. If someone else has meanwhile, their edit joins `before`.
 
         Returns False if that edit overlaps the task's, whose earlier change then cannot be taken back.
         """
-        before, after = self.before / path, self.after / path
+        before = self.before / path
+        after = self.after / path
         if is_same(after, old):
             return True
         is_merged = not is_same(before, after) and self._merge_into(before, after, old)
@@ -48,7 +49,8 @@ class ChangeFolder:
 
     def is_taken_out(self, path: str, now: Path) -> bool:
         """Whether someone else has taken the task's change out of a file."""
-        before, after = self.before / path, self.after / path
+        before = self.before / path
+        after = self.after / path
         if is_same(before, after) or is_same(after, now):
             return False
         without_change = self._merged(now, after, before)
@@ -67,11 +69,13 @@ class ChangeFolder:
         return sorted(path for path in paths if not is_same(self.before / path, self.after / path))
 
     def _merge_into(self, ours: Path, base: Path, theirs: Path) -> bool:
-        if (merged := self._merged(ours, base, theirs)) is not None:
-            mode = ours.stat().st_mode
-            disk.write_whole(ours, merged)
-            ours.chmod(mode)
-        return merged is not None
+        merged = self._merged(ours, base, theirs)
+        if merged is None:
+            return False
+        mode = ours.stat().st_mode
+        disk.write_whole(ours, merged)
+        ours.chmod(mode)
+        return True
 
     def _merged(self, ours: Path, base: Path, theirs: Path) -> bytes | None:
         if not all(file.is_file() and not file.is_symlink() for file in (ours, base, theirs)):

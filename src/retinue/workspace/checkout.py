@@ -29,6 +29,8 @@ class Manifest(Struct):
 
 
 class Capture(Struct, frozen=True):
+    """A checkout as its child left it: its files as a tree, and what that tree does not hold."""
+
     tree: str
     head: str | None
     # Changes that no tree can hold, and refs with work that is not in it.
@@ -54,22 +56,22 @@ class Checkout:
         return self._source.git.using(*strict, cwd=self.path, GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self._index)
 
     def borrow_from_store(self) -> None:
-        """For a checkout of format 1, which borrowed its snapshot from the user's repository."""
+        """Point a checkout of format 1 at the snapshot store. It borrowed its snapshot from the user's repository."""
         with suppress(FileNotFoundError):
             (self.path / ".git/objects/info/alternates").write_bytes(bytes(self._source.store.objects) + b"\n")
 
     def reset(self, template: private.Template, head: str, tree: str, built_from: str) -> bool:
         """Make the files those of `tree`. Returns whether what was built from `built_from` is still there, intact."""
         manifest, changed = self._reusable(template, tree)
-        (self.checkout_dir / "manifest").unlink(
-            missing_ok=True
-        )  # if this is cut short, the next reset starts from nothing
+        # If this is cut short, the next reset starts from nothing.
+        (self.checkout_dir / "manifest").unlink(missing_ok=True)
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o755)
         built = manifest.built if manifest.built_from == built_from else {}
         found = disk.scan(self.path, manifest.files | built)
         if not built.keys() <= found.keys():
-            built, found = {}, disk.scan(self.path, manifest.files)
+            built = {}
+            found = disk.scan(self.path, manifest.files)
         if manifest.tree:
             # Every file that is left is known to be intact, so Git need not hash the recent ones again.
             os.utime(self._index, (time.time() + 2,) * 2)
@@ -78,9 +80,10 @@ class Checkout:
         (self.checkout_dir / "index.lock").unlink(missing_ok=True)
         self._git.raw("read-tree", "--reset", "-u", tree)
 
-        files = (
-            self._signed(manifest.files, {*changed, *(manifest.files.keys() - found.keys())}) if manifest.tree else None
-        )
+        files = None
+        if manifest.tree:
+            removed = manifest.files.keys() - found.keys()
+            files = self._signed(manifest.files, {*changed, *removed})
         self._save(Manifest(tree, template.config, files or disk.scan(self.path), built, built_from if built else ""))
         template.write(self.path / ".git", head, self._index, self._source.store.objects)
         return bool(built)
@@ -116,12 +119,7 @@ class Checkout:
         manifest = self._manifest()
         if not manifest.tree:
             raise WorkspaceError("the record of how the checkout began is missing")
-        head, strays, forced = None, list[str](), list[str]()
-        try:
-            head, strays = private.collect_commits(self._source, self.path / ".git")
-            forced = private.force_added(self._source, self.path) if self._index_was_changed() else []
-        except (WorkspaceError, OSError) as error:
-            strays = [f"its Git folder, which is damaged ({error})"]
+        head, strays, forced = self._read_childs_repository()
         submodules = self._source.submodules(manifest.tree)
         with self._source.indexed(self._git, like=self._index) as git:
             survey = Survey.of(git)
@@ -135,25 +133,39 @@ class Checkout:
             wanted = {*forced, *written, *self._moved_into(made, survey.deleted, manifest)}
             survey.changed += (path for path in wanted if self._can_carry(path, submodules))
             tree = survey.write_tree(git)
-        obstacles = [
-            f"it made a Git repository in {path}/"
-            for path in survey.repositories
-            if not self._was_built(path, manifest)
-        ]
-        obstacles += [f"it wrote inside the submodule {path}" for path in submodules if self._wrote_in(path, manifest)]
+        obstacles = list(self._obstacles(survey.repositories, submodules, manifest))
         stored = {*survey.changed}
         ignored = [path for path in made if any(file not in stored for file in self._files_in(path))]
-        secret = [
-            path for path in stored if (status := disk.status_of(self.path / path)) and not status.st_mode & 0o077
-        ]
-        return Capture(tree, head, obstacles, strays, ignored, secret)
+        owner_only = [path for path in stored if disk.is_private(self.path / path)]
+        return Capture(tree, head, obstacles, strays, ignored, owner_only)
+
+    def _read_childs_repository(self) -> tuple[str | None, list[str], list[str]]:
+        """Its HEAD if that has moved, its refs with other work, and the ignored files that it told Git to track."""
+        head = None
+        try:
+            head, strays = private.collect_commits(self._source, self.path / ".git")
+            forced = private.force_added(self._source, self.path) if self._index_was_changed() else []
+        except (WorkspaceError, OSError) as error:
+            return head, [f"its Git folder, which is damaged ({error})"], []
+        return head, strays, forced
+
+    def _obstacles(self, repositories: list[str], submodules: list[str], manifest: Manifest) -> Iterator[str]:
+        for path in repositories:
+            if not self._was_built(path, manifest):
+                yield f"it made a Git repository in {path}/"
+        for path in submodules:
+            if self._wrote_in(path, manifest):
+                yield f"it wrote inside the submodule {path}"
 
     def _moved_into(self, ignored: list[str], deleted: list[str], manifest: Manifest) -> Iterator[str]:
         """Files that were moved to where Git ignores them. Without them, only the deletion would land."""
         gone = {manifest.files.get(path, ())[1::2] for path in deleted}  # sizes and inodes
-        for file in (file for path in ignored for file in self._files_in(path)) if gone else ():
-            if disk.signature((self.path / file).lstat())[1::2] in gone:
-                yield file
+        if not gone:
+            return
+        for path in ignored:
+            for file in self._files_in(path):
+                if disk.signature((self.path / file).lstat())[1::2] in gone:
+                    yield file
 
     def _files_in(self, path: str) -> Iterator[str]:
         if (self.path / path).is_symlink() or not (self.path / path).is_dir():
@@ -162,10 +174,11 @@ class Checkout:
         for folder, _, names in os.walk(self.path / path):
             yield from (os.path.relpath(f"{folder}/{name}", self.path) for name in names)
 
-    def glance(self) -> str:
+    def current_tree(self) -> str:
         """The files as a tree, without disturbing whoever is at work on them."""
         with self._source.indexed(self._git, like=self._index) as git:
-            survey, manifest = Survey.of(git), self._manifest()
+            survey = Survey.of(git)
+            manifest = self._manifest()
             survey.changed = [path for path in survey.changed if not self._was_built(path, manifest)]
             return survey.write_tree(git)
 

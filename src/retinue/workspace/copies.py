@@ -56,7 +56,8 @@ def check_out_committed(repositories: Repositories, scan: Scan, paths: Iterable[
         prefix = scan.repository_of(path)
         by_repository[prefix].append(path.removeprefix(prefix))
     for prefix, own_paths in by_repository.items():
-        head, source = scan.heads.get(prefix), repositories[prefix]
+        head = scan.heads.get(prefix)
+        source = repositories[prefix]
         if head is None:
             continue
         if not (source.is_under_git or source.has(head)):

@@ -36,19 +36,23 @@ def wiped_files(source: Repository, change: ChangeFolder, paths: Sequence[str], 
 def _lost_a_credential(change: ChangeFolder, path: str) -> bool:
     if not credentials.is_credential_file(path):
         return False
-    before, after = (
-        (_content(folder, path) or b"")[: credentials.MAX_FILE_BYTES].decode(errors="replace")
-        for folder in (change.before, change.after)
-    )
+    before = _start_as_text(change.before, path)
+    after = _start_as_text(change.after, path)
     return any(each.value not in after for each in credentials.in_file(path, before))
+
+
+def _start_as_text(folder: Path, path: str) -> str:
+    return (_content(folder, path) or b"")[: credentials.MAX_FILE_BYTES].decode(errors="replace")
 
 
 def moved_files(change: ChangeFolder, paths: Sequence[str], changed: Sequence[str]) -> set[str]:
     """Those of `paths` whose lines have left them, and are now mostly in one of the `changed` files that is new."""
     created = [path for path in changed if not disk.is_file_in(change.before, path)]
     new_files = [_lines(_content(change.after, path)) for path in created[:_MOST_CREATED]]
+    if not new_files:
+        return set()
     moved = set()
-    for path in paths if new_files else ():
+    for path in paths:
         gone = _lines(_content(change.before, path)) - _lines(_content(change.after, path))
         if any((gone & new).total() > _SURVIVING_SHARE * gone.total() for new in new_files):
             moved.add(path)
@@ -57,7 +61,8 @@ def moved_files(change: ChangeFolder, paths: Sequence[str], changed: Sequence[st
 
 def is_lost(source: Repository, committed: str, old: Path, new: Path) -> bool:
     """Whether a file was deleted, or its difference from the blob that `committed` names was wiped."""
-    before, after = _content(old.parent, old.name), _content(new.parent, new.name)
+    before = _content(old.parent, old.name)
+    after = _content(new.parent, new.name)
     return before is not None and (after is None or is_wiped(_blobs(source, [committed])[0], before, after))
 
 
@@ -111,7 +116,8 @@ def _blobs(source: Repository, names: Sequence[str]) -> list[bytes | None]:
     stream = io.BytesIO(source.git.raw("cat-file", "-z", "--batch", stdin=nul_separated(names)))
     blobs: list[bytes | None] = []
     for name in names:
-        missing, start = os.fsencode(f"{name} missing\n"), stream.tell()
+        missing = os.fsencode(f"{name} missing\n")
+        start = stream.tell()
         if stream.read(len(missing)) == missing:
             blobs.append(None)
             continue

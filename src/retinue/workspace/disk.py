@@ -24,7 +24,10 @@ _scanning = threading.Lock()
 
 
 def signature(status: os.stat_result) -> Signature:
-    """Differs after any change to a file: nothing can set `ctime` back. A folder's entries have their own."""
+    """A value that differs after any change to a file: nothing can set `ctime` back.
+
+    A folder's is only its mode, since its entries have their own.
+    """
     if stat.S_ISDIR(status.st_mode):
         return (status.st_mode,)
     return status.st_mode, status.st_size, status.st_ctime_ns, status.st_ino
@@ -38,7 +41,7 @@ def status_of(path: str | Path) -> os.stat_result | None:
 
 
 def file_signature(root: Path, path: str) -> Signature | None:
-    """None unless the path names what Git would store as a file: a regular one, or a link."""
+    """A file's signature, or None unless the path names what Git would store as one: a regular file, or a link."""
     status = status_of(f"{root}/{path}")
     is_file = status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
     return signature(status) if status and is_file else None
@@ -47,6 +50,12 @@ def file_signature(root: Path, path: str) -> Signature | None:
 def has_other_names(path: Path) -> bool:
     status = status_of(path)
     return status is not None and stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+
+
+def is_private(path: Path) -> bool:
+    """Whether it is there, and only its owner may use it."""
+    status = status_of(path)
+    return status is not None and not status.st_mode & 0o077
 
 
 def is_file_in(root: Path, path: str) -> bool:
@@ -66,7 +75,8 @@ def scan(root: Path, expected: Mapping[str, Signature] | None = None) -> dict[st
             folder = os.open(f"{root}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
             try:
                 for name in os.listdir(folder):
-                    path, signed = prefix + name, signature(os.lstat(name, dir_fd=folder))
+                    path = prefix + name
+                    signed = signature(os.lstat(name, dir_fd=folder))
                     if expected is not None and expected.get(path) != signed:
                         remove(root / path)
                         continue
@@ -90,8 +100,11 @@ def outlast_timestamps(probe: Path) -> None:
 def remove(path: Path) -> None:
     """Delete a file or a folder, whatever its permissions. Links are not followed."""
     status = status_of(path)
-    if status is None or not stat.S_ISDIR(status.st_mode):
-        return path.unlink() if status else None
+    if status is None:
+        return
+    if not stat.S_ISDIR(status.st_mode):
+        path.unlink()
+        return
     try:
         shutil.rmtree(path)
     except PermissionError:

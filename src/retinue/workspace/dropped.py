@@ -29,7 +29,7 @@ class Refs(Struct, frozen=True):
 
 
 def read_refs(repositories: Repositories, heads: Mapping[str, str | None]) -> dict[str, Refs]:
-    """By prefix. Worktrees share their refs, which are then read once."""
+    """Each repository's refs, by prefix. Worktrees share their refs, which are then read once."""
     found: dict[str, Refs] = {}
     for prefix, head in heads.items():
         source = repositories[prefix]
@@ -65,7 +65,9 @@ def find_dropped(
 
 def _dropped_from(source: Repository, prefix: str, old: Mapping[str, str], new: Mapping[str, str]) -> list[Dropped]:
     dropped: list[Dropped] = []
-    still_there = "--branches", "--tags", "--remotes", *([new["HEAD"]] if "HEAD" in new else [])
+    still_there = ["--branches", "--tags", "--remotes"]
+    if "HEAD" in new:
+        still_there.append(new["HEAD"])
     for ref, commit in old.items():
         kind, _, name = ref.removeprefix("refs/").partition("/")
         if new.get(ref) == commit or (ref == "HEAD" and any(each.commit == commit for each in dropped)):
@@ -85,5 +87,5 @@ def pin(source: Repository, run_id: str, dropped: Dropped) -> None:
 
 
 def ref_of_dropped(run_id: str, commit: str = "") -> str:
-    """Apart from the run's other refs, which `discard` removes."""
+    """The ref that pins a dropped commit. It is apart from the run's other refs, which `discard` removes."""
     return f"refs/dropped/{run_id}/{commit[:12]}"

@@ -31,6 +31,8 @@ class Moved(Exception):
 
 
 class Step(Struct, frozen=True):
+    """One file's part in a landing. It has no `old` if it is new, and no `new` if it is deleted."""
+
     path: str
     old: Identity | None
     new: Identity | None
@@ -38,6 +40,8 @@ class Step(Struct, frozen=True):
 
 
 class Entry(Struct, frozen=True):
+    """One landing, as the journal holds it."""
+
     # Deletions come first, since they may make room for a folder or a file.
     steps: list[Step]
     new_folders: list[str]
@@ -50,7 +54,9 @@ class Entry(Struct, frozen=True):
 
 def identity(path: Path) -> Identity | None:
     status = disk.status_of(path)
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)
+    if status is None:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode
 
 
 def is_unchanged(root: str, files: Mapping[str, Identity | None]) -> bool:
@@ -114,7 +120,7 @@ class LandingJournal:
             self._conclude()
 
     def _swap_in(self, number: int, step: Step) -> None:
-        path, new, old = self._places(number, step)
+        path, new, old = self._paths_of(number, step)
         try:
             if step.old and step.new and disk.exchange(new, path):
                 return
@@ -128,36 +134,47 @@ class LandingJournal:
             raise Moved(step.path) from None
 
     def _check(self, number: int, step: Step) -> None:
-        """The file that was displaced must be the one that was merged, with nobody still writing to it."""
+        """Raise `Moved` unless the displaced file is the one that was merged, with nobody still writing to it."""
         if step.old:
             displaced = self._displaced(number, step)
             if displaced is None or disk.is_being_written(displaced) or identity(displaced) != step.old:
                 raise Moved(step.path)
 
-    def _places(self, number: int, step: Step) -> tuple[Path, Path, Path]:
+    def _paths_of(self, number: int, step: Step) -> tuple[Path, Path, Path]:
         return self._root / step.path, self.folder / f"new/{number}", self.folder / f"old/{number}"
 
     def _displaced(self, number: int, step: Step) -> Path | None:
-        _, new, old = self._places(number, step)
-        there = identity(new)
-        return old if identity(old) else new if there and step.new and there[0] != step.new[0] else None
+        _, new, old = self._paths_of(number, step)
+        at_new = identity(new)
+        if identity(old):
+            return old
+        if at_new and step.new and at_new[0] != step.new[0]:  # an exchange put another inode where ours was staged
+            return new
+        return None
 
     def _conclude(self) -> None:
+        """Finish a landing that is done, or undo one that is not."""
         if entry := self._read("done"):
             self._finish(entry)
         elif entry := self._read("journal"):
-            stuck = [s.path for n, s in reversed(list(enumerate(entry.steps))) if not self._swap_back(n, s)]
-            for folder in sorted(entry.new_folders, reverse=True):
-                with suppress(OSError):
-                    (self._root / folder).rmdir()
-            if stuck:
-                saved = self._keep_displaced(entry, f"rescued-{os.urandom(4).hex()}")
-                self._clear()
-                raise WorkspaceError(
-                    f"a landing was undone, but {', '.join(stuck)} changed meanwhile and stayed as it was; "
-                    f"the earlier content is in {saved}"
-                )
+            self._roll_back(entry)
         self._clear()
+
+    def _roll_back(self, entry: Entry) -> None:
+        stuck = []
+        for number, step in reversed(list(enumerate(entry.steps))):
+            if not self._swap_back(number, step):
+                stuck.append(step.path)
+        for folder in sorted(entry.new_folders, reverse=True):
+            with suppress(OSError):
+                (self._root / folder).rmdir()
+        if stuck:
+            saved = self._keep_displaced(entry, f"rescued-{os.urandom(4).hex()}")
+            self._clear()
+            raise WorkspaceError(
+                f"a landing was undone, but {', '.join(stuck)} changed meanwhile and stayed as it was; "
+                f"the earlier content is in {saved}"
+            )
 
     def _clear(self) -> None:
         for name in "journal", "done":  # first, so that a half-cleared folder is never read as a landing
@@ -170,10 +187,11 @@ class LandingJournal:
             fields = json.loads((self.folder / name).read_text())
         except FileNotFoundError:
             return None
-        steps = [
-            Step(s["path"], s["old"] and tuple(s["old"]), s["new"] and tuple(s["new"]), s["new_blob"])
-            for s in fields["steps"]
-        ]
+        steps = []
+        for step in fields["steps"]:
+            old = tuple(step["old"]) if step["old"] else None
+            new = tuple(step["new"]) if step["new"] else None
+            steps.append(Step(step["path"], old, new, step["new_blob"]))
         return Entry(**fields | {"steps": steps})
 
     def _finish(self, entry: Entry) -> None:
@@ -182,7 +200,9 @@ class LandingJournal:
         if entry.keep_as:
             self._keep_displaced(entry, entry.keep_as)
         for step in entry.steps:
-            for folder in () if step.new else disk.ancestors(step.path):
+            if step.new:
+                continue
+            for folder in disk.ancestors(step.path):
                 with suppress(OSError):
                     if not (self._root / folder).samefile("."):
                         (self._root / folder).rmdir()
@@ -208,8 +228,9 @@ class LandingJournal:
 
     def _swap_back(self, number: int, step: Step) -> bool:
         """Undo one step, as far as it got. Returns False if that would lose an edit made since."""
-        path, new, _ = self._places(number, step)
-        displaced, now = self._displaced(number, step), identity(path)
+        path, new, _ = self._paths_of(number, step)
+        displaced = self._displaced(number, step)
+        now = identity(path)
         ours = step.new is not None and now == step.new
         if displaced is None:
             if ours:
@@ -226,13 +247,13 @@ class LandingJournal:
             path.parent.mkdir(parents=True, exist_ok=True)
             _place(displaced, path)
         except (FileExistsError, NotADirectoryError):
-            return identity(path) == identity(displaced) or self._merge_back(
-                step, path, displaced, new.with_suffix(".base")
-            )
+            if identity(path) == identity(displaced):
+                return True
+            return self._merge_back(step, path, displaced, new.with_suffix(".base"))
         return True
 
     def _merge_back(self, step: Step, path: Path, displaced: Path, base: Path) -> bool:
-        """The user has edited a file that had landed. Take the landing out of it, and leave their edit in."""
+        """Take the landing out of a file that the user has edited since, and leave their edit in."""
         if not (step.new and path.is_file() and displaced.is_file()) or path.is_symlink() or displaced.is_symlink():
             return False
         git = self._source.git

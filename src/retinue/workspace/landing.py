@@ -36,28 +36,29 @@ def apply(
     source.check_no_operation()
     changes = sorted(changes, key=lambda change: change.new_mode != ABSENT)
     deleted = {change.path for change in changes if change.new_mode == ABSENT}
-    new_folders = {folder for change in changes for folder in _check_place(source, change, deleted, in_any_repository)}
+    new_folders: set[str] = set()
+    for change in changes:
+        new_folders.update(_check_place(source, change, deleted, in_any_repository=in_any_repository))
     # Taken before the files are hashed, so that an edit in between cannot go unseen.
     before = [identity(source.root / change.path) if change.old_mode != ABSENT else None for change in changes]
     journal.begin()
     try:
         disk.outlast_timestamps(journal.folder / ".gitignore")
         with source.indexed() as git:
-            normalized = _check_content(git, [change for change in changes if change.old_mode != ABSENT])
+            lf_before = _check_content(git, [change for change in changes if change.old_mode != ABSENT])
         _check_filters(source, [change for change in changes if change.old_mode not in (ABSENT, LINK)])
         moved_from = {change.old_id: source.root / change.path for change in changes if change.new_mode == ABSENT}
         with source.indexed() as git:
-            normalized_now = _stage(git, [change for change in changes if change.new_mode != ABSENT], journal.folder)
+            lf_after = _stage(git, [change for change in changes if change.new_mode != ABSENT], journal.folder)
         steps = []
         for number, (change, old) in enumerate(zip(changes, before, strict=True)):
             staged = journal.folder / f"new/{number}"
             if change.new_mode != ABSENT:
                 (journal.folder / "staged" / change.path).rename(staged)
-                earlier = [folder / change.path for folder in originals]
-                earlier += filter(None, [moved_from.get(change.new_id)])
-                original = next(filter(Path.is_file, earlier), None)
-                if model := source.root / change.path if old else original:
-                    _style_like(model, staged, change, normalized=change.path in normalized_now & normalized)
+                original = _original_of(change, originals, moved_from)
+                model = source.root / change.path if old else original
+                if model:
+                    _style_like(model, staged, change, normalized=change.path in lf_before & lf_after)
                 if original:
                     _restore_exactly(source, original, staged, change)
                 if change.path in private and not old and change.new_mode != LINK:
@@ -70,7 +71,15 @@ def apply(
         journal.abandon()
 
 
-def _check_place(source: Repository, change: Change, deleted: set[str], in_any_repository: bool) -> list[str]:
+def _original_of(change: Change, originals: Sequence[Path], moved_from: dict[str, Path]) -> Path | None:
+    """An earlier copy of a file that comes back, or the file that it was moved from."""
+    candidates = [folder / change.path for folder in originals]
+    if change.new_id in moved_from:
+        candidates.append(moved_from[change.new_id])
+    return next(filter(Path.is_file, candidates), None)
+
+
+def _check_place(source: Repository, change: Change, deleted: set[str], *, in_any_repository: bool) -> list[str]:
     """Refuse a path that must not be written. Returns the folders that it needs and that do not exist."""
     if SUBMODULE in (change.old_mode, change.new_mode):
         raise WorkspaceError(f"it changes the submodule {change.path}")
@@ -104,19 +113,19 @@ def _check_content(git: Git, changes: list[Change]) -> set[str]:
     """Hash the files that will be replaced. Returns those whose line endings Git stores as LF."""
     if not changes:
         return set()
-    git.raw(
-        "update-index", "-z", "--index-info", stdin=nul_separated(f"{c.old_mode} {c.old_id}\t{c.path}" for c in changes)
-    )
+    entries = nul_separated(f"{change.old_mode} {change.old_id}\t{change.path}" for change in changes)
+    git.raw("update-index", "-z", "--index-info", stdin=entries)
     if differing := git.line("update-index", "--refresh", ok=(0, 1)):
         raise Moved(differing.partition(": needs update")[0])
     return _stored_as_lf(git)
 
 
 def _check_filters(source: Repository, changes: list[Change]) -> None:
-    """A clean filter may leave something out, such as a notebook's output. Replacing that file would lose it."""
+    """Refuse to replace a file of which a clean filter leaves something out, such as a notebook's output."""
     if not (changes and any(name.startswith("filter.") for name, _ in source.settings)):
         return
-    git, filters = source.git, source.filters_of(change.path for change in changes)
+    git = source.git
+    filters = source.filters_of(change.path for change in changes)
     for change, name in zip(changes, filters, strict=True):
         if name not in ("unspecified", "unset"):
             content = (source.root / change.path).read_bytes().replace(b"\r\n", b"\n")
@@ -130,11 +139,11 @@ def _check_filters(source: Repository, changes: list[Change]) -> None:
 
 
 def _stage(git: Git, changes: list[Change], folder: Path) -> set[str]:
+    """Write the new files into `staged/` in the folder. Returns those whose line endings Git stores as LF."""
     if not changes:
         return set()
-    git.raw(
-        "update-index", "-z", "--index-info", stdin=nul_separated(f"{c.new_mode} {c.new_id}\t{c.path}" for c in changes)
-    )
+    entries = nul_separated(f"{change.new_mode} {change.new_id}\t{change.path}" for change in changes)
+    git.raw("update-index", "-z", "--index-info", stdin=entries)
     git.raw("checkout-index", "--all", f"--prefix={folder}/staged/")
     return _stored_as_lf(git)
 
@@ -153,14 +162,20 @@ def _style_like(model: Path, staged: Path, change: Change, *, normalized: bool) 
         staged.write_bytes(with_endings_of(model.read_bytes(), content))
     mode = stat.S_IMODE(status.st_mode)
     if change.old_mode not in (change.new_mode, ABSENT):
-        mode = mode | (mode & 0o444) >> 2 if change.new_mode == "100755" else mode & ~0o111
+        if change.new_mode == "100755":
+            mode |= (mode & 0o444) >> 2  # whoever may read it may run it
+        else:
+            mode &= ~0o111
     with suppress(PermissionError):
         os.chown(staged, status.st_uid, status.st_gid)
     staged.chmod(mode)
 
 
 def _restore_exactly(source: Repository, original: Path, staged: Path, change: Change) -> None:
-    """Git may have stored less than the original holds: other line endings, or a notebook without its output."""
+    """Give a staged file the very bytes of its original, if Git takes the two for the same.
+
+    Git may have stored less than the original holds: other line endings, or a notebook without its output.
+    """
     if change.new_mode == LINK or original.is_symlink() or filecmp.cmp(original, staged, shallow=False):
         return
     if source.git.line("hash-object", f"--path={change.path}", "--", original) == change.new_id:

@@ -22,9 +22,8 @@ class Mainline:
             raise WorkspaceError(f"{source.root} has no commit yet; make one first")
         source.check_no_operation()
         entries = self._git.fields("status", "--porcelain", "-z", "-uall", "--no-renames")
-        paths = [
-            entry[3:] for entry in entries if not any((source.root / entry[3:]).is_relative_to(p) for p in apart_from)
-        ]
+        changed = (entry[3:] for entry in entries)
+        paths = [path for path in changed if not any(map((source.root / path).is_relative_to, apart_from))]
         if paths:
             raise WorkspaceError(
                 f"{source.root} has uncommitted changes ({', '.join(paths[:5])}); commit or stash them"
@@ -35,7 +34,8 @@ class Mainline:
 
     def rebase(self, base: str, tip: str, onto: str) -> str:
         """The commits from `base` to `tip`, made again on `onto`. One that would change nothing is dropped."""
-        source, git = self._source, self._source.git
+        source = self._source
+        git = source.git
         if base == onto and not git.attempt("merge-base", "--is-ancestor", base, tip).returncode:
             return tip
         for commit in git.line("rev-list", "--reverse", "--first-parent", f"{base}..{tip}").split():

@@ -46,7 +46,8 @@ def retrying(
 ) -> None:
     for tries_left in reversed(range(_LANDING_TRIES)):
         try:
-            return apply(merge)
+            apply(merge)
+            return
         except Moved as moved:
             if not tries_left:
                 raise in_the_way(moved) from None

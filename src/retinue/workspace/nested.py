@@ -8,7 +8,7 @@ from retinue.workspace.repository import Repository
 
 
 class Repositories:
-    """By prefix: "" for the project's own, and "path/" for each that is inside it."""
+    """A tree's repositories by prefix: "" for the project's own, and "path/" for each that is inside it."""
 
     def __init__(self, root: Path, env: Mapping[str, str], state: Path) -> None:
         self._root = root
@@ -17,7 +17,7 @@ class Repositories:
         self._open: dict[str, Repository] = {}
 
     def __getitem__(self, prefix: str) -> Repository:
-        """For one that is gone, its snapshot store stands in."""
+        """The repository at a prefix. For one that is gone, its snapshot store stands in."""
         known = self._open.get(prefix)
         if known and not (known.is_under_git and _is_gone(known)):
             return known

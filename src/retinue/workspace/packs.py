@@ -24,11 +24,16 @@ def pack(git: Git, wanted: Sequence[str], haves: Sequence[str]) -> bytes:
     """All that `wanted` needs and `haves` lack. This is a bundle's content, which needs no refs to name it."""
     git = git.using(GIT_NO_REPLACE_OBJECTS="1")  # the other end lacks this one's grafts
     objects = git.raw("rev-list", "--objects", "--stdin", stdin=_range(wanted, haves))
-    return objects and git.raw("pack-objects", "-q", "--stdout", "--delta-base-offset", stdin=objects)
+    if not objects:
+        return b""
+    return git.raw("pack-objects", "-q", "--stdout", "--delta-base-offset", stdin=objects)
 
 
 def unpack(git: Git, data: bytes, *, strict: bool = False) -> None:
-    """`strict` refuses what is malformed, such as a path inside `.git`."""
-    if data:
-        command = ["unpack-objects", "-q"] if len(data) < _LOOSE_BYTES else ["index-pack", "--stdin"]
-        git.raw(*command, *["--strict"] * strict, stdin=data)
+    """Store the objects of a pack. `strict` refuses what is malformed, such as a path inside `.git`."""
+    if not data:
+        return
+    command = ["unpack-objects", "-q"] if len(data) < _LOOSE_BYTES else ["index-pack", "--stdin"]
+    if strict:
+        command.append("--strict")
+    git.raw(*command, stdin=data)

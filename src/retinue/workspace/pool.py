@@ -1,10 +1,9 @@
-"""The folders that checkouts and scratch copies live in. A slot is taken while it has a `holder` file."""
+"""The folders that checkouts and scratch copies live in. One is taken while it has a `holder` file."""
 
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, count
 from pathlib import Path
 
 from retinue.workspace import disk
@@ -22,19 +21,21 @@ def holder(checkout_dir: Path) -> str | None:
 
 
 def take(state: Path, root: Path, run_id: str, last_used: Path | None = None) -> Path:
-    """A slot for one repository: `last_used` if it is free, else another warm one, else a new one."""
+    """Take a folder for a repository's checkout: `last_used` if it is free, else another warm one, or a new one."""
     pool = state / "workspaces" / hashlib.sha256(bytes(root)).hexdigest()[:12]
     pool.mkdir(parents=True, exist_ok=True)
     warm = sorted(path.parent for path in pool.glob("*/manifest"))
-    # A name is never used twice, so a Git that outlived a killed engine cannot write into a new slot.
-    for checkout_dir in chain(
-        [last_used] if last_used in warm else [], warm, (pool / os.urandom(4).hex() for _ in count())
-    ):
-        if checkout_dir not in warm:
-            checkout_dir.mkdir(exist_ok=True)
-        if checkout_dir and try_take(checkout_dir, run_id):
+    if last_used in warm:
+        warm.insert(0, last_used)
+    for checkout_dir in warm:
+        if try_take(checkout_dir, run_id):
             return checkout_dir
-    raise AssertionError
+    while True:
+        # A name is never used twice, so a Git that outlived a killed engine cannot write into a new checkout.
+        checkout_dir = pool / os.urandom(4).hex()
+        checkout_dir.mkdir(exist_ok=True)
+        if try_take(checkout_dir, run_id):
+            return checkout_dir
 
 
 def scratch_dir(state: Path, run_id: str) -> Path:
@@ -50,16 +51,17 @@ def try_take(checkout_dir: Path, run_id: str) -> bool:
 
 
 def set_aside(checkout_dir: Path) -> None:
-    """For a person to look at. Nothing here takes it or deletes it again."""
+    """Keep a folder for a person to look at. Nothing here takes it or deletes it again."""
     (checkout_dir / "next").symlink_to("r_kept")
     (checkout_dir / "next").replace(checkout_dir / "holder")
 
 
 def give_back(checkout_dir: Path, keep_warm: int) -> None:
-    """Free a slot, or delete it if enough are free already."""
+    """Free a checkout's folder, or delete it if enough are free already."""
     idle = sum(holder(other.parent) is None for other in checkout_dir.parent.glob("*/manifest"))
     if idle < keep_warm and (checkout_dir / "manifest").exists():
-        return (checkout_dir / "holder").unlink(missing_ok=True)
+        (checkout_dir / "holder").unlink(missing_ok=True)
+        return
     for entry in checkout_dir.iterdir():
         if entry.name != "holder":
             disk.remove(entry)

@@ -32,7 +32,7 @@ class Template:
         self.config = "".join(_setting(name, value) for name, value in settings.items())
 
     def write(self, git_dir: Path, head: str | None, index: Path, objects: Path) -> None:
-        """`objects` is the folder that it borrows from."""
+        """Make a private repository in `git_dir`, which borrows from the folder `objects`."""
         for folder in "objects/info", "refs/heads", "info":
             (git_dir / folder).mkdir(parents=True)
         refs = self.refs | ({_BRANCH: head} if head else {})
@@ -91,12 +91,13 @@ def _unknown_to(source: Repository, refs: list[str]) -> list[str]:
 
 
 def _collect_large_files(source: Repository, git_dir: Path) -> None:
-    """With LFS, a commit holds only pointers to these."""
+    """Copy the child's LFS objects into the user's repository. A commit holds only pointers to them."""
     for file in git_dir.glob("lfs/objects/*/*/*"):
         target = source.common_dir / file.relative_to(git_dir)
         if file.is_file() and file.resolve() == file and not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, draft := target.with_suffix(f".{os.urandom(4).hex()}"))
+            draft = target.with_suffix(f".{os.urandom(4).hex()}")
+            shutil.copyfile(file, draft)
             draft.rename(target)
 
 

@@ -31,7 +31,7 @@ class Provisioner:
         return bool(self._copied or self.linked or self._submodules or self._wanted.setup)
 
     def digest(self, tree: str) -> str:
-        """Stands for all that furnishing a checkout of `tree` depends on."""
+        """A digest of all that provisioning a checkout of `tree` depends on."""
         if not self.has_work:
             return ""
         inputs: object = tree
@@ -45,11 +45,11 @@ class Provisioner:
 
     @cached_property
     def _brought(self) -> object:
-        def state(path: Path, deep: bool) -> object:
+        def state(path: Path, *, deep: bool) -> object:
             return sorted(disk.scan(path).items()) if deep and path.is_dir() else (path.lstat().st_ctime_ns, path.name)
 
-        copied = [state(self._source.root / path, True) for path in self._copied + self._submodules]
-        return copied, [state(self._source.root / path, False) for path in self.linked]
+        copied = [state(self._source.root / path, deep=True) for path in self._copied + self._submodules]
+        return copied, [state(self._source.root / path, deep=False) for path in self.linked]
 
     def provision(self, checkout: Path) -> None:
         root = self._source.root
@@ -80,14 +80,17 @@ class Provisioner:
             target.symlink_to(original)
 
     def _leads_to_project(self, folder: Path, depth: int) -> bool:
-        entries = folder.iterdir() if depth > 0 and folder.is_dir() else ()
+        if depth <= 0 or not folder.is_dir():
+            return False
         # npm puts a workspace's link at the top, in a `@scope` folder, or in `.bin`.
         return any(
-            self._project_code(e) or (e.name[0] in "@." and self._leads_to_project(e, depth - 1)) for e in entries
+            self._project_code(entry) or (entry.name[0] in "@." and self._leads_to_project(entry, depth - 1))
+            for entry in folder.iterdir()
         )
 
     def _project_code(self, path: Path) -> Path | None:
-        real, root = path.resolve(), self._source.root
+        real = path.resolve()
+        root = self._source.root
         if real == path or not real.is_relative_to(root) or any(real.is_relative_to(root / p) for p in self.linked):
             return None
         return real.relative_to(root)
@@ -102,9 +105,9 @@ class Provisioner:
         ]
         if not missing:
             return None
-        named = ", ".join(missing[:_MOST_NAMED]) + (
-            f" and {len(missing) - _MOST_NAMED} more" * (len(missing) > _MOST_NAMED)
-        )
+        named = ", ".join(missing[:_MOST_NAMED])
+        if len(missing) > _MOST_NAMED:
+            named += f" and {len(missing) - _MOST_NAMED} more"
         return (
             f"isolated checkouts leave out these ignored folders: {named}. To bring one, list it in `copy` or "
             "`link`, or build it with `setup`, under [workspace] in .retinue/config.toml"
@@ -119,7 +122,10 @@ class Provisioner:
         return list(dict.fromkeys(part for path in paths for part in self._ignored_parts(path, tree)))
 
     def _ignored_parts(self, path: str, tree: str) -> list[str]:
-        """A folder with a tracked file, such as `.gitkeep`, is in the checkout already, but without the rest."""
+        """The parts of `path` that a checkout lacks.
+
+        A folder with a tracked file, such as `.gitkeep`, is in the checkout already, but without the rest.
+        """
         source = self._source
         if not ((source.root / path).is_dir() and source.resolve(f"{tree}:{path}")):
             return [path]

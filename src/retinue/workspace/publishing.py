@@ -27,9 +27,8 @@ def publish(source: Repository, commit: str, ref: str) -> None:
     with ExitStack() as stack:
         if objects := source.git.raw("rev-list", "--objects", commit, *_NOT_THE_USERS):
             drafts = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=source.store.objects)))
-            name = "pack-" + source.git.line(
-                "pack-objects", "-q", "--delta-base-offset", drafts / "pack", stdin=objects
-            )
+            digest = source.git.line("pack-objects", "-q", "--delta-base-offset", drafts / "pack", stdin=objects)
+            name = f"pack-{digest}"
             packs = source.common_dir / "objects/pack"
             packs.mkdir(exist_ok=True)
             (packs / f"{name}.keep").write_text("retinue\n")
@@ -72,16 +71,18 @@ def _merge(source: Repository, snapshot: str, foundation: str, commit: str) -> t
     tree, conflicts = source.merge(snapshot, foundation, commit)
     if not conflicts:
         return tree, conflicts
-    users, own = ({each.path: each for each in source.changes(snapshot, end)} for end in (foundation, commit))
+    users = {change.path: change for change in source.changes(snapshot, foundation)}
+    own = {change.path: change for change in source.changes(snapshot, commit)}
     entries = {}
     for path in set(conflicts) & users.keys() & own.keys():
-        committed, changed = users[path], own[path]
+        committed = users[path]
+        changed = own[path]
         if committed.new_mode == ABSENT and changed.old_id == changed.new_id:  # only an untracked file's mode
             entries[path] = ABSENT, committed.new_id
-        elif {committed.new_mode, changed.old_mode, changed.new_mode} <= _FILE_MODES and (
-            blob := _line_by_line(source, changed.old_id, committed.new_id, changed.new_id)
-        ):
-            entries[path] = changed.new_mode, blob
+        elif {committed.new_mode, changed.old_mode, changed.new_mode} <= _FILE_MODES:
+            blob = _line_by_line(source, changed.old_id, committed.new_id, changed.new_id)
+            if blob:
+                entries[path] = changed.new_mode, blob
     return source.with_entries(tree, entries), [path for path in conflicts if path not in entries]
 
 
@@ -95,10 +96,12 @@ class _Hunk(NamedTuple):
 
 def _line_by_line(source: Repository, uncommitted: str, committed: str, changed: str) -> str | None:
     """A blob of the task's version, without the uncommitted edits that it left alone. None for a binary file."""
-    own, reverts = _hunks(source, uncommitted, changed), _hunks(source, uncommitted, committed)
+    own = _hunks(source, uncommitted, changed)
+    reverts = _hunks(source, uncommitted, committed)
     if not (own and reverts):
         return None
-    starts, ends = [hunk.start for hunk in own], [hunk.end for hunk in own]
+    starts = [hunk.start for hunk in own]
+    ends = [hunk.end for hunk in own]
     apart = [hunk for hunk in reverts if bisect_right(ends, hunk.start) >= bisect_left(starts, hunk.end)]
     lines = _lines(source, uncommitted)
     for hunk in sorted(own + apart, reverse=True):
@@ -108,7 +111,8 @@ def _line_by_line(source: Repository, uncommitted: str, committed: str, changed:
 
 def _hunks(source: Repository, old: str, new: str) -> list[_Hunk]:
     options = "--unified=0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff", "--no-textconv"
-    lines, hunks = _lines(source, new), []
+    lines = _lines(source, new)
+    hunks = []
     for header in _HUNK_HEADER.finditer(source.git.raw("diff", *options, old, new)):
         first, removed, new_first, added = map(int, header.groups(b"1"))
         start = first - 1 if removed else first

@@ -53,12 +53,12 @@ class Recording:
             period.is_cut_short = True
 
     def beat(self) -> None:
-        """After a power cut, the last of these says until when a command ran."""
+        """Note that the task is alive. After a power cut, the last of these says until when a command ran."""
         with suppress(OSError):
             os.utime(self._log_file)
 
     def start_over(self) -> None:
-        """For a task that goes on after its changes were undone."""
+        """Drop the record, for a task that goes on after its changes were undone."""
         disk.remove(self.folder)
 
     def mark_reported(self) -> None:
@@ -96,7 +96,7 @@ class Recording:
             self._end_write()
 
     def begin_command(self, command: str, *, rescan: bool, is_check: bool = False) -> list[str]:
-        """Gives the files that earlier commands were found to have changed."""
+        """Note that a command starts. Gives the files that earlier commands were found to have changed."""
         with self._step():
             if not (self.source.is_under_git or self.log.scan or self.log.touched):
                 return []
@@ -108,7 +108,10 @@ class Recording:
             return changed
 
     def end_command(self, *, rescan: bool, left_running: bool) -> list[str]:
-        """Gives the files that it was found to have changed. What it `left_running` may go on changing them."""
+        """Note that a command has ended, and give the files that it was found to have changed.
+
+        What it `left_running` may go on changing them.
+        """
         with self._step():
             if self.log.scan is None:
                 return []
@@ -130,12 +133,12 @@ class Recording:
             return self._scan() if self.log.commands else []
 
     def notice(self, paths: Iterable[str]) -> None:
-        """Another task has recorded its change to these files, so that is not this one's."""
+        """Take in a change to these files that another task has recorded, and that is therefore not this one's."""
         with self._step():
             self._list_as_it_is(self._that_moved(paths))
 
     def finish(self) -> list[str]:
-        """Take the last look."""
+        """Scan for the last time. Gives the files that its commands were found to have changed."""
         with self._step():
             self._end_write()
             if self.log.scan is None:
@@ -188,7 +191,8 @@ class Recording:
         return self.root / path if disk.is_file_in(self.root, path) else self.folder / "nothing"
 
     def _scan(self, *, is_last: bool = False) -> list[str]:
-        source, log = self.source, self.log
+        source = self.source
+        log = self.log
         with LandingJournal(source).locked():  # never half of someone's landing
             scanned_at = self._now()
             scan = scanning.scan_tree(source) if source.is_under_git else scanning.scan_files(self.root, log.touched)
@@ -203,7 +207,9 @@ class Recording:
             if log.scan:
                 scanning.carry_over(log.scan, scan, self.root)
             copies.keep(source, scan, self.run_id)
-            log.scan, log.refs, log.scanned_at = scan, refs, scanned_at
+            log.scan = scan
+            log.refs = refs
+            log.scanned_at = scanned_at
             return changed
 
     def _compare(self, old: Scan, new: Scan, refs: dict[str, Refs]) -> list[str]:
@@ -223,7 +229,9 @@ class Recording:
 
     def _deleted_by_user(self, old: Scan, new: Scan) -> set[str]:
         """The files that went with a commit, a merge or a checkout after the last command."""
-        last, old_head, head = self.log.commands[-1], old.heads.get(""), new.heads.get("")
+        last = self.log.commands[-1]
+        old_head = old.heads.get("")
+        head = new.heads.get("")
         own_head = authorship.head_after(self.source, last, old_head, head)
         self.log.moved_head |= own_head != old_head
         if not (own_head and head) or own_head == head:
@@ -247,7 +255,7 @@ class Recording:
         return changed
 
     def _that_moved(self, paths: Iterable[str]) -> list[str]:
-        """Those that may no longer be as the scan found them."""
+        """Those of these files that may no longer be as the scan found them."""
         if (scan := self.log.scan) is None:
             return []
         return [path for path in paths if self._has_moved(scan, path)]
@@ -265,7 +273,8 @@ class Recording:
 
     def _record_commands(self, paths: Iterable[str]) -> list[str]:
         """Of these files, record those that a command of the task's has changed since the scan."""
-        scan, changed = self.log.scan, list[str]()
+        scan = self.log.scan
+        changed: list[str] = []
         if scan is None or not self.log.commands:
             return changed
         authors = {path: author for path in paths if (author := self._author(scan, path))}
@@ -303,7 +312,10 @@ class Recording:
         return own
 
     def _counts(self, path: str, old: Path, author: Period) -> bool:
-        """A check can take long, and the user works on. So only what it wipes counts, or does to the task's files."""
+        """Whether a command's change to a file is recorded.
+
+        A check can take long, and the user works on. So only what it wipes counts, or does to the task's files.
+        """
         if is_same(old, self._present(path)):
             return False
         if not author.is_check or path in self.log.touched:
@@ -315,7 +327,8 @@ class Recording:
         log = self.log
         if path in log.touched and self.change.is_changed_back(path, self._present(path)):
             self.change.set_aside(path)  # what seemed its own may have been someone else's
-            log.changed_back |= {path} & log.contested
+            if path in log.contested:
+                log.changed_back.add(path)
         self._begin_change(path, old)
         self._end_change(path)
         if commands.edits(author.command, path):

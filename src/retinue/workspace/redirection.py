@@ -12,9 +12,8 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "MYPYPATH", "RUBYLIB", "PERL
 
 def dependencies(source: Path, env: Mapping[str, str], ignored_folders: Iterable[str]) -> list[Path]:
     """The folders in the source tree that hold installed packages, and none of the project's own code."""
-    on_path = (
-        Path(os.path.realpath(entry)).parent for entry in env.get("PATH", "").split(os.pathsep) if entry[:1] == "/"
-    )
+    folders = [entry for entry in env.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
+    on_path = (Path(os.path.realpath(folder)).parent for folder in folders)
     candidates = {*on_path, *source.iterdir(), *(source / folder for folder in ignored_folders)}
     return sorted(path for path in candidates if source in path.parents and _holds_packages(path))
 

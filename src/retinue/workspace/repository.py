@@ -21,7 +21,10 @@ from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.snapshots import SnapshotStore, set_refs
 from retinue.workspace.temporary import TemporaryFolder
 
-ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
+# Git's modes for what is not a regular file.
+ABSENT = "000000"
+LINK = "120000"
+SUBMODULE = "160000"
 _SNAPSHOT_TRIES = 5
 _SMUDGING = ("smudge", "process")
 UNCOMMITTED = "Uncommitted work"
@@ -63,9 +66,12 @@ class Survey(Struct):
         survey = cls()
         options = "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all", "--ignored=matching"
         for entry in git.fields("status", *options):
-            code, path = entry[:2], entry[3:]
-            if path.endswith("/"):
-                (survey.ignored_folders if code == "!!" else survey.repositories).append(path[:-1])
+            code = entry[:2]
+            path = entry[3:]
+            if path.endswith("/") and code == "!!":
+                survey.ignored_folders.append(path[:-1])
+            elif path.endswith("/"):
+                survey.repositories.append(path[:-1])
             elif code == " D" or (code[1] == "D" and code[0] not in "UD"):
                 survey.deleted.append(path)
             elif code == "!!":
@@ -86,8 +92,9 @@ class Survey(Struct):
 
 
 class Repository:
+    """A working tree and its Git. Outside Git, or without `use_git`, the snapshot store stands in for that."""
+
     def __init__(self, root: Path, env: Mapping[str, str], state: Path, *, use_git: bool = True) -> None:
-        """Outside Git, or without `use_git`, the snapshot store stands in for the repository."""
         self.root = root
         self.state = state
         self.ignored_folders: list[str] = []
@@ -100,7 +107,8 @@ class Repository:
             self.store = SnapshotStore(state, root, self.git_dir, self.common_dir / "objects")
         else:
             self.store = SnapshotStore(state, root, None, None)
-            self.git_dir = self.common_dir = self.store.path
+            self.git_dir = self.store.path
+            self.common_dir = self.store.path
             self._object_format = "sha1"
         # For the few calls that change the user's repository.
         self.users_git = Git.at(root if root.is_dir() else state, env).using(GIT_DIR=self.git_dir, GIT_WORK_TREE=root)
@@ -176,14 +184,17 @@ class Repository:
             return Survey(changed=[path for path in paths if disk.is_file_in(folder, path)]).write_tree(git)
 
     def _copy_attributes(self, paths: list[str], folder: Path) -> None:
-        """They say how Git is to store these files. One that is among the files is already there as it should be."""
+        """Copy the `.gitattributes` that say how Git is to store these files.
+
+        One that is among the files is already there as it should be.
+        """
         folders = {f"{above}/" for path in paths for above in disk.ancestors(path)} | {""}
         for path in {f"{above}.gitattributes" for above in folders} - set(paths):
             if (self.root / path).is_file() and (folder / path).parent.is_dir():
                 shutil.copyfile(self.root / path, folder / path)
 
     def _copy_index(self, index: Path) -> None:
-        """The copy is kept while the user's stays the same, so that changed files are hashed only once."""
+        """Copy the user's index if it has changed. The copy is kept, so that changed files are hashed only once."""
         if (current := self.index_signature()) != self._index_copied:
             self.copy_index(index)
             self._index_copied = current
@@ -193,7 +204,10 @@ class Repository:
         return disk.signature(status) if status else ()
 
     def copy_index(self, target: Path) -> None:
-        """Its mtime is kept: that tells Git which files may have changed within the second in which it was written."""
+        """Copy the user's index with its mtime.
+
+        That tells Git which files may have changed within the second in which it was written.
+        """
         target.unlink(missing_ok=True)
         with suppress(FileNotFoundError), (self.git_dir / "index").open("rb") as original:
             target.write_bytes(original.read())
@@ -256,15 +270,17 @@ class Repository:
 
     def last_commit_below(self, snapshot: str) -> str | None:
         """The user's HEAD when a snapshot was taken, if they had uncommitted work."""
-        subject, _, parent = self.git.line("log", "-1", "--no-show-signature", "--format=%s%n%P", snapshot).partition(
-            "\n"
-        )
+        described = self.git.line("log", "-1", "--no-show-signature", "--format=%s%n%P", snapshot)
+        subject, _, parent = described.partition("\n")
         return parent if subject == UNCOMMITTED and parent else None
 
     def uncommitted_left_behind(self, start: str, head: str) -> tuple[str, str] | None:
         """The user's uncommitted work, as an old and a new commit, if `start` has it in its history and `head` not."""
         found = self.git.line("rev-list", "-1", "--parents", f"--grep=^{UNCOMMITTED}$", start, f"^{head}").split()
-        return (found[1] if found[1:] else self.empty_tree(), found[0]) if found else None
+        if not found:
+            return None
+        commit, *parents = found
+        return parents[0] if parents else self.empty_tree(), commit
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)

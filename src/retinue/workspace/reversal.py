@@ -47,8 +47,12 @@ def undo(project: BatchRepository, landed: Sequence[Isolation]) -> list[str]:
 
 
 def _reversed(source: Repository, now: str, landed: Sequence[Isolation], left: list[str]) -> str:
-    """Newest first. Shared writers that worked at once have no one order, so one that conflicts waits for the rest."""
-    tree, waiting = now, [each.work for each in reversed(landed)]
+    """The tree of `now` with the landings taken out, newest first.
+
+    Shared writers that worked at once have no one order, so one that conflicts waits for the rest.
+    """
+    tree = now
+    waiting = [each.work for each in reversed(landed)]
     is_any_there = False
     while waiting:
         first_conflict = None
@@ -80,8 +84,10 @@ def reverted_by(source: Repository, earlier: Work, later: Work) -> set[str]:
         without, conflicts = source.merge(proposal, source.graft(proposal, tree, common), base)
         return common & (_paths(source, tree, without) | set(conflicts))
 
+    if not common:
+        return set()
     before, after = later.commits_of_change
-    return holding_it(before) - holding_it(after) if common else set()
+    return holding_it(before) - holding_it(after)
 
 
 def _paths(source: Repository, old: str, new: str) -> set[str]:
@@ -96,10 +102,12 @@ def find_missing(project: BatchRepository, landed: Sequence[Isolation]) -> None:
     missing, _ = _look_for(source, now, landed)
     branch = source.branch()
     for each in landed:
-        paths, landed_on = missing[each.run_id], each.work.landed_on
+        paths = missing[each.run_id]
+        landed_on = each.work.landed_on
         # The user may have committed it, and then switched to another branch.
         if paths and landed_on not in (None, branch) and (tip := source.resolve(f"refs/heads/{landed_on}")):
-            paths -= _look_for(source, tip, landed)[1][each.run_id]
+            _, present = _look_for(source, tip, landed)
+            paths -= present[each.run_id]
         each.work = replace(each.work, missing=tuple(sorted(map(well_formed, paths))))
 
 
@@ -129,7 +137,9 @@ def _as_before(source: Repository, tree: str, paths: set[str], landed: Sequence[
     for each in landed:
         base, proposal = each.work.commits_of_change
         own = paths & _paths(source, base, proposal)
-        for commit in filter(None, [base, source.last_commit_below(base)]) if own else ():
+        if not own:
+            continue
+        for commit in filter(None, [base, source.last_commit_below(base)]):
             found |= own - _paths(source, tree, commit)
     return found
 

@@ -50,7 +50,7 @@ class Scan(Struct):
 
 
 def scan_tree(source: Repository) -> Scan:
-    """The caller holds the journal's lock."""
+    """Scan a working tree and the repositories inside it. The caller holds the journal's lock."""
     scan = Scan()
     git, overlooked = _with_own_index(source)
     _add_repository(scan, source, "", git, overlooked)
@@ -60,7 +60,7 @@ def scan_tree(source: Repository) -> Scan:
 
 
 def scan_files(root: Path, paths: Iterable[str]) -> Scan:
-    """Without Git, only files that are already known can be watched."""
+    """Scan just these files. Without Git, only files that are already known can be watched."""
     return Scan(files={path: disk.file_signature(root, path) for path in paths})
 
 
@@ -94,7 +94,10 @@ def _has_shrunk(path: Path, size: int) -> bool:
 
 
 def appeared(old: Scan, new: Scan) -> list[str]:
-    """Whatever was left out of the first scan would look new in the second, and `undo` would delete it."""
+    """The files that are new in the second scan.
+
+    Whatever was left out of the first would look new too, and `undo` would delete it.
+    """
     return [path for path in new.files if old.heads and path not in old.files and not is_within(path, old.skipped)]
 
 
@@ -121,7 +124,7 @@ def moved_with_heads(repositories: Repositories, old: Scan, new: Scan) -> Iterat
 
 
 def carry_over(old: Scan, new: Scan, root: Path) -> None:
-    """What is recorded stays recorded, even if it has since grown or come to be ignored."""
+    """Add to `new` what `old` recorded, even if it has since grown or come to be ignored."""
     ignored = set(old.ignored)
     for path in old.files.keys() - new.files.keys():
         if path in ignored or is_within(path, new.skipped):
@@ -139,7 +142,8 @@ def _with_own_index(source: Repository) -> tuple[Git, list[str]]:
     Both are kept while the user's index stays the same.
     """
     name = hashlib.sha256(repr(source.index_signature()).encode()).hexdigest()[:16]
-    index, listing = source.store.path / f"index-{name}", source.store.path / f"index-{name}.overlooked"
+    index = source.store.path / f"index-{name}"
+    listing = source.store.path / f"index-{name}.overlooked"
     git = source.git.using(GIT_INDEX_FILE=index, GIT_OPTIONAL_LOCKS="1")
     if not listing.exists():
         for stale in source.store.path.glob("index-*"):
@@ -160,7 +164,9 @@ def _overlooked(source: Repository, git: Git) -> list[str]:
 
 
 def _add_repository(scan: Scan, source: Repository, prefix: str, git: Git, overlooked: list[str]) -> None:
-    tracked, untracked, ignored = [prefix + path for path in overlooked], list[str](), list[str]()
+    tracked = [prefix + path for path in overlooked]
+    untracked: list[str] = []
+    ignored: list[str] = []
     for entry in git.fields(*_STATUS.split()):
         if entry.startswith("# branch.oid "):
             scan.heads[prefix] = None if entry.endswith("(initial)") else entry.rpartition(" ")[2]
@@ -169,8 +175,14 @@ def _add_repository(scan: Scan, source: Repository, prefix: str, git: Git, overl
             tracked.append(prefix + path)
             if entry[0] == "1" and fields[1][0] in "AM" and fields[1][1] in "MD":
                 scan.staged[prefix + path] = fields[7]
-        elif entry[0] in "?!" and not source.is_ours(path := prefix + entry[2:].removesuffix("/")):
-            (untracked if entry[0] == "?" else ignored).append(path)
+        elif entry[0] in "?!":
+            path = prefix + entry[2:].removesuffix("/")
+            if source.is_ours(path):
+                continue
+            if entry[0] == "?":
+                untracked.append(path)
+            else:
+                ignored.append(path)
     untracked = _without_generated(scan, source.root, untracked)
     if not prefix:
         scan.others = [f"{path}/" if os.path.isdir(f"{source.root}/{path}") else path for path in untracked + ignored]
@@ -197,7 +209,8 @@ def _add_path(scan: Scan, source: Repository, path: str) -> None:
 def _without_generated(scan: Scan, root: Path, untracked: list[str]) -> list[str]:
     """Leaves out installed packages and caches that nobody has told Git to ignore."""
     is_generated = cache(partial(is_generated_folder, is_ignored=False))
-    kept, skipped = [], set()
+    kept = []
+    skipped = set()
     for path in untracked:
         above = reversed(list(disk.ancestors(path)))
         if folder := next((folder for folder in above if is_generated(f"{root}/{folder}")), None):

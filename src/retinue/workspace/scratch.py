@@ -33,7 +33,8 @@ class Scratch:
         if (self.path / ".git").is_file():  # a linked worktree or a submodule, whose Git folder is elsewhere
             (self.path / ".git").unlink()
             with closing(Repository(self._root, self._env, self._state)) as source:
-                index, objects = source.git_dir / "index", source.common_dir / "objects"
+                index = source.git_dir / "index"
+                objects = source.common_dir / "objects"
                 Template(source).write(self.path / ".git", source.head(), index, objects)
         _note_files(self.path, self.checkout_dir / "files")
 
@@ -65,7 +66,10 @@ def _note_files(copy: Path, record: Path) -> None:
 
 
 def _files_changed_since(copy: Path, record: Path, source: Git) -> list[str]:
-    """The child controls the copy's own Git settings, so `source` says what is ignored, if it can."""
+    """The files of a scratch copy that differ from `record`.
+
+    The child controls the copy's own Git settings, so `source` says what is ignored, if it can.
+    """
     differences = marshal.loads(record.read_bytes()).items() ^ disk.scan(copy).items()
     paths = {path for path, signed in differences if len(signed) > 1 and ".git" not in path.split("/")}
     return list(paths - {*source.fields("check-ignore", "-z", "--stdin", stdin=nul_separated(paths), ok=(0, 1, 128))})

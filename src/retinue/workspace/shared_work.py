@@ -26,7 +26,8 @@ class Recorded(Struct, frozen=True):
 
 
 def conclude(recording: Recording, title: str) -> Recorded:
-    files, log = recording.changed_files(), recording.log
+    files = recording.changed_files()
+    log = recording.log
     work = _commit(recording, files, title) if files else None
     if work is None and log.touched:  # an earlier run of the task may have left a change that this one took back
         recording.source.pin({ref_of(recording.run_id, "landed"): None})
@@ -42,7 +43,9 @@ def _shown(paths: Iterable[str]) -> list[str]:
 
 
 def _commit(recording: Recording, files: list[str], title: str) -> Work:
-    source, change, log = recording.source, recording.change, recording.log
+    source = recording.source
+    change = recording.change
+    log = recording.log
     trees = []
     for folder in change.before, change.after:
         folder.mkdir(exist_ok=True)
@@ -50,8 +53,7 @@ def _commit(recording: Recording, files: list[str], title: str) -> Work:
     base = source.commit(trees[0], None, "Before")
     proposal = source.commit(trees[1], base, title)
     source.pin({ref_of(recording.run_id, "landed"): proposal})
-    statuses = {path: disk.status_of(change.after / path) for path in files}
-    private = [path for path, status in statuses.items() if status and not status.st_mode & 0o077]
+    private = [path for path in files if disk.is_private(change.after / path)]
     return Work(
         base=base,
         proposal=proposal,
@@ -80,7 +82,8 @@ def _wiped(recording: Recording, files: list[str]) -> list[str]:
 
 
 def _wiping_notes(recording: Recording, wiped: list[str]) -> Iterable[str]:
-    log, change = recording.log, recording.change
+    log = recording.log
+    change = recording.change
     if wiped:
         yield (
             f"wiped work that is not committed, in {listed(wiped)}. `retinue undo {recording.run_id}` brings it "
@@ -127,10 +130,12 @@ def _dropping_notes(recording: Recording) -> Iterable[str]:
 
 
 def _rescue(recording: Recording, dropped: Dropped) -> str:
-    source, git = recording.repositories[dropped.within], _git_in(dropped.within)
+    source = recording.repositories[dropped.within]
+    git = _git_in(dropped.within)
     if not source.has(dropped.commit):
         return "fetch it from another clone"
-    store, ref = shlex.quote(str(source.store.path)), ref_of_dropped(recording.run_id, dropped.commit)
+    store = shlex.quote(str(source.store.path))
+    ref = ref_of_dropped(recording.run_id, dropped.commit)
     return f"{git} fetch {store} {ref} && {git} {_restoring(dropped)}"
 
 

@@ -83,7 +83,10 @@ class SnapshotStore:
         disk.write_whole(self.path / "HEAD", b"ref: refs/heads/none\n")
 
     def _write_alternates(self) -> None:
-        """The user's own folder comes last. It supplies what they have made since the last `link_objects`."""
+        """Tell Git where to borrow objects.
+
+        The user's own folder comes last. It supplies what they have made since the last `link_objects`.
+        """
         wanted = b"../linked\n"
         if self._users_objects:
             wanted += bytes(self._users_objects) + b"\n"
@@ -97,15 +100,17 @@ class SnapshotStore:
             pass
 
     def _object_folders(self) -> list[str]:
-        """Packs come last: `git gc` writes its new pack before it deletes anything."""
+        """The names of the user's object folders. Packs come last: `git gc` writes its new one before it deletes."""
         if self._users_objects is None or not self._users_objects.is_dir():
             return []
         return [*(name for name in os.listdir(self._users_objects) if len(name) == 2), "pack"]
 
     def _link_folder(self, name: str) -> bool:
-        """Returns False if a file went away meanwhile."""
-        theirs, ours = f"{self._users_objects}/{name}", f"{self.linked}/{name}"
-        status, linked = disk.status_of(theirs), disk.status_of(ours)
+        """Link the files of one object folder. Returns False if a file went away meanwhile."""
+        theirs = f"{self._users_objects}/{name}"
+        ours = f"{self.linked}/{name}"
+        status = disk.status_of(theirs)
+        linked = disk.status_of(ours)
         if status is None or (linked and linked.st_mtime_ns == status.st_mtime_ns):
             return True
         os.makedirs(ours, exist_ok=True)
@@ -152,7 +157,7 @@ class SnapshotStore:
         (self.path / "compacted").touch()
 
     def _take_over_stale_links(self) -> None:
-        """What the user's repository has dropped becomes the store's own, to be repacked or deleted."""
+        """Make what the user's repository has dropped the store's own, to be repacked or deleted."""
         names = [file.relative_to(self.linked) for file in _files_in(self.linked)]
         stale = [name for name in names if not (self._users_objects and (self._users_objects / name).exists())]
         for name in stale:
@@ -162,7 +167,7 @@ class SnapshotStore:
             (self.linked / name).unlink()
 
     def remove(self) -> None:
-        """Needs `take_alone`."""
+        """Delete the store. Needs `take_alone`."""
         (self.path / "HEAD").unlink(missing_ok=True)
         disk.remove(self.copies)
         self._listing.unlink(missing_ok=True)
@@ -180,9 +185,9 @@ def ref_of(run_id: str, name: str) -> str:
 
 def set_refs(git: Git, refs: Mapping[str, str | None]) -> None:
     """Change refs in one transaction. None deletes one."""
-    orders = (f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in refs.items())
+    commands = (f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in refs.items())
     patient = git.using("core.packedRefsTimeout=10000", "core.filesRefLockTimeout=10000")
-    patient.raw("update-ref", "--stdin", stdin="".join(orders).encode())
+    patient.raw("update-ref", "--stdin", stdin="".join(commands).encode())
 
 
 def _object_files(folder: str) -> set[str]:

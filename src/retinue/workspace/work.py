@@ -1,7 +1,6 @@
 """One task's work, from its checkout to its landing. Shared work begins as work that has landed."""
 
 import os
-import re
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,15 +12,13 @@ from retinue.errors import WorkspaceError
 from retinue.generated import is_generated
 from retinue.texts import well_formed
 from retinue.work_types import DETACHED, StartingPoint, Work
-from retinue.workspace import disk, landing, pool, publishing
+from retinue.workspace import disk, landing, pool, proposing, publishing
 from retinue.workspace.batch_repository import BatchRepository
 from retinue.workspace.checkout import Capture, Checkout
 from retinue.workspace.journal import Identity, LandingJournal, Moved
 from retinue.workspace.merging import in_the_way, merged, retrying
-from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
+from retinue.workspace.repository import ABSENT, Repository
 from retinue.workspace.snapshots import ref_of, set_refs
-
-_MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
 
 
 class Trial(Struct, frozen=True):
@@ -32,7 +29,10 @@ class Trial(Struct, frozen=True):
 
 
 class Isolation:
-    """Each method leaves `work` true to what is on disk, even when it fails. The caller stores it."""
+    """One task's work, and all that can be done with it.
+
+    Each method leaves `work` true to what is on disk, even when it fails. The caller stores it.
+    """
 
     def __init__(self, project: BatchRepository, run_id: str, title: str, work: Work) -> None:
         self.project = project
@@ -44,7 +44,7 @@ class Isolation:
         self.as_landed: dict[str, Identity | None] = {}
         self.split_links: list[str] = []
         self._last_dir: Path | None = None
-        # Slots that are taken, and that hold no work.
+        # Checkout folders that are taken, and that hold no work.
         self._loose: set[Path] = set()
 
     def ref(self, name: str) -> str:
@@ -52,10 +52,9 @@ class Isolation:
 
     @property
     def checkout(self) -> Checkout | None:
-        checkout_dir = Path(self.work.checkout_dir) if self.work.checkout_dir else None
-        return (
-            Checkout(self._source, checkout_dir) if checkout_dir and pool.holder(checkout_dir) == self.run_id else None
-        )
+        if self.work.checkout_dir and pool.holder(Path(self.work.checkout_dir)) == self.run_id:
+            return Checkout(self._source, Path(self.work.checkout_dir))
+        return None
 
     @property
     def originals(self) -> list[Path]:
@@ -72,21 +71,15 @@ class Isolation:
         for earlier in followed:
             if earlier.landed and earlier.base and earlier.proposal:
                 source.carried.update(c.path for c in source.changes(earlier.base, earlier.proposal))
-        origin = head = self.project.prepared()[0] if after is None else self.project.snapshot()
-        for earlier in followed:
-            if earlier.landed or not (tip := earlier.proposal or (earlier.origin and earlier.base)):
-                continue
-            tree, conflicts = source.merge(earlier.origin or earlier.base or tip, head, tip)
-            if conflicts:
-                raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
-            head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
+        origin = self.project.prepared()[0] if after is None else self.project.snapshot()
+        head = proposing.with_unlanded_work(source, origin, followed)
         self.start_from(StartingPoint(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
         branch = self.project.first_branch if after is None else source.branch()
         self.work = replace(self.work, began_on=branch or DETACHED)
 
     def begin_at_head(self) -> bool:
-        """Returns whether that leaves uncommitted work out."""
+        """Start from the user's last commit. Returns whether that leaves uncommitted work out."""
         head = self._source.head()
         assert head
         self.start_from(StartingPoint(head, head, head))
@@ -100,18 +93,20 @@ class Isolation:
         self.work = replace(self.work, start=replace(start, tree=pinned))
 
     def open(self, start: StartingPoint) -> tuple[Checkout, str | None]:
-        """A furnished checkout, and, if set-up must still run in it, the digest to record afterwards."""
+        """A provisioned checkout, and, if set-up must still run in it, the digest to record afterwards."""
         _, template, provisioner = self.project.prepared()
-        self._last_dir = checkout_dir = pool.take(self._source.state, self._source.root, self.run_id, self._last_dir)
+        checkout_dir = pool.take(self._source.state, self._source.root, self.run_id, self._last_dir)
+        self._last_dir = checkout_dir
         self._loose.add(checkout_dir)
-        checkout, digest = Checkout(self._source, checkout_dir), provisioner.digest(start.tree)
+        checkout = Checkout(self._source, checkout_dir)
+        digest = provisioner.digest(start.tree)
         if checkout.reset(template, start.head, start.tree, digest) or not provisioner.has_work:
             return checkout, None
         provisioner.provision(checkout.path)
         return checkout, digest
 
     def hold(self, checkout: Checkout) -> None:
-        """From now on the checkout may hold work, and is given up only once that is stored."""
+        """Make the checkout the task's own. From now on it may hold work, and is given up only once that is stored."""
         self._loose.remove(checkout.checkout_dir)
         self.work = replace(
             self.work, checkout_dir=str(checkout.checkout_dir), checkout=str(checkout.path), captured=False
@@ -152,7 +147,7 @@ class Isolation:
         self.take(self.checkout.capture(written))
 
     def capture_users_edits(self, written: Iterable[str]) -> None:
-        """For a kept checkout. An ignored file that appears there is the user's, and the checkout must stay for it."""
+        """Capture a kept checkout. An ignored file that appears there is the user's, and the checkout must stay."""
         before = self.work
         self.capture(written)
         new = [path for path in self.work.ignored if path not in before.ignored]
@@ -161,15 +156,19 @@ class Isolation:
         self.work = replace(self.work, users_ignored=users, strays=(*self.work.strays, *users))
 
     def take(self, found: Capture) -> None:
-        start, source = self.work.start, self._source
+        start = self.work.start
+        source = self._source
         assert start
         head = found.head or start.head
-        tree, obstacles = self._with_users_work(found.tree, start.base, head) if found.head else (found.tree, [])
+        tree, obstacles = proposing.with_users_work(source, found, start.base)
         commit = source.commit_onto(tree, head, self._title)
-        unresolved = self._unresolved(start, commit)
-        changed = bool(unresolved) or (
-            commit != start.base if self.work.from_head else bool(source.changes(start.base, commit))
-        )
+        unresolved = proposing.unresolved_files(source, start, commit)
+        if unresolved:
+            changed = True
+        elif self.work.from_head:
+            changed = commit != start.base
+        else:
+            changed = bool(source.changes(start.base, commit))
         if changed or self.work.proposal:
             source.pin({self.ref("unresolved" if unresolved else "proposal"): commit if changed else None})
         self.work = replace(
@@ -189,28 +188,6 @@ class Isolation:
             commits = int(source.git.line("rev-list", "--count", f"{start.base}..{head}"))
             self.work = replace(self.work, commits=commits, dirty=commit != head)
 
-    def _with_users_work(self, tree: str, base: str, head: str) -> tuple[str, list[str]]:
-        """A child that resets, or branches from `main`, drops the user's uncommitted work. That is no deletion."""
-        if (dropped := self._source.uncommitted_left_behind(base, head)) is None:
-            return tree, []
-        restored, conflicts = self._source.merge(*dropped, tree)
-        if conflicts:
-            return tree, [f"it left your uncommitted work behind, and then changed {', '.join(conflicts[:20])}"]
-        return restored, []
-
-    def _unresolved(self, start: StartingPoint, commit: str) -> tuple[str, ...]:
-        """Files that still have markers, and conflicts that were not touched: not every kind has markers."""
-        if not start.conflicts:
-            return ()
-        touched = {well_formed(change.path): change for change in self._source.changes(start.tree, commit)}
-        marked = [
-            path
-            for path, change in touched.items()
-            if change.new_mode not in (ABSENT, SUBMODULE)
-            and _MARKER.search(self._source.git.raw("cat-file", "blob", change.new_id))
-        ]
-        return (*marked, *(path for path in start.conflicts if path not in touched))
-
     def files(self) -> list[str]:
         work = self.work
         return [c.path for c in self._source.changes(work.base, work.proposal)] if work.base and work.proposal else []
@@ -221,7 +198,7 @@ class Isolation:
 
     def patch_so_far(self) -> bytes:
         if (checkout := self.checkout) and self.work.start and not self.work.captured:
-            return self._source.patch(self.work.start.base, checkout.glance())
+            return self._source.patch(self.work.start.base, checkout.current_tree())
         return self.patch()
 
     def trial(self) -> Trial:
@@ -243,9 +220,10 @@ class Isolation:
         With a `trial`, only that merge may land, and the answer is False if it is out of date: if other work has
         landed, or a file that it changes has changed, or, with `exactly`, if any file has.
         """
-        work, source, journal = self.work, self._source, self.project.journal
+        work = self.work
+        source = self._source
         assert work.base and work.proposal
-        with journal.locked():
+        with self.project.journal.locked():
             if self._find_landed():  # by another process
                 return True
             source.check_no_operation()
@@ -268,9 +246,11 @@ class Isolation:
     def _apply(self, merge: StartingPoint) -> None:
         source = self._source
         base = self._before_earlier_landing(merge.base)
-        landed, changes = source.commit(merge.tree, base, self._title), source.changes(merge.base, merge.tree)
+        landed = source.commit(merge.tree, base, self._title)
+        changes = source.changes(merge.base, merge.tree)
         refs = dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved"))) | {self.ref("landed"): landed}
-        work, journal = self.work, self.project.journal
+        work = self.work
+        journal = self.project.journal
         landing.apply(
             source, journal, changes, refs, keep_as=self.run_id, private=work.private, in_any_repository=work.shared
         )
@@ -284,7 +264,7 @@ class Isolation:
         self.work = replace(self.work, landed_on=source.branch())
 
     def _before_earlier_landing(self, now: str) -> str:
-        """A task that lands twice is shown, and undone, as one change."""
+        """`now` without the task's earlier landing, so that one that lands twice is shown and undone as one change."""
         if (earlier := self.work.earlier) is None:
             return now
         tree, conflicts = self._source.merge(earlier, now, f"{earlier}^")
@@ -295,7 +275,8 @@ class Isolation:
         if self.work.obstacles:
             cure = f"put that right in {self.work.checkout}" if self.work.checkout else "its patch has the rest"
             raise WorkspaceError(f"{'; '.join(self.work.obstacles)}; {cure}")
-        start, unresolved = self.work.start, self.work.unresolved
+        start = self.work.start
+        unresolved = self.work.unresolved
         if unresolved and start and self._source.changes(start.tree, self.unresolved_commit()):
             raise WorkspaceError(
                 f"{', '.join(unresolved[:20])} is still in conflict; finish that in {self.work.checkout}"
@@ -320,8 +301,9 @@ class Isolation:
             self.work = replace(self.work, undone=True, missing=())
 
     def _move_refs_to_store(self) -> None:
-        """Format 1 kept a task's refs, with the uncommitted work below them, in the user's repository."""
-        source, prefix = self._source, self.ref("")
+        """Move the refs that format 1 kept, with the uncommitted work below them, in the user's repository."""
+        source = self._source
+        prefix = self.ref("")
         old = source.refs(prefix) if source.is_under_git else {}
         if not old or (old.keys() == {self.ref("proposal")} and source.pinned(prefix)):
             return
@@ -344,7 +326,8 @@ class Isolation:
 
     def publish(self) -> None:
         """Give isolated work that has not landed a ref in the user's repository, and take it from work that has."""
-        work, source = self.work, self._source
+        work = self.work
+        source = self._source
         wanted = None if work.landed or work.shared or not source.is_under_git else work.proposal
         if wanted == work.published:
             return
@@ -366,12 +349,12 @@ class Isolation:
         self.work = replace(self.work, branch=name, branch_at=tip)
 
     def move_to(self, base: str, tip: str) -> None:
-        """The work has been rebased."""
+        """Record that the work has been rebased."""
         self._source.pin({self.ref("proposal"): tip})
         self.work = replace(self.work, base=base, proposal=tip, start=StartingPoint(base, tip, tip))
 
     def record_merged(self, base: str, tip: str) -> None:
-        """Its commits are on the user's branch, so it needs no branch of its own."""
+        """Record that its commits are on the user's branch, so that it needs no branch of its own."""
         self.forget()
         self._source.pin({self.ref("landed"): self._source.commit(tip, base, self._title)})
         self._find_landed()
@@ -379,7 +362,8 @@ class Isolation:
 
     def forget(self) -> bool:
         """Remove this task's refs. Returns whether its branch stays: one that is moved or checked out is the user's."""
-        source, work = self._source, self.work
+        source = self._source
+        work = self.work
         if work.branch and source.resolve(f"refs/heads/{work.branch}") in (work.proposal, work.branch_at):
             source.users_git.attempt("branch", "-D", work.branch)
         unpin(source, [self.run_id])

@@ -31,7 +31,9 @@ class _Redirected:
         spec = self._finder.find_spec(name, path, target)
         if spec is None:
             return None
-        folders = spec.submodule_search_locations and [_moved(folder) for folder in spec.submodule_search_locations]
+        folders = spec.submodule_search_locations
+        if folders:
+            folders = [_moved(folder) for folder in folders]
         if not (spec.has_location and spec.origin) or _moved(spec.origin) == spec.origin:
             spec.submodule_search_locations = folders
             return spec

@@ -1,0 +1,55 @@
+"""The merges and checks that lead to a proposal: what a task starts from, and what it must not leave behind."""
+
+import re
+from collections.abc import Sequence
+
+from retinue.errors import WorkspaceError
+from retinue.texts import well_formed
+from retinue.work_types import StartingPoint, Work
+from retinue.workspace.checkout import Capture
+from retinue.workspace.repository import ABSENT, SUBMODULE, Repository
+
+_MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40,64}\b", re.MULTILINE)
+
+
+def with_unlanded_work(source: Repository, head: str, followed: Sequence[Work]) -> str:
+    """A commit of `head`, with whatever of the `followed` work has not landed."""
+    for earlier in followed:
+        tip = earlier.proposal
+        if not tip and earlier.origin:  # it changed nothing, but hands on the work that it followed
+            tip = earlier.base
+        if earlier.landed or not tip:
+            continue
+        tree, conflicts = source.merge(earlier.origin or earlier.base or tip, head, tip)
+        if conflicts:
+            raise WorkspaceError(f"the work that it follows is in conflict, in {', '.join(conflicts[:20])}")
+        head = tip if source.resolve(f"{tip}^{{tree}}") == tree else source.commit(tree, head, "Earlier work")
+    return head
+
+
+def with_users_work(source: Repository, found: Capture, base: str) -> tuple[str, list[str]]:
+    """The captured tree with the user's uncommitted work in it, and what stood in the way of that.
+
+    A child that resets, or branches from `main`, drops the user's uncommitted work. That is no deletion.
+    """
+    dropped = source.uncommitted_left_behind(base, found.head) if found.head else None
+    if dropped is None:
+        return found.tree, []
+    restored, conflicts = source.merge(*dropped, found.tree)
+    if conflicts:
+        return found.tree, [f"it left your uncommitted work behind, and then changed {', '.join(conflicts[:20])}"]
+    return restored, []
+
+
+def unresolved_files(source: Repository, start: StartingPoint, commit: str) -> tuple[str, ...]:
+    """Files that still have markers, and conflicts that were not touched: not every kind has markers."""
+    if not start.conflicts:
+        return ()
+    touched = {well_formed(change.path): change for change in source.changes(start.tree, commit)}
+    marked = [
+        path
+        for path, change in touched.items()
+        if change.new_mode not in (ABSENT, SUBMODULE)
+        and _MARKER.search(source.git.raw("cat-file", "blob", change.new_id))
+    ]
+    return (*marked, *(path for path in start.conflicts if path not in touched))
