@@ -60,12 +60,15 @@ def read_messages(body: Json) -> Iterator[Message]:
 
 def read_responses(body: Json) -> Iterator[Message]:
     items = body["input"]
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
     turn = None  # neighbouring assistant items are one reply
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+    for item in items:
         kind = item.get("type", "message")
         if kind in ("function_call", "reasoning") or item.get("role") == "assistant":
             turn = turn or Message("assistant")
-            turn.calls += [item["call_id"]] if kind == "function_call" else []
+            if kind == "function_call":
+                turn.calls.append(item["call_id"])
             continue
         if turn:
             yield turn
@@ -110,7 +113,8 @@ def write_chat(r: Reply) -> Iterator[Json]:
         yield chunk({"tool_calls": [{"index": i, "id": call_id, "type": "function", "function": function}]})
         for p in pieces(args):
             yield chunk({"tool_calls": [{"index": i, "function": {"arguments": p}}]})
-    yield chunk({}, "length" if r.truncated else "tool_calls" if r.calls else "stop")
+    finish = "tool_calls" if r.calls else "stop"
+    yield chunk({}, "length" if r.truncated else finish)
     usage = {"prompt_tokens": r.tokens_in, "completion_tokens": r.tokens_out}
     yield head | {"choices": [], "usage": usage | {"total_tokens": r.tokens_in + r.tokens_out}}
 
@@ -134,7 +138,8 @@ def write_messages(r: Reply) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": i, "content_block": block}
         yield from ({"type": "content_block_delta", "index": i, "delta": d} for d in deltas)
         yield {"type": "content_block_stop", "index": i}
-    stop = {"stop_reason": "max_tokens" if r.truncated else "tool_use" if r.calls else "end_turn"}
+    reason = "tool_use" if r.calls else "end_turn"
+    stop = {"stop_reason": "max_tokens" if r.truncated else reason}
     yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": r.tokens_out}}
     yield {"type": "message_stop"}
 

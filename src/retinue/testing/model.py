@@ -21,7 +21,10 @@ def call(name: str, /, **arguments: Any) -> Json:
 
 
 class ScriptedModel:
-    """Speaks Chat Completions, Responses and Messages. It runs on its own thread, so plain tests can use it too."""
+    """A model server that speaks Chat Completions, Responses and Messages.
+
+    It runs on its own thread, so plain tests can use it too.
+    """
 
     def __init__(self) -> None:
         self.server = Server()

@@ -27,6 +27,15 @@ class Received:
         return dict(json.loads(self.raw))
 
 
+@dataclass
+class _Refusal(Exception):
+    """An HTTP error to answer with."""
+
+    status: int
+    message: str
+    retry_after: object = None
+
+
 class Server:
     def __init__(self) -> None:
         self.scripts: dict[str, list[Json]] = {}
@@ -60,29 +69,24 @@ class Server:
     async def _serve(self, request: Received, out: asyncio.StreamWriter) -> None:
         path = next((path for path in formats.FORMATS if request.target.endswith(path)), None)
         if path is None:
-            return _refuse(out, 404, f"no route for {request.target}")
+            _refuse(out, 404, f"no route for {request.target}")
+            return
         self.received.append(request)
         self.stats.update(requests=1, request_bytes=len(request.raw), in_flight=1)
         self.stats["peak_in_flight"] = max(self.stats["peak_in_flight"], self.stats["in_flight"])
         try:
             await self._complete(path, request, out)
+        except _Refusal as refusal:
+            _refuse(out, refusal.status, refusal.message, refusal.retry_after)
         finally:
             self.stats["in_flight"] -= 1
 
     async def _complete(self, path: str, request: Received, out: asyncio.StreamWriter) -> None:
         read, write = formats.FORMATS[path]
-        body, size = request.body, len(request.raw)
+        body = request.body
+        size = len(request.raw)
         messages = list(read(body))
-        if problem := formats.pairing_error(messages):
-            self.stats["rejected"] += 1
-            return _refuse(out, 400, problem)
-        if 0 < self.window < size // 4:
-            self.stats["overflowed"] += 1
-            return _refuse(out, 400, f"this model's maximum context length is {self.window} tokens")
-        if 0 < self.limit < self.stats["in_flight"]:
-            self.stats["throttled"] += 1
-            return _refuse(out, 429, "too many concurrent requests", self.retry_after)
-
+        self._check_request(messages, size)
         step, attempt = self._pick(messages, body["model"])
         if "gate" in step:
             self.stats[f"at:{step['gate']}"] += 1
@@ -90,10 +94,11 @@ class Server:
         await asyncio.sleep(step.get("delay", 0))
         fail = step.get("fail")
         if fail and attempt <= fail.get("times", attempt) and fail.get("model", body["model"]) == body["model"]:
-            return _refuse(out, fail["status"], fail.get("message", "scripted failure"), fail.get("retry_after"))
+            raise _Refusal(fail["status"], fail.get("message", "scripted failure"), fail.get("retry_after"))
         reply = formats.compose(step, body["model"], messages[-1].text, size)
         events = [_framed(event) for event in step.get("raw") or write(reply)]
-        events += ["data: [DONE]\n\n"] * (write is formats.write_chat)
+        if write is formats.write_chat:
+            events.append("data: [DONE]\n\n")
         out.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
         while attempt <= step.get("stall", 0):
             await _send(out, [_framed(step.get("keep_alive", ": ping\n\n"))], 0.05)
@@ -103,11 +108,24 @@ class Server:
         self.stats.update(replies=1, input=reply.tokens_in, output=reply.tokens_out)
         await _send(out, [*events, ""], step.get("pace"))
 
+    def _check_request(self, messages: list[formats.Message], size: int) -> None:
+        """Refuse what a provider would: calls without results, and requests that are too large or too many."""
+        if problem := formats.pairing_error(messages):
+            self.stats["rejected"] += 1
+            raise _Refusal(400, problem)
+        if 0 < self.window < size // 4:
+            self.stats["overflowed"] += 1
+            raise _Refusal(400, f"this model's maximum context length is {self.window} tokens")
+        if 0 < self.limit < self.stats["in_flight"]:
+            self.stats["throttled"] += 1
+            raise _Refusal(429, "too many concurrent requests", self.retry_after)
+
     def _pick(self, messages: list[formats.Message], model: str) -> tuple[Json, int]:
         """The step that this conversation has reached, and how often it has been asked for."""
         turn = 0
         for message in reversed(messages):
-            turn += message.role == "assistant"
+            if message.role == "assistant":
+                turn += 1
             if message.role == "user" and (found := self._script_in(message.text, model)):
                 key, steps, argument = found
                 if turn >= len(steps):
@@ -143,5 +161,6 @@ def _refuse(out: asyncio.StreamWriter, status: int, message: str, retry_after: o
     error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
     body = json.dumps({"type": "error", "error": error}).encode()
     head = f"HTTP/1.1 {status} -\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n"
-    head += "" if retry_after is None else f"retry-after: {retry_after}\r\n"
+    if retry_after is not None:
+        head += f"retry-after: {retry_after}\r\n"
     out.write(f"{head}\r\n".encode() + body)
