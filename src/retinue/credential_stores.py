@@ -66,16 +66,20 @@ _PUBLIC_SSH_FILES = ("known_hosts", "config", "authorized_keys", "allowed_signer
 
 
 def closed_stores(env: Mapping[str, str]) -> list[Path]:
-    """The real paths of those that are there."""
+    """The real paths of the stores that exist, and that a confined command may not read."""
     found = [path for name in _CLOSED for path in _expanded(name, env) if os.path.exists(path)]
     return sorted({Path(os.path.realpath(path)) for path in (*found, *_ssh_keys(env))})
 
 
 def files_with_values(env: Mapping[str, str]) -> list[str]:
     """The files whose secrets are masked. Not all need be there."""
-    stores = ((path, inner) for name, inner in _CLOSED.items() for path in _expanded(name, env))
-    closed = [file for path, inner in stores for file in [f"{path}/{name}" for name in inner] or [path]]
-    return [*closed, *(path for name in _OPEN.split() for path in _expanded(name, env))]
+    files = []
+    for name, inner_files in _CLOSED.items():
+        for store in _expanded(name, env):
+            files += [f"{store}/{inner}" for inner in inner_files] or [store]
+    for name in _OPEN.split():
+        files += _expanded(name, env)
+    return files
 
 
 def _expanded(name: str, env: Mapping[str, str]) -> Iterator[str]:
@@ -89,7 +93,10 @@ def _expanded(name: str, env: Mapping[str, str]) -> Iterator[str]:
 
 
 def _ssh_keys(env: Mapping[str, str]) -> Iterator[str]:
-    """A key may have any name. The rest of the folder stays open, so that `ssh` works through its agent."""
+    """The private keys in `~/.ssh`, which may have any name.
+
+    The rest of the folder stays open, so that `ssh` works through its agent.
+    """
     for folder, _, names in os.walk(next(_expanded("~/.ssh", env), "")):
         for name in names:
             path = f"{folder}/{name}"

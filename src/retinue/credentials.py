@@ -74,7 +74,7 @@ def is_credential_file(path: str) -> bool:
 
 
 def in_file(path: str, text: str) -> set[Credential]:
-    """For a file that holds credentials, where any value with a secret's name or a random look is one."""
+    """The credentials in a file that holds them, where any value with a secret's name or a random look is one."""
     if path.endswith("netrc"):
         entries = re.finditer(r"(?:(password)|login)[ \t]*\s\s*(\S+)", text)
         found = (Credential(each[2], "password ") for each in entries if each[1] or _looks_random(each[2]))
@@ -93,8 +93,10 @@ def _entries(text: str, *, any_name: bool) -> Iterator[Credential]:
         if not each[1].isalpha() or each[1] == text.strip():
             yield Credential(each[1])
     for each in re.finditer(_ASSIGNMENT, text):
-        name, group = each["name"], each.lastgroup or ""
-        start, is_named = each.start(group), _names_a_secret(name)
+        name = each["name"]
+        group = each.lastgroup or ""
+        start = each.start(group)
+        is_named = _names_a_secret(name)
         value = each[group]
         if group == "bare":
             bare = re.compile(_BARE_VALUE if is_named else _BARE_WORD).match(text, start)
@@ -112,7 +114,7 @@ def _words(name: str) -> list[str]:
 
 
 def _names_a_secret(name: str) -> bool:
-    """`DB_PASSWORD` does. `AUTH_SERVICE` and `TOKEN_URL` only say something about one."""
+    """Whether it names a secret, as `DB_PASSWORD` does. `AUTH_SERVICE` and `TOKEN_URL` only say something about one."""
     words = [word for word in _words(name) if word not in _QUALIFIERS]
     if not words or {"public", "publishable"} & set(words):
         return False
@@ -136,7 +138,10 @@ def _by_shape(text: str) -> set[Credential]:
 
 
 def occurrences(text: str, credential: Credential) -> Iterator[Match]:
-    """A short or common value counts only where it stands as a secret: after a secret's name, or in a URL."""
+    """Where a credential is in `text`.
+
+    A short or common value counts only where it stands as a secret: after a secret's name, or in a URL.
+    """
     value = credential.value
     for start in positions(text, value):
         end = start + len(value)

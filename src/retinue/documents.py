@@ -103,7 +103,7 @@ def convert(value: Any, kind: type[T]) -> T:
 
 
 def checked(value: T) -> T:
-    """A Struct that a caller made. Python does not check its types and bounds, so this does."""
+    """A Struct that a caller made, with its types and bounds checked. Python does not check them."""
     try:
         return convert(msgspec.to_builtins(value), type(value))
     except TypeError as error:
@@ -111,7 +111,10 @@ def checked(value: T) -> T:
 
 
 def _with_key(value: Any, kind: type, place: str) -> str:
-    """msgspec writes `providers[...]` for an entry of a table, so each entry is tried alone to learn its key."""
+    """`place`, with the key of a table's entry in it.
+
+    msgspec writes `providers[...]` for an entry of a table, so each entry is tried alone to learn its key.
+    """
     name, hidden, rest = place.partition("[...]")
     if hidden and isinstance(value, dict) and isinstance(value.get(name), dict):
         for key, entry in value[name].items():
@@ -139,7 +142,8 @@ def _fields_at(kind: type, place: str) -> list[str]:
     nodes = members(inspect.type_info(kind))
     for name in re.findall(r"[A-Za-z_]\w*", place):
         nodes = [member for field in fields(nodes) if field.encode_name == name for member in members(field.type)]
-    return [field.encode_name for field in fields(nodes)] + [v for node in nodes for v in getattr(node, "values", ())]
+    choices = [choice for node in nodes for choice in getattr(node, "values", ())]
+    return [field.encode_name for field in fields(nodes)] + choices
 
 
 def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

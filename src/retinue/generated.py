@@ -40,10 +40,10 @@ def is_generated_folder(folder: str, *, is_ignored: bool) -> bool:
 
 
 def is_generated_file(path: str) -> bool:
-    """For a file that Git ignores."""
+    """Whether a file that Git ignores is generated."""
     return path.endswith(_BUILD_FILE_ENDINGS)
 
 
 def is_generated(path: str) -> bool:
-    """For a file or a folder that Git ignores."""
+    """Whether a file or a folder that Git ignores is generated."""
     return is_generated_folder(path, is_ignored=True) if os.path.isdir(path) else is_generated_file(path)

@@ -38,7 +38,9 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     def summary(self) -> str:
         """Its name and what it acts on. Long enough that a view can redact it before cutting it."""
         subject = next((self.arguments[key] for key in _SUBJECTS if key in self.arguments), "")
-        return f"{self.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}"[:2000].strip()
+        if isinstance(subject, list):
+            subject = " ".join(map(str, subject))
+        return f"{self.name} {subject}"[:2000].strip()
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, tag_field="role"):
@@ -46,7 +48,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, tag_field="role"):
 
 
 class UserMessage(Entry, frozen=True, tag="user"):
-    """A `task` or a `renewal` opens a fresh allowance of turns. The other kinds arrive within one."""
+    """What an agent is told. A `task` or a `renewal` opens a fresh allowance of turns; the others arrive within one."""
 
     text: str
     kind: Literal["task", "renewal", "mail", "correction", "warning", "last_turn"] = "task"
@@ -82,7 +84,7 @@ class ToolResult(Entry, frozen=True, tag="tool"):
 
 
 class Summary(Entry, frozen=True, tag="summary"):
-    """From here on, the model sees `text` in place of all but the last `kept` entries."""
+    """Notes on the past. From here on, the model sees `text` in place of all but the last `kept` entries."""
 
     text: str
     kept: int

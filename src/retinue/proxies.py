@@ -6,7 +6,7 @@ from retinue.errors import RetinueError
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
-    """Resolved once for each URL: aiohttp's own `trust_env` does it on a thread for every request."""
+    """The proxy for a URL, if any. aiohttp's own `trust_env` would look it up on a thread for every request."""
     from urllib.parse import urlsplit
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 

@@ -43,7 +43,10 @@ class Redactor:
         return replaced(text, shaped(text), lambda _: MARK)
 
     def patch(self, patch: bytes) -> str:
-        """A patch can hold a whole file of credentials that no process has read, such as one that a task deleted."""
+        """A patch as redacted text.
+
+        It can hold a whole file of credentials that no process has read, such as one that a task deleted.
+        """
         parts = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))
         return self.text("".join(map(_without_credentials, parts)))
 
@@ -57,7 +60,7 @@ class Redactor:
 
 
 def _without_credentials(diff: str) -> str:
-    """For the part of a patch that is about one file."""
+    """The part of a patch that is about one file, redacted if that is a file of credentials."""
     path = diff.partition("\n")[0].rpartition(" b/")[2]
     if not credentials.is_credential_file(path):
         return diff
@@ -92,4 +95,4 @@ def unfinished(text: str) -> int:
     start = len(text)
     while start and len(text) - start < _LONGEST_SECRET and "!" <= text[start - 1] <= "~":
         start -= 1
-    return start - len("Bearer ") * text.endswith("Bearer ", 0, start)
+    return start - len("Bearer ") if text.endswith("Bearer ", 0, start) else start

@@ -70,12 +70,12 @@ def _key_lines(text: str) -> Iterator[Match]:
         body = re.split("-----(?=END|BEGIN)", text[header.end() : header.end() + _LONGEST_KEY], maxsplit=1)[0]
         previous_end = 0
         for each in re.finditer(_KEY_RUN, body):
-            run, gap = each["run"], body[previous_end : each.start("run")]
+            run = each["run"]
+            gap = body[previous_end : each.start("run")]
             if len(gap) > 300:  # the key has ended, or this was only its header
                 break
-            is_alone = (
-                each["ends_line"] is not None and len(run) >= 4 and (previous_end or not gap.strip("\\nr\r\n >+-"))
-            )
+            starts_line = previous_end > 0 or not gap.strip("\\nr\r\n >+-")
+            is_alone = starts_line and each["ends_line"] is not None and len(run) >= 4
             if len(run) >= _SHORTEST_FULL_LINE or (is_alone and len(gap.splitlines()) <= 2):
                 previous_end = each.end("run")
                 yield Match(header.end() + each.start("run"), header.end() + previous_end, run)

@@ -36,9 +36,11 @@ def clip(text: str, limit: int) -> str:
 
 def fair_share(sizes: Iterable[int], total: int) -> int:
     """The most that each may have, so that together they fit in `total` and only the largest are cut."""
-    ordered, left = sorted(sizes), max(total, 0)
+    ordered = sorted(sizes)
+    left = max(total, 0)
     for done, size in enumerate(ordered):
-        if size > (share := left // (len(ordered) - done)):
+        share = left // (len(ordered) - done)
+        if size > share:
             return share
         left -= size
     return max(total, 0)

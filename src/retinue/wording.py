@@ -21,7 +21,7 @@ def is_blocked(run: RunResult) -> bool:
 
 
 def job_state(task: TaskResult) -> str:
-    """In a team's words. A limit never fails a job, but leaves a mark."""
+    """A task's state in a team's words. A limit never fails a job, but leaves a mark."""
     spoken = {
         State.PARTIAL: "completed, softBudgetExhausted: true",
         State.INTERRUPTED: "aborted",
@@ -40,21 +40,29 @@ def heading(task: TaskResult, state: str | None = None) -> str:
 
 def facts(task: TaskResult, most_files: int | None = 20) -> list[str]:
     """All about a task but its answer."""
-    files = task.files[:most_files]
-    more = f", and {len(task.files) - len(files)} more" * (len(files) < len(task.files))
-    named = {"phase": task.phase, "reason": task.reason, "files": ", ".join(files) + more, "landing": task.landing}
-    if kept := task.isolation:
-        measured = f"; commits: {kept.commits}, dirty: {str(kept.dirty).lower()}" * (
-            kept.outcome != "pruned" and kept.commits is not None
-        )
-        named["worktree"] = (
-            kept.outcome
-            + f" on the branch {kept.branch}" * bool(kept.branch)
-            + measured
-            + f"; {kept.note}" * bool(kept.note)
-        )
+    shown = task.files[:most_files]
+    files = ", ".join(shown)
+    if len(shown) < len(task.files):
+        files += f", and {len(task.files) - len(shown)} more"
+    named = {"phase": task.phase, "reason": task.reason, "files": files, "landing": task.landing}
+    named["worktree"] = _worktree(task)
     named |= {"ref": task.ref, "patch": task.patch, "checkout": task.checkout, "question": task.question}
     return [*(f"{name}: {fact}" for name, fact in named.items() if fact), *(f"note: {note}" for note in task.notes)]
+
+
+def _worktree(task: TaskResult) -> str | None:
+    """What became of the task's worktree, if it had one."""
+    kept = task.isolation
+    if kept is None:
+        return None
+    text: str = kept.outcome
+    if kept.branch:
+        text += f" on the branch {kept.branch}"
+    if kept.outcome != "pruned" and kept.commits is not None:
+        text += f"; commits: {kept.commits}, dirty: {str(kept.dirty).lower()}"
+    if kept.note:
+        text += f"; {kept.note}"
+    return text
 
 
 def body(task: TaskResult) -> str:
@@ -71,7 +79,9 @@ def undone(tasks: Sequence[str], remarks: Sequence[str]) -> str:
 
 
 def returned(run: RunResult) -> str:
-    return "" if run.result is None else run.result if isinstance(run.result, str) else as_json(run.result)
+    if run.result is None:
+        return ""
+    return run.result if isinstance(run.result, str) else as_json(run.result)
 
 
 def script_facts(run: RunResult, log_lines: int = 200) -> list[str]:
@@ -83,7 +93,8 @@ def script_facts(run: RunResult, log_lines: int = 200) -> list[str]:
         for name, value in given.items()
         if value is not None
     ]
-    lines += [f"phase: {script.phase}"] * bool(script.phase)
+    if script.phase:
+        lines.append(f"phase: {script.phase}")
     return [f"script: {script.path}", *lines, *(f"log: {one_line(line, 500)}" for line in script.log[-log_lines:])]
 
 
@@ -97,7 +108,9 @@ def spending(usage: Usage) -> str:
 
 def tokens(usage: Usage) -> str:
     count = usage.tokens
-    return str(count) if count < 1000 else f"{count / 1e3:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
+    if count < 1000:
+        return str(count)
+    return f"{count / 1e3:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
 
 
 def cost(usage: Usage) -> str | None:
@@ -114,4 +127,4 @@ def duration(seconds: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -29,11 +29,12 @@ class _Collection:
 
 
 def check_yaml(text: str, longest: int | None) -> None:
-    """`longest` is how many entries a list or a map may have."""
+    """Refuse YAML that is too large, or that cuts a prompt short. A list or a map may have `longest` entries."""
     next_event = yaml.CSafeLoader(text).get_event
     lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", text) if "#" in text else None
     # A few lines of aliases can stand for billions of values, so each counts for all that its anchor holds.
-    values, sizes = 0, dict[str, int]()
+    values = 0
+    sizes: dict[str, int] = {}
     stack = [_Collection(False, None, 0, None)]
     anchored: dict[str | None, yaml.ScalarEvent] = {}
     while event := next_event():
@@ -46,7 +47,8 @@ def check_yaml(text: str, longest: int | None) -> None:
         if not isinstance(event, yaml.NodeEvent):
             continue
         parent.entries += 1
-        key, parent.key = parent.key, None
+        key = parent.key
+        parent.key = None
         values += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
         if values > MAX_VALUES:
             raise RetinueError(f"expands to more than {MAX_VALUES:,} keys and values; split it, or use fewer aliases")
@@ -83,7 +85,8 @@ def _check_is_not_cut(lines: list[str], key: yaml.ScalarEvent, value: yaml.Scala
 def _doubtful_comments(lines: list[str], key: yaml.ScalarEvent, value: yaml.ScalarEvent) -> Iterator[tuple[int, str]]:
     """The comments around an unquoted value that may have been meant as part of it, with their lines."""
     assert key.start_mark and key.end_mark and value.start_mark and value.end_mark
-    first, last = value.start_mark.line, value.end_mark.line
+    first = value.start_mark.line
+    last = value.end_mark.line
     ends = [(last, lines[last][value.end_mark.column :])]
     if key.end_mark.line < first:
         ends.append((key.end_mark.line, lines[key.end_mark.line][key.end_mark.column :].partition(":")[2]))

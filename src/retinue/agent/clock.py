@@ -21,7 +21,8 @@ class Clock:
             yield
             return
         now = asyncio.get_running_loop().time
-        started, left = now(), self._limit - self.seconds
+        started = now()
+        left = self._limit - self.seconds
         try:
             async with asyncio.timeout(max(left, LAST_TURN_SECONDS) if last_turn else left) as self._deadline:
                 yield
@@ -33,12 +34,14 @@ class Clock:
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        """For a wait within `running`."""
-        if (deadline := self._deadline) is None or deadline.expired() or deadline.when() is None:
+        """Stops the clock for a wait within `running`."""
+        deadline = self._deadline
+        if deadline is None or deadline.expired() or deadline.when() is None:
             yield
             return
         now = asyncio.get_running_loop().time
-        stopped, due = now(), deadline.when() or 0
+        stopped = now()
+        due = deadline.when() or 0
         deadline.reschedule(None)
         try:
             yield

@@ -14,7 +14,7 @@ FULL_AT = 0.8
 _KEPT = 0.3
 _NOTES = 0.15
 _MOST_NOTE_TOKENS = 4000
-_SHRINKINGS = 4
+_MOST_TRIES = 4
 
 
 def is_full(history: History, window: int | None) -> bool:
@@ -31,18 +31,22 @@ async def summarize(
     emit("request", "compacting")
     room = max(window - history.preamble_tokens - estimate([history.task] if history.task else []), window // 8)
     start = _start_of_kept(history.messages, int(room * _KEPT))
-    past, kept = history.messages[:start], len(history.messages) - start
+    past = history.messages[:start]
+    kept = len(history.messages) - start
     note_chars = min(int(room * _NOTES), _MOST_NOTE_TOKENS) * CHARS_PER_TOKEN
-    system, usage, text = prompts("summarizer", words=note_chars // 8), Usage(), ""
-    for shrinking in range(_SHRINKINGS):
-        material = UserMessage(retell(past, window * CHARS_PER_TOKEN // 2 >> shrinking))
+    system = prompts("summarizer", words=note_chars // 8)
+    usage = Usage()
+    text = ""
+    for halvings in range(_MOST_TRIES):
+        material = UserMessage(retell(past, window * CHARS_PER_TOKEN // 2 >> halvings))
         try:
             reply = await model.complete(Request(system, [material], stall_seconds=stall_seconds), _notes_only(emit))
         except ModelError as error:
             if error.fault is not Fault.OVERFLOW:
                 raise
         else:
-            usage, text = reply.usage, reply.text.strip()
+            usage = reply.usage
+            text = reply.text.strip()
             break
     # With no notes from the model, a list of what happened still lets the task go on.
     retold = [message for message in past if message is not history.task]
@@ -59,7 +63,8 @@ def _start_of_kept(messages: Sequence[Visible], tokens: int) -> int:
         message = messages[position]
         # What the model has been told and has not yet answered stays, whatever its size.
         unanswered = unanswered and isinstance(message, UserMessage)
-        if (tokens := tokens - estimate([message])) < 0 and not unanswered:
+        tokens -= estimate([message])
+        if tokens < 0 and not unanswered:
             break
         if not isinstance(message, ToolResult):
             start = position
@@ -76,7 +81,8 @@ def retell(messages: Sequence[Visible], chars: int) -> str:
 def _entries(messages: Sequence[Visible]) -> Iterator[str]:
     for message in messages:
         if isinstance(message, Reply):
-            yield from [f"[agent] {message.text}"] * bool(message.text)
+            if message.text:
+                yield f"[agent] {message.text}"
             yield from (f"[call] {call.name} {call.arguments}" for call in message.calls)
         else:
             yield f"[{'result' if isinstance(message, ToolResult) else 'user'}] {message.text}"

@@ -17,17 +17,20 @@ class History:
     def __init__(self, preamble_tokens: int) -> None:
         self.messages: list[Visible] = []
         self.task: UserMessage | None = None
+        self.preamble_tokens = preamble_tokens
         # The provider's last count, plus an estimate for what came after.
-        self.tokens = self.preamble_tokens = preamble_tokens
+        self.tokens = preamble_tokens
         self._call_order: dict[str, int] = {}
         self._results_from = 0
 
     def add(self, message: Message) -> None:
         match message:
             case Summary():
-                return self._replace_past(message)
+                self._replace_past(message)
+                return
             case UserMessage():
-                self.task = message if message.kind == "task" else self.task
+                if message.kind == "task":
+                    self.task = message
                 self.messages.append(message)
             case Reply():
                 self.messages.append(message)
@@ -36,8 +39,10 @@ class History:
             case ToolResult():
                 # Results arrive in any order, but some providers match them to calls by position.
                 insort(self.messages, message, lo=self._results_from, key=self._position)
-        counted = isinstance(message, Reply) and message.usage.input and message.usage.tokens
-        self.tokens = counted or self.tokens + estimate([message])
+        if isinstance(message, Reply) and message.usage.input and message.usage.tokens:
+            self.tokens = message.usage.tokens
+        else:
+            self.tokens += estimate([message])
 
     def _position(self, result: Any) -> int:
         return self._call_order[result.call_id]

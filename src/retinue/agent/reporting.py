@@ -26,7 +26,8 @@ class Reporting:
         self.answered = False
         self.calls = 0
         # The totals so far, and how much of them has been recorded.
-        self.usage = self._recorded = Usage(cost=None)
+        self.usage = Usage(cost=None)
+        self._recorded = self.usage
         self._model = model
         self._link = link
         self._masker = masker
@@ -36,15 +37,16 @@ class Reporting:
         self._open: dict[str, Json] = {}
 
     async def take(self, update: Json) -> bool:
-        """Returns whether that ended a tool call."""
+        """Take in one update. Returns whether that ended a tool call."""
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": str(text)}}:
                 self._size += len(text) + 16
-                self._text.append(text := well_formed(text))
+                text = well_formed(text)
+                self._text.append(text)
                 self._link.emit("text", text)
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 is_new = update["toolCallId"] not in self._open
-                call = self.describe(update)[1]
+                _, call = self.describe(update)
                 if is_new:
                     self._link.emit("tool", call.summary)
                 if update.get("status") in ("completed", "failed"):
@@ -65,17 +67,17 @@ class Reporting:
         """A call's kind, and the call, from all that has been said about it."""
         fields = self._open.setdefault(update["toolCallId"], {})
         fields |= {name: value for name, value in update.items() if value is not None}
-        kind, given = str(fields.get("kind", "other")), fields.get("rawInput")
+        kind = str(fields.get("kind", "other"))
+        given = fields.get("rawInput")
         arguments = dict(given) if isinstance(given, dict) else {}
         if paths := fields.get("locations"):
             arguments.setdefault("path", paths[0]["path"])
         arguments = arguments or {"command" if kind == "execute" else "title": fields.get("title", "")}
-        return kind, ToolCall(
-            f"external_{list(self._open).index(update['toolCallId']) + self.calls}", _NAMES.get(kind, kind), arguments
-        )
+        number = list(self._open).index(update["toolCallId"]) + self.calls
+        return kind, ToolCall(f"external_{number}", _NAMES.get(kind, kind), arguments)
 
     async def record(self, call: ToolCall, result: ToolResult) -> None:
-        """A call is recorded when it ends, with its result, since several may be open at once."""
+        """Record a call together with its result. That waits until it ends, since several may be open at once."""
         self.calls += 1
         await self._reply(call)
         await self._link.record(replace(result, call_id=call.id))
@@ -85,26 +87,23 @@ class Reporting:
             self.usage = replace(_usage(counts), cost=self.usage.cost)
         if is_cut_short:
             # Recorded as it stands, this would pass for an answer when the task is resumed.
-            self.said, self._text = "".join(self._text) or self.said, []
+            self.said = "".join(self._text) or self.said
+            self._text = []
         else:
             await self._reply()
 
     async def _reply(self, *calls: ToolCall) -> None:
-        text, self._text, self._size = "".join(self._text), [], 0
-        self.said = text if text.strip() else self.said
+        text = "".join(self._text)
+        self._text = []
+        self._size = 0
+        if text.strip():
+            self.said = text
         # Text before a call is no answer, unless that call was only a thought.
         self.answered = bool(text.strip()) or (self.answered and not calls and self._last_call == "think")
         self._last_call = calls[0].name if calls else ""
-        now, before, self._recorded = self.usage, self._recorded, self.usage
-        cost = None if now.cost is None else now.cost - (before.cost or 0)
-        new = Usage(
-            now.input - before.input,
-            now.output - before.output,
-            now.cache_read - before.cache_read,
-            now.cache_write - before.cache_write,
-            cost,
-        )
-        await self._link.record(Reply(text, calls, usage=new, model=self._model))
+        new_usage = _difference(self.usage, self._recorded)
+        self._recorded = self.usage
+        await self._link.record(Reply(text, calls, usage=new_usage, model=self._model))
 
     async def _output(self, fields: Json) -> str:
         texts = [part["content"].get("text", "") for part in fields.get("content", ()) if part.get("type") == "content"]
@@ -112,7 +111,18 @@ class Reporting:
         return clip(await self._masker.mask(well_formed(text)), _RESULT_CHARS)
 
 
+def _difference(now: Usage, before: Usage) -> Usage:
+    return Usage(
+        now.input - before.input,
+        now.output - before.output,
+        now.cache_read - before.cache_read,
+        now.cache_write - before.cache_write,
+        None if now.cost is None else now.cost - (before.cost or 0),
+    )
+
+
 def _usage(counts: Mapping[str, Any]) -> Usage:
-    read, written = int(counts.get("cachedReadTokens") or 0), int(counts.get("cachedWriteTokens") or 0)
+    read = int(counts.get("cachedReadTokens") or 0)
+    written = int(counts.get("cachedWriteTokens") or 0)
     output = int(counts.get("outputTokens") or 0)
     return Usage(max(int(counts.get("totalTokens") or 0) - output, 0), output, read, written)

@@ -19,7 +19,10 @@ Handler = Callable[[str, Json, Callable[[Any], None]], Awaitable[Any]]
 
 
 class Frame(Struct, omit_defaults=True):
-    """With a `method` it is a request, which wants no answer if its id is 0. The rest refer to an earlier request."""
+    """One line of the channel.
+
+    With a `method` it is a request, which wants no answer if its id is 0. The rest refer to an earlier request.
+    """
 
     id: int = 0
     method: str | None = None
@@ -39,8 +42,9 @@ class Channel:
         self._out: asyncio.WriteTransport | None = None
 
     async def listen(self) -> None:
-        """Returns when the other end has gone."""
-        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_LINE_BYTES)
+        """Take frames from stdin until the other end has gone."""
+        loop = asyncio.get_running_loop()
+        reader = asyncio.StreamReader(MAX_LINE_BYTES)
         wire = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # so that nothing else can write to it
         self._out, _ = await loop.connect_write_pipe(asyncio.Protocol, wire)
@@ -58,18 +62,24 @@ class Channel:
         elif frame.cancel:
             if task := self._answering.get(frame.id):
                 task.cancel()
-        elif (asked := self._asked.get(frame.id)) and not asked[0].done():
-            answer, on_update = asked
-            if frame.update is not None:
-                if on_update:
-                    on_update(frame.update)
-            elif frame.error is not None:
-                answer.set_exception(RetinueError(f"Pi: {frame.error}"))
-            else:
-                answer.set_result(frame.result)
+        elif frame.id in self._asked:
+            self._take_answer(frame)
+
+    def _take_answer(self, frame: Frame) -> None:
+        answer, on_update = self._asked[frame.id]
+        if answer.done():
+            return
+        if frame.update is not None:
+            if on_update:
+                on_update(frame.update)
+        elif frame.error is not None:
+            answer.set_exception(RetinueError(f"Pi: {frame.error}"))
+        else:
+            answer.set_result(frame.result)
 
     async def ask(self, method: str, on_update: Callable[[Any], None] | None = None, /, **params: Any) -> Any:
-        number, answer = next(self._ids), asyncio.get_running_loop().create_future()
+        number = next(self._ids)
+        answer = asyncio.get_running_loop().create_future()
         self._asked[number] = answer, on_update
         self._send(Frame(number, method, params))
         try:
@@ -84,7 +94,8 @@ class Channel:
         self._send(Frame(0, method, params))
 
     async def close(self) -> None:
-        for task in (tasks := list(self._answering.values())):
+        tasks = list(self._answering.values())
+        for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 

@@ -21,7 +21,7 @@ from retinue.types import Json
 
 
 class PiModels:
-    """Pi keeps each conversation, so a request carries only what is new in it."""
+    """The models that Pi lends. Pi keeps each conversation, so a request carries only what is new in it."""
 
     def __init__(self, channel: Channel) -> None:
         self.known: Mapping[str, LentModel] = {}
@@ -29,32 +29,28 @@ class PiModels:
         self._sent: dict[str, Request] = {}
 
     async def attempt(self, model: str, request: Request, emit: Emit) -> Reply:
-        before, self._sent[request.conversation] = self._sent.get(request.conversation), request
-        kept = _in_common(before.messages, request.messages) if before else 0
-        changes: Json = {"keep": kept, "messages": list(to_pi(request.messages, kept))}
-        if before is None or (before.system, before.tools) != (request.system, request.tools):
-            tools = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
-            changes["preamble"] = {"systemPrompt": request.system, "tools": tools}
-        options: Json = {"maxRetries": 0, "sessionId": request.conversation}
-        options |= {"reasoning": request.thinking} if request.thinking not in (None, "off") else {}
-        options |= {} if request.may_call or not request.tools else {"toolChoice": "none"}
+        before = self._sent.get(request.conversation)
+        self._sent[request.conversation] = request
+        changes = _changes(before, request)
+        options = _options(request)
         provider, _, model_id = model.partition("/")
-        stall, now = request.stall_seconds, asyncio.get_running_loop().time
+        stall = request.stall_seconds
+        now = asyncio.get_running_loop().time
 
-        def hear(text: object) -> None:
+        def on_update(text: object) -> None:
             if not watchdog.expired():
-                watchdog.reschedule(stall and now() + stall)
+                watchdog.reschedule(now() + stall if stall else stall)
             if text:
                 emit("text", str(text))
 
         try:
             async with asyncio.timeout(stall) as watchdog:
                 done = await self._channel.ask(
-                    "complete", hear, provider=provider, model=model_id, options=options, **changes
+                    "complete", on_update, provider=provider, model=model_id, options=options, **changes
                 )
             if done["message"]["stopReason"] in ("error", "aborted"):
                 raise _error_of(done)
-            return reply_of(done["message"], self.known.get(model, LentModel()).has_price)
+            return reply_of(done["message"], has_price=self.known.get(model, LentModel()).has_price)
         except TimeoutError:
             raise faults.stalled(stall) from None
         except RetinueError as error:
@@ -67,20 +63,43 @@ class PiModels:
             self._channel.tell("forget", conversation=conversation)
 
 
+def _changes(before: Request | None, request: Request) -> Json:
+    """What Pi must be told, if the last request that it saw in this conversation was `before`."""
+    kept = _in_common(before.messages, request.messages) if before else 0
+    changes: Json = {"keep": kept, "messages": list(to_pi(request.messages, kept))}
+    if before is None or (before.system, before.tools) != (request.system, request.tools):
+        tools = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
+        changes["preamble"] = {"systemPrompt": request.system, "tools": tools}
+    return changes
+
+
+def _options(request: Request) -> Json:
+    options: Json = {"maxRetries": 0, "sessionId": request.conversation}
+    if request.thinking not in (None, "off"):
+        options["reasoning"] = request.thinking
+    if request.tools and not request.may_call:
+        options["toolChoice"] = "none"
+    return options
+
+
 def _in_common(first: Sequence[Visible], second: Sequence[Visible]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((n for n, (a, b) in pairs if a is not b and a != b), min(len(first), len(second)))
 
 
 def _error_of(done: Json) -> ModelError:
-    text, response = done["message"].get("errorMessage") or "no message", done.get("response") or {}
+    text = done["message"].get("errorMessage") or "no message"
+    response = done.get("response") or {}
     if done.get("isOverflow"):
         return ModelError(Fault.OVERFLOW, text)
     stated = re.search(r"\b[45]\d\d\b", text[:60])
-    status = response["status"] if response.get("status", 0) >= 400 else int(stated[0]) if stated else None
-    return faults.from_response(
-        status or (503 if done.get("isRetryable") else 400), response.get("headers", {}), text.encode()
-    )
+    if response.get("status", 0) >= 400:
+        status = response["status"]
+    elif stated:
+        status = int(stated[0])
+    else:
+        status = 503 if done.get("isRetryable") else 400
+    return faults.from_response(status, response.get("headers", {}), text.encode())
 
 
 class PiTools:
@@ -95,7 +114,7 @@ class PiTools:
         self._numbers = count()
 
     async def start_process(self, call: int, argv: list[str], env: dict[str, str]) -> tuple[str, int]:
-        """Pi's guards have let a command through."""
+        """Start the process of a command that Pi's guards have let through."""
         if (start := self._starters.pop(call, None)) is None:
             raise RetinueError("its task has ended")
         return await start(argv, env)

@@ -25,45 +25,63 @@ def to_pi(messages: Sequence[Visible], start: int) -> Iterator[Json]:
             case Reply(native=dict(native)):
                 yield native
             case Reply():
-                blocks: list[Json] = [{"type": "text", "text": text} for text in [spoken(message)] if text]
-                blocks += (
-                    {"type": "toolCall", "id": c.id, "name": c.name, "arguments": c.arguments} for c in message.calls
-                )
-                origin = {"api": "", "provider": "", "model": "", "usage": _NO_USAGE, "timestamp": 0}
-                yield {
-                    "role": "assistant",
-                    "content": blocks,
-                    "stopReason": "toolUse" if message.calls else "stop",
-                } | origin
+                yield _assistant_message(message)
             case ToolResult():
-                images = [
-                    {"type": "image", "data": each.base64, "mimeType": each.media_type} for each in message.images
-                ]
-                call = {
-                    "toolCallId": message.call_id,
-                    "toolName": names.get(message.call_id, ""),
-                    "isError": message.error,
-                }
-                yield {
-                    "role": "toolResult",
-                    "content": [{"type": "text", "text": message.text}, *images],
-                    "timestamp": 0,
-                } | call
+                yield _result_message(message, names.get(message.call_id, ""))
 
 
-def reply_of(message: Json, has_price: bool) -> Reply:
+def _assistant_message(reply: Reply) -> Json:
+    text = spoken(reply)
+    blocks: list[Json] = [{"type": "text", "text": text}] if text else []
+    blocks += ({"type": "toolCall", "id": c.id, "name": c.name, "arguments": c.arguments} for c in reply.calls)
+    origin = {"api": "", "provider": "", "model": "", "usage": _NO_USAGE, "timestamp": 0}
+    return {"role": "assistant", "content": blocks, "stopReason": "toolUse" if reply.calls else "stop", **origin}
+
+
+def _result_message(result: ToolResult, tool_name: str) -> Json:
+    images = [{"type": "image", "data": each.base64, "mimeType": each.media_type} for each in result.images]
+    return {
+        "role": "toolResult",
+        "content": [{"type": "text", "text": result.text}, *images],
+        "timestamp": 0,
+        "toolCallId": result.call_id,
+        "toolName": tool_name,
+        "isError": result.error,
+    }
+
+
+def reply_of(message: Json, *, has_price: bool) -> Reply:
     blocks = [block for block in message["content"] if block["type"] == "toolCall"]
+    calls = _calls_of(blocks)
+    usage = _usage_of(message["usage"], has_price=has_price)
+    text = text_of(message)
+    # It carries signatures, so it goes back as it came, unless that would no longer match its results.
+    has_same_ids = [call.id for call in calls] == [block["id"] for block in blocks]
+    is_intact = has_same_ids and bool(calls or text.strip())
+    return Reply(
+        text,
+        calls,
+        "length" if message["stopReason"] == "length" else "end",
+        usage,
+        native=message if is_intact else None,
+    )
+
+
+def _calls_of(blocks: list[Json]) -> tuple[ToolCall, ...]:
     drafts = [DraftCall(*msgspec.convert((block["id"], block["name"]), tuple[str, str])) for block in blocks]
     for draft, block in zip(drafts, blocks, strict=True):
         draft.add(block["arguments"])
-    calls = tuple(
+    return tuple(
         ToolCall(call.id, call.name, {}, str(block["argumentsError"])) if block.get("argumentsError") else call
         for call, block in zip(finish_calls(drafts), blocks, strict=True)
     )
-    counts = message["usage"]
+
+
+def _usage_of(counts: Json, *, has_price: bool) -> Usage:
     cost = counts["cost"]["total"] if has_price or counts["cost"]["total"] else None
-    read, written = counts["cacheRead"], counts["cacheWrite"]
-    usage = msgspec.convert(
+    read = counts["cacheRead"]
+    written = counts["cacheWrite"]
+    return msgspec.convert(
         {
             "input": counts["input"] + read + written,
             "output": counts["output"],
@@ -73,24 +91,13 @@ def reply_of(message: Json, has_price: bool) -> Reply:
         },
         Usage,
     )
-    # It carries signatures, so it goes back as it came, unless that would no longer match its results.
-    is_intact = [call.id for call in calls] == [block["id"] for block in blocks] and bool(
-        calls or text_of(message).strip()
-    )
-    return Reply(
-        text_of(message),
-        calls,
-        "length" if message["stopReason"] == "length" else "end",
-        usage,
-        native=message if is_intact else None,
-    )
 
 
 def text_of(message: Json) -> str:
     content: Any = message["content"]
-    return (
-        content if isinstance(content, str) else "".join(block["text"] for block in content if block["type"] == "text")
-    )
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in content if block["type"] == "text")
 
 
 def from_pi(messages: Iterable[Json]) -> list[Message]:

@@ -17,7 +17,8 @@ def main() -> None:
     context = _quickjs.Context()
     context.set_memory_limit(int(memory))
     context.set_max_stack_size(2 * 2**20)
-    take = drain = None
+    take = None
+    drain = None
     for line in sys.stdin.buffer:
         # The signal ends the process, even inside a built-in that the interpreter's own time limit ignores.
         signal.setitimer(signal.ITIMER_PROF, float(seconds))
@@ -26,7 +27,8 @@ def main() -> None:
                 # Below the script's last line, so that the lines of the two can be told apart in a stack.
                 padding = "\n" * (json.loads(line)["source"].count("\n") + 10)
                 parts = context.eval(padding + Path(__file__).with_name("prelude.js").read_text("utf-8"))
-                take, drain = parts("take"), parts("drain")
+                take = parts("take")
+                drain = parts("drain")
             take(line.decode())
             while context.execute_pending_job():
                 pass

@@ -68,7 +68,7 @@ class Sandbox:
         return await self.step(now, seed, source=source, args=args, limits=limits, checkOnly=check_only)
 
     async def step(self, now: float, seed: str, **message: Any) -> Step:
-        """Raises `RetinueError` if the script has passed a limit."""
+        """Run the script until it has to wait again. Raises `RetinueError` if it has passed a limit."""
         self._writer.write(msgspec.json.encode({"now": int(now * 1000), "seed": seed[:16], **message}) + b"\n")
         try:
             line = b""
@@ -80,7 +80,8 @@ class Sandbox:
                 f"the script handed over too much at once (more than {MAX_STEP_BYTES // 2**20} MB, or too deep)"
             ) from None
         if step is None:
-            if (status := await asyncio.to_thread(self._process.wait)) == -signal.SIGPROF:
+            status = await asyncio.to_thread(self._process.wait)
+            if status == -signal.SIGPROF:
                 raise RetinueError(
                     f"the script computed for {MAX_CPU_SECONDS:g} s without a pause; look for an endless loop"
                 )
