@@ -33,7 +33,9 @@ class Server:
 
 class Cluster:
     def __init__(self, lab, server):
-        self.lab, self.server, self.logs = lab, server, {}
+        self.lab = lab
+        self.server = server
+        self.logs = {}
         self.queue = f"queue-{time.monotonic_ns()}"
         self.configure()
 

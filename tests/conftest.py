@@ -32,5 +32,6 @@ def lab(tmp_path, model):
 def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and os.environ.get("CI") and item.get_closest_marker("integration"):
-        report.outcome, report.longrepr = "failed", f"In CI, an integration test may not skip: {report.longrepr}"
+        report.outcome = "failed"
+        report.longrepr = f"In CI, an integration test may not skip: {report.longrepr}"
     return report

@@ -36,7 +36,8 @@ api_key_env = "LAB_KEY"
 class Said(str):
     def __new__(cls, text, details):
         said = super().__new__(cls, text)
-        said.details, said.run = details, details.get("run")
+        said.details = details
+        said.run = details.get("run")
         return said
 
 
@@ -97,7 +98,8 @@ class Lab:
                 assert answer.error == error, answer.text
                 return Said(answer.text, answer.details)
 
-            ask.desk, ask.engine = desk, engine
+            ask.desk = desk
+            ask.engine = engine
             await desk.open()
             yield ask
 

@@ -17,7 +17,9 @@ from retinue import RetinueError, Task
     ],
 )
 async def test_tasks(lab, make, named):
-    os.truncate(lab.write("huge.jsonl", ""), 2**28 + 1), lab.write(".gitignore", "*.jsonl"), lab.commit()
+    os.truncate(lab.write("huge.jsonl", ""), 2**28 + 1)
+    lab.write(".gitignore", "*.jsonl")
+    lab.commit()
     async with lab.open() as engine:
         with pytest.raises(RetinueError, match=named):
             await engine.start(make())

@@ -23,7 +23,8 @@ def work(mood):
     while mood == "floods":
         say("x" * 100_000)
     while mood == "rambles":
-        say("more "), time.sleep(0.1)
+        say("more ")
+        time.sleep(0.1)
     if mood == "muses":
         return say("42"), update("tool_call", toolCallId="t", kind="think", status="completed")
     time.sleep(300 * (mood == "hangs"))
@@ -45,7 +46,8 @@ def work(mood):
 
 
 while True:
-    request, result = json.loads(input()), {"protocolVersion": 1, "sessionId": "s"}
+    request = json.loads(input())
+    result = {"protocolVersion": 1, "sessionId": "s"}
     if request["method"] == "session/prompt":
         work(sys.argv[1])
         result = {"stopReason": "end_turn", "usage": {"totalTokens": 30, "outputTokens": 10}}

@@ -45,7 +45,8 @@ def test_every_view_names_the_limit(lab):
 
 def test_flags_beat_the_environment_which_beats_the_file(lab):
     lab.env["RETINUE_MODEL"] = "lab/from-env"
-    lab.cli("run", "Go"), lab.cli("run", "--model", "lab/from-flag", "Go")
+    lab.cli("run", "Go")
+    lab.cli("run", "--model", "lab/from-flag", "Go")
     assert [body["model"] for body in lab.model.requests] == ["from-env", "from-flag"]
 
 

@@ -7,12 +7,15 @@ from rich.cells import cell_len
 from retinue.cli.dashboard.app import Dashboard
 from retinue.testing import call
 
-ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
+ECHO = {"echo": True}
+HOLD = {"text": "held", "gate": "hold"}
 
 
 class Person:
     def __init__(self, pilot):
-        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+        self.pilot = pilot
+        self.app = pilot.app
+        self.press = pilot.press
 
     def screen(self):
         return [strip.text for strip in self.app.screen._compositor.render_strips()]

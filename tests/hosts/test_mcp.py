@@ -18,7 +18,9 @@ class Host:
     def __init__(self, lab, *options):
         self.process = lab.spawn("mcp", *options, stdin=subprocess.PIPE)
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "editor", "version": "1"}}
-        self.send("initialize", hello, id=0), self.receive(), self.send("notifications/initialized", {})
+        self.send("initialize", hello, id=0)
+        self.receive()
+        self.send("notifications/initialized", {})
 
     def send(self, method, params, **more):
         print(
@@ -88,7 +90,8 @@ def test_work_can_outlast_its_host(lab, setting):
     host = Host(lab)
     ticket = host.call("delegate", tasks=[{"prompt": lab.prompt(call("ls"), HOLD)}]).split()[0]
     wait_for(lambda: lab.model.stats["at:hold"])
-    host.process.kill(), host.process.wait()
+    host.process.kill()
+    host.process.wait()
     lab.model.open_gate("hold")
     assert Host(lab).call("delegate_ticket", action="wait", ticket=ticket).endswith("held")
     assert lab.model.stats["requests"] == (2 if setting == "detach" else 3)

@@ -19,7 +19,9 @@ CACHE = HERE.parents[1] / ".cache"
 
 def installed_llama():
     """llama.cpp from conda-forge, and SmolLM2 converted for it. Both are kept for the next run."""
-    server, weights, tools = CACHE / "llama/bin/llama-server", CACHE / "smollm2.gguf", CACHE / "convert"
+    server = CACHE / "llama/bin/llama-server"
+    weights = CACHE / "smollm2.gguf"
+    tools = CACHE / "convert"
     if not server.exists():
         if not shutil.which("micromamba"):
             pytest.skip("installing llama.cpp needs micromamba")
@@ -39,7 +41,8 @@ def llama(tmp_path_factory):
     server, weights = installed_llama()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    home, url = tmp_path_factory.mktemp("llama"), f"http://127.0.0.1:{port}"
+    home = tmp_path_factory.mktemp("llama")
+    url = f"http://127.0.0.1:{port}"
     options = f"--host 127.0.0.1 --port {port} --jinja -t 1 -c 8192 -np 1 --temp 0 -n 120".split()
     argv = [server, "-m", weights, "--chat-template-file", HERE / "tools.jinja", *options]
     env = {"HOME": str(home), "OMP_NUM_THREADS": "1"}
@@ -73,12 +76,14 @@ def node_programs():
 @one_installer()
 def installed_node():
     """Node 22 and the npm packages that the tests drive. Gives the PATH entries."""
-    node, packages = CACHE / "node", CACHE / "npm"
+    node = CACHE / "node"
+    packages = CACHE / "npm"
     if not (node / "bin/node").exists():
         if not shutil.which("micromamba"):
             pytest.skip("installing Node needs micromamba")
         subprocess.run(["micromamba", "create", "-qy", "-p", node, "-c", "conda-forge", "nodejs=22"], check=True)
-    wanted, installed = (HERE / "npm-packages.txt").read_text(), packages / "installed.txt"
+    wanted = (HERE / "npm-packages.txt").read_text()
+    installed = packages / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted:
         env = os.environ | {"PATH": f"{node}/bin:{os.environ['PATH']}", "npm_config_update_notifier": "false"}
         subprocess.run(

@@ -17,7 +17,9 @@ src = Path(
 )
 c, tok, tc = (json.loads((src / n).read_text()) for n in ("config.json", "tokenizer.json", "tokenizer_config.json"))
 w = gguf.GGUFWriter(sys.argv[1], "llama")
-H, KV, L = c["num_attention_heads"], c["num_key_value_heads"], c["num_hidden_layers"]
+H = c["num_attention_heads"]
+KV = c["num_key_value_heads"]
+L = c["num_hidden_layers"]
 w.add_name("SmolLM2-135M-Instruct")
 w.add_block_count(L)
 w.add_context_length(c["max_position_embeddings"])

@@ -8,7 +8,8 @@ from lab import alive, pids_in, sh, until
 from retinue import Limits, Task
 from retinue.testing import call
 
-ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
+ECHO = {"echo": True}
+HOLD = {"text": "held", "gate": "hold"}
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
 
@@ -25,7 +26,9 @@ def executor(request, lab):
     if request.param == "temporal":
         (cluster := request.getfixturevalue("cluster")).configure(f'allowed_dirs = ["{shared}"]')
         cluster.worker()
-    lab.profile("task", front), lab.profile("reader", f"{front}\ncapabilityCeiling: read"), lab.commit({"a": "a\n"})
+    lab.profile("task", front)
+    lab.profile("reader", f"{front}\ncapabilityCeiling: read")
+    lab.commit({"a": "a\n"})
     return request.param
 
 
@@ -46,7 +49,8 @@ async def test_it_can_be_followed_and_steered(lab, executor):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(call("read", path="a") | {"text": "Reading."}, HOLD))
         assert (await batch.tail(wait=60)).text == "Reading.\n\n"
-        await until(lambda: lab.model.stats["at:hold"]), await batch.steer("Use tabs")
+        await until(lambda: lab.model.stats["at:hold"])
+        await batch.steer("Use tabs")
         lab.model.open_gate("hold")
         assert (await batch.wait()).tasks[0].output == "Tabs it is."
 
@@ -55,9 +59,11 @@ async def test_a_pause_holds_it_between_turns(lab, executor):
     lab.model.on("Go on with the task", "Went on.")
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("true") | {"gate": "hold"}, {"text": "Went on.", "delay": 1}))
-        await until(lambda: lab.model.stats["at:hold"]), await batch.pause()
+        await until(lambda: lab.model.stats["at:hold"])
+        await batch.pause()
         lab.model.open_gate("hold")
-        await until(lambda: batch.result().tasks[0].reason == "paused"), await batch.resume()
+        await until(lambda: batch.result().tasks[0].reason == "paused")
+        await batch.resume()
         assert (await batch.wait()).tasks[0].output == "Went on."
 
 
@@ -73,8 +79,10 @@ async def test_it_resumes_with_its_files_and_what_it_had_done(lab, executor):
     lab.model.on("an earlier session", sh("cat log") | {"gate": "hold"}, "Resumed.")  # an external agent is retold
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("echo once >> log"), sh("cat log") | {"gate": "hold"}, "Resumed."))
-        await until(lambda: lab.model.stats["at:hold"] and batch.result().tasks[0].turns), await batch.interrupt()
-        lab.model.open_gate("hold"), await batch.resume()
+        await until(lambda: lab.model.stats["at:hold"] and batch.result().tasks[0].turns)
+        await batch.interrupt()
+        lab.model.open_gate("hold")
+        await batch.resume()
         assert (await batch.wait()).tasks[0].output == "Resumed." and lab.read("log") == "once\n"
     assert "echo once" in lab.sent()
 
@@ -101,10 +109,8 @@ async def test_a_failure_is_a_value(lab, executor):
 async def test_agents_of_two_vendors_race(lab, pi):
     lab.env["npm_config_offline"] = "true"
     lab.commit({"a": "a"})
-    (
-        lab.model.on("Race", sh("touch b"), "Pi won.", model="parent"),
-        lab.model.on("Race", {"gate": "never"}, model="scripted"),
-    )
+    lab.model.on("Race", sh("touch b"), "Pi won.", model="parent")
+    lab.model.on("Race", {"gate": "never"}, model="scripted")
     async with lab.open() as engine:
         result = await engine.run(Task("Race", attempts=["lab/scripted", "pi"], verify="test -f b"))
     assert (result.output, result.model, result.landing) == ("Pi won.", "acp/pi", "applied")

@@ -13,7 +13,9 @@ from lab import alive, pids_in, sh, wait_for
 from retinue.testing import call
 
 ROOT = Path(__file__).parents[2]
-ECHO, SYNC, HOLD = {"echo": True}, {"async": False}, {"text": "held", "gate": "hold"}
+ECHO = {"echo": True}
+SYNC = {"async": False}
+HOLD = {"text": "held", "gate": "hold"}
 GUARD = """export default (pi) => pi.on("tool_call", ({ input }) =>
     JSON.stringify(input).includes("forbidden") && !input.tasks
         ? { block: true, reason: "The guard says no." } : undefined)"""
@@ -29,7 +31,8 @@ def unconfigured(lab, pi):
 
 class Rpc:
     def __init__(self, lab, *args):
-        self.lab, self.seen = lab, []
+        self.lab = lab
+        self.seen = []
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen(["pi", "--mode", "rpc", *args], cwd=lab.project, env=lab.env, **pipes)
         lab.processes.append(self.process)
@@ -74,7 +77,8 @@ def test_the_glue_and_the_workflow_types_check(lab):
 
 def test_a_child_uses_the_parents_model_login_level_and_prompt_but_not_its_history(lab, pi):
     lab.write(lab.folder / "home/.pi/agent/APPEND_SYSTEM.md", "Always answer in haiku.")
-    lab.write(lab.folder / "home/.pi/agent/AGENTS.md", "Global words."), lab.write("AGENTS.md", "Project words.")
+    lab.write(lab.folder / "home/.pi/agent/AGENTS.md", "Global words.")
+    lab.write("AGENTS.md", "Project words.")
     busy = call("ls") | {"thinking": "Hmm.", "fail": {"status": 429, "times": 1}}
     said = pi("-p", "--thinking", "high", "Our secret. " + lab.prompt(delegate(lab, busy, "found it"), ECHO))
     sent = json.dumps(children(lab)[-1])
@@ -113,7 +117,8 @@ def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
 
 @pytest.mark.parametrize("background", [False, True])
 def test_a_shared_childs_writes_and_commands_pass_the_users_guards(lab, pi, background):
-    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", GUARD), lab.commit({"sub/a": "a"})
+    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", GUARD)
+    lab.commit({"sub/a": "a"})
     steps = [sh("touch forbidden-1") | {"delay": 0.5}, call("write", path="forbidden-2", content="x")]
     steps += [sh("touch allowed"), call("write", path="fine", content="x")]
     said = pi("-p", lab.prompt(delegate(lab, *steps, cwd="sub", background=background), ECHO, ECHO))
@@ -161,10 +166,13 @@ def test_results_share_one_wake_and_usage_counts_in_pis_totals(lab):
 
 
 def test_a_result_that_settles_while_the_model_is_asking_for_it_is_not_delivered_too(lab):
-    rpc, job = Rpc(lab, "--retinue-tools", "hub"), call("task", description="Work", task=lab.prompt(HOLD))
+    rpc = Rpc(lab, "--retinue-tools", "hub")
+    job = call("task", description="Work", task=lab.prompt(HOLD))
     rpc.send("prompt", message=lab.prompt(job, call("hub", op="jobs") | {"gate": "think"}, "Done."))
-    wait_for(lambda: lab.model.stats["at:think"]), lab.model.open_gate("hold")
-    wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'")), lab.model.open_gate("think")
+    wait_for(lambda: lab.model.stats["at:think"])
+    lab.model.open_gate("hold")
+    wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'"))
+    lab.model.open_gate("think")
     rpc.until('"agent_settled"')
     assert "completed" in rpc.command("/retinue") and "held" in lab.told()[-1] and "[Background" not in lab.sent()
 
@@ -175,7 +183,9 @@ def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
         ctx.ui.notify("moved") } })"""
     lab.write(lab.folder / "home/.pi/agent/extensions/back.ts", back)
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    rpc.say("Hello")
+    rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started."))
+    rpc.command("/back")
     lab.model.open_gate("hold")
     rpc.until('"message_end"', "held")
     rpc.send("get_state")
@@ -194,7 +204,8 @@ def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
     assert "+x" in rpc.command(f"/retinue diff {run}") and "Undid" in rpc.command(f"/retinue undo {run}")
     rpc.say(lab.prompt(delegate(lab, sh("echo $$ > pids; sleep 300"), background=True), "Started."))
     pids = [*wait_for(lambda: pids_in(lab.project / "pids")), rpc.python().pid]
-    rpc.process.stdin.close(), rpc.process.wait()
+    rpc.process.stdin.close()
+    rpc.process.wait()
     assert not any(map(alive, pids)) and lab.json("ls")[0]["state"] == "interrupted"
 
 
@@ -210,19 +221,23 @@ def test_a_killed_conversation_reports_and_resumes_its_work(lab, automatic):
     )
     wait_for(lambda: lab.model.stats["at:hold"])
     python = rpc.python().pid
-    rpc.process.kill(), wait_for(lambda: not alive(python)), lab.model.open_gate("hold")
+    rpc.process.kill()
+    wait_for(lambda: not alive(python))
+    lab.model.open_gate("hold")
     run = lab.json("ls")[0]["id"]
     assert "Pi's login" in lab.cli("resume", run, status=2).stderr
     rpc = Rpc(lab, "--continue")
     if not automatic:
-        rpc.until("interrupted", f"/retinue resume {run}"), rpc.command(f"/retinue resume {run}")
+        rpc.until("interrupted", f"/retinue resume {run}")
+        rpc.command(f"/retinue resume {run}")
     rpc.until('"agent_settled"')
     assert "finished" in lab.sent() and lab.read("log") == "1\n2\n"
 
 
 def test_pi_goes_on_when_python_dies(lab):
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.python().kill()
+    rpc.say("Hello")
+    rpc.python().kill()
     assert "/retinue starts it again" in rpc.until('"notify"')["message"]
     rpc.say(lab.prompt(delegate(lab, "back again"), "Done."))
     assert lab.told()[-1].endswith("back again")
@@ -239,7 +254,8 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
             0o755
         )
     if trouble == "only uv":
-        (lab.folder / "bin").mkdir(), (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")
+        (lab.folder / "bin").mkdir()
+        (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")
         lab.env |= {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_"))}
         lab.env["UV_PYTHON"] = str(ROOT / ".venv/bin/python")
     done = subprocess.run(
@@ -298,7 +314,9 @@ def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
         ctx.ui.notify("stayed") } }) }"""
     lab.write(lab.folder / "home/.pi/agent/extensions/stay.ts", stay)
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    rpc.say("Hello")
+    rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started."))
+    rpc.command("/back")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
     assert "held" in lab.sent() and lab.model.stats["requests"] == 5

@@ -14,7 +14,8 @@ from lab import KEY, alive, lines, pids_in, replace, sh, until, wait_for
 from retinue import Command, RetinueError, Task, Unit
 from retinue.testing import call
 
-ECHO, HOLD = {"echo": True}, {"text": "held", "gate": "hold"}
+ECHO = {"echo": True}
+HOLD = {"text": "held", "gate": "hold"}
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
 
 
@@ -28,8 +29,10 @@ def result_of(lab, status=0):
 
 async def test_a_batch_starts_from_uncommitted_work_and_is_set_up_and_verified_on_workers(lab, cluster):
     cluster.configure("workspace.setup = 'echo $HOME > built'")
-    cluster.worker(1), cluster.worker(1)
-    lab.commit({"a": lines(), ".gitignore": "built"}), lab.write("mine", "uncommitted")
+    cluster.worker(1)
+    cluster.worker(1)
+    lab.commit({"a": lines(), ".gitignore": "built"})
+    lab.write("mine", "uncommitted")
     verify = "grep -q worker- built && test -f mine"
     tasks = [lab.task(replace("a", f"<{n}>", f"new {n}"), sh("cat mine"), ECHO, verify=verify) for n in (1, 5, 9)]
     async with lab.open() as engine:
@@ -40,7 +43,8 @@ async def test_a_batch_starts_from_uncommitted_work_and_is_set_up_and_verified_o
 
 
 async def test_a_conflict_goes_back_for_repair(lab, cluster):
-    cluster.worker(), lab.commit({"a": "old\n"})
+    cluster.worker()
+    lab.commit({"a": "old\n"})
     then = [call("read", path="a"), call("write", path="a", content="both\n"), "Merged."]
     result = await lab.isolated(replace("a", "old", "theirs"), meanwhile=lambda: lab.write("a", "mine\n"), then=then)
     assert (result.landing, lab.read("a")) == ("applied", "both\n"), result.reason
@@ -48,7 +52,8 @@ async def test_a_conflict_goes_back_for_repair(lab, cluster):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
 def test_another_worker_goes_on_from_the_last_step(lab, cluster, how):
-    first, _ = cluster.worker(), lab.commit()
+    first = cluster.worker()
+    lab.commit()
     lab.cli("run", "--detach", lab.prompt(sh("echo one >> log"), sh("echo two >> log") | {"gate": "hold"}, "Done."))
     at(lab, "hold")
     second = cluster.worker()
@@ -69,14 +74,17 @@ def test_another_worker_goes_on_from_the_last_step(lab, cluster, how):
 def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, during):
     (shared := lab.folder / "shared").mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
-    cluster.worker(), lab.commit()
+    cluster.worker()
+    lab.commit()
     slow = {name: f"echo {name} >> {shared}/ran; " for name in ("command", "verify")}
     slow[during] = slow.get(during, "") + f"touch {shared}/here; until test -f {shared}/go; do sleep 0.1; done; "
     last = HOLD if during == "reply" else "held"
     owner = lab.spawn("run", "--verify", slow["verify"] + "true", lab.prompt(sh(slow["command"] + "touch b"), last))
     wait_for(lambda: lab.model.stats["at:hold"] or (shared / "here").exists())
-    owner.kill(), owner.wait()
-    lab.model.open_gate("hold"), (shared / "go").touch()
+    owner.kill()
+    owner.wait()
+    lab.model.open_gate("hold")
+    (shared / "go").touch()
     time.sleep(1)
     task = lab.json("resume", lab.json("ls")[0]["id"])["tasks"][0]
     assert (task["output"], task["files"], lab.model.stats["requests"]) == ("held", ["b"], 2)
@@ -87,7 +95,8 @@ def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, dur
 def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, temporal_program, durable):
     server = Server(temporal_program, lab.folder, durable=durable)
     try:
-        (cluster := Cluster(lab, server)).worker(), lab.commit()
+        (cluster := Cluster(lab, server)).worker()
+        lab.commit()
         lab.cli("run", "--detach", lab.prompt(sh("env; echo one >> log"), HOLD))
         at(lab, "hold")
         server.kill()
@@ -104,7 +113,8 @@ def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, t
 
 
 async def test_nested_agents_share_files_and_need_only_one_slot(lab, cluster):
-    cluster.worker(1), lab.commit()
+    cluster.worker(1)
+    lab.commit()
     leaf = lab.prompt(sh("cat parent > leaf"), call("yield", text="ok"))
     steps = sh("echo hello > parent"), call("task", task=leaf), "Waiting.", sh("cat leaf"), ECHO
     async with lab.open(max_concurrent=1) as engine:
@@ -114,17 +124,20 @@ async def test_nested_agents_share_files_and_need_only_one_slot(lab, cluster):
 
 async def test_a_question_a_hook_and_a_cost_cap(lab, cluster):
     cluster.configure('hooks.no = { command = "echo Never; false", tools = ["bash"] }')
-    cluster.worker(), lab.commit()
+    cluster.worker()
+    lab.commit()
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Which?"), ECHO))
-        await until(batch.is_asking), await batch.answer("That one")
+        await until(batch.is_asking)
+        await batch.answer("That one")
         assert (await batch.wait()).tasks[0].output == "That one" and lab.told()[0] == "Refused: Never"
         capped = await engine.run(lab.task(*[call("ls")] * 5), max_tokens=1)
         assert (capped.state, capped.turns) == ("partial", 1)
 
 
 async def test_a_workflow_and_a_reviewed_flow(lab, cluster):
-    worker, _ = cluster.worker(), lab.commit({"a": "a"})
+    worker = cluster.worker()
+    lab.commit({"a": "a"})
     lab.model.on("patchPath", call("read", path="b"), "PASS")
     lab.model.on("Do it", sh("touch b; git add b; git commit -qm 'Add b'"), "Made.")
     async with lab.open() as engine:
@@ -152,19 +165,24 @@ async def test_a_base_is_sent_once_in_parts_and_a_large_one_goes_through_a_remot
     assert (await lab.run(sh("head -c 1500000 /dev/urandom > more"), "ok")).check().files == ["more"]
     monkeypatch.setattr("retinue.remote.files.MOST_BYTES", 2 * 2**20)
     (await lab.run("ok")).check()
-    worker.terminate(), worker.wait()
+    worker.terminate()
+    worker.wait()
     worker = cluster.worker()
     assert "name a Git remote" in (await lab.run("ok")).reason
-    worker.terminate(), worker.wait()
+    worker.terminate()
+    worker.wait()
     subprocess.run(["git", "init", "-q", "--bare", lab.folder / "remote"], check=True)
-    cluster.configure(temporal=f', remote = "{lab.folder}/remote"'), cluster.worker()
+    cluster.configure(temporal=f', remote = "{lab.folder}/remote"')
+    cluster.worker()
     assert (await lab.run(sh("ls"), ECHO)).output.split() == ["large", "more"]
 
 
 async def test_a_shallow_clone_and_an_unborn_branch(lab, cluster):
-    cluster.worker(), lab.write("a", "a")
+    cluster.worker()
+    lab.write("a", "a")
     assert (await lab.run(sh("cp a b"), "ok")).check().files == ["b"]
-    lab.commit(), lab.commit({"c": "c"})
+    lab.commit()
+    lab.commit({"c": "c"})
     lab.git("clone", "-q", "--depth=1", lab.project.as_uri(), "../clone")
     assert (await lab.run(sh("cp c d; git add d; git commit -qm d"), "ok", cwd="../clone")).check().files == ["d"]
 
@@ -194,7 +212,8 @@ async def test_what_a_worker_cannot_do_is_refused(lab, cluster):
 
 
 async def test_a_step_that_collides_with_a_teammates_is_undone_and_its_agent_told(lab, cluster):
-    cluster.worker(), lab.commit({"a": "old\n"})
+    cluster.worker()
+    lab.commit({"a": "old\n"})
     waiting = sh(f"echo slow > a; until test -f {lab.folder}/go; do sleep 0.1; done")
     slow = lab.prompt(waiting, sh("cp a seen"), "ok")
     quick = lab.prompt(call("write", path="a", content="quick\n") | {"gate": "first"}, HOLD)
@@ -204,7 +223,8 @@ async def test_a_step_that_collides_with_a_teammates_is_undone_and_its_agent_tol
         await until(lambda: lab.sql("SELECT 1 FROM messages WHERE body LIKE '%echo slow%'"))
         lab.model.open_gate("first")
         await until(lambda: lab.model.stats["at:hold"])
-        (lab.folder / "go").touch(), lab.model.open_gate("hold")
+        (lab.folder / "go").touch()
+        lab.model.open_gate("hold")
         (await batch.wait()).check()
     assert lab.read("a") == lab.read("seen") == "quick\n" and "were undone" in str(lab.model.requests)
 
@@ -215,8 +235,10 @@ async def test_mutual_tls(lab, cluster):
     argv += f" -addext basicConstraints=critical,CA:FALSE -out {pems['cert']} -keyout {pems['key']}"
     subprocess.run(argv.split(), check=True, capture_output=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pems["cert"])
-    context.load_cert_chain(*pems.values()), context.set_alpn_protocols(["h2"])
-    context.verify_mode, ends = ssl.CERT_REQUIRED, []
+    context.load_cert_chain(*pems.values())
+    context.set_alpn_protocols(["h2"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    ends = []
 
     async def pump(reader, writer):
         while data := await reader.read(65536):
@@ -227,7 +249,8 @@ async def test_mutual_tls(lab, cluster):
         ends.extend([writer, outer])
         await asyncio.gather(pump(reader, outer), pump(inner, writer), return_exceptions=True)
 
-    cluster.worker(), lab.commit()
+    cluster.worker()
+    lab.commit()
     front = await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)
     settings = {"address": f"127.0.0.1:{front.sockets[0].getsockname()[1]}", "ca_file": str(pems["cert"])}
     settings |= {"cert_file": str(pems["cert"]), "key_file": str(pems["key"])}
@@ -242,10 +265,13 @@ async def test_mutual_tls(lab, cluster):
 
 
 def test_what_cannot_move_with_an_agent_keeps_its_work_from_landing(lab, cluster):
-    first, _ = cluster.worker(), lab.commit()
+    first = cluster.worker()
+    lab.commit()
     nested = sh("touch top; git init -q inner; touch inner/x")
     run = lab.json("run", "--detach", lab.prompt(nested, sh("true") | {"gate": "hold"}, sh("touch more"), "ok"))["id"]
-    at(lab, "hold"), cluster.worker(), first.terminate()
+    at(lab, "hold")
+    cluster.worker()
+    first.terminate()
     wait_for(lambda: "Draining" in cluster.said(first))
     lab.model.open_gate("hold")
     assert "inner/ on a worker" in result_of(lab, status=1)["reason"]
@@ -256,10 +282,12 @@ def test_what_cannot_move_with_an_agent_keeps_its_work_from_landing(lab, cluster
 def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
     (shared := lab.folder / "shared").mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
-    cluster.worker(1), lab.commit()
+    cluster.worker(1)
+    lab.commit()
     owner = lab.spawn("run", lab.prompt(sh(f"echo $$ > {shared}/pid; sleep 300")))
     [pid] = wait_for(lambda: pids_in(shared / "pid"))
-    owner.kill(), owner.wait()
+    owner.kill()
+    owner.wait()
     lab.cli("cancel", lab.json("ls")[0]["id"])
     wait_for(lambda: not alive(pid))
     lab.cli("run", "Go")
@@ -268,7 +296,8 @@ def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
 async def test_agents_that_come_back_from_a_wait_take_turns_at_a_slot(lab, cluster):
     (shared := lab.folder / "shared").mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
-    cluster.worker(1), lab.commit()
+    cluster.worker(1)
+    lab.commit()
     alone = sh(f"mkdir {shared}/lock && sleep 0.5 && rmdir {shared}/lock && echo alone")
     async with lab.open() as engine:
         batch = await engine.start([lab.task(call("ask_parent", question="Go?"), alone, ECHO)] * 3)
@@ -281,14 +310,16 @@ async def test_agents_that_come_back_from_a_wait_take_turns_at_a_slot(lab, clust
 async def test_a_worker_never_replaces_a_file_that_it_sees_only_through_a_filter(lab, cluster):
     for direction in "clean", "smudge":
         lab.git("config", f"filter.rot.{direction}", "tr a-z n-za-m")
-    cluster.worker(), lab.commit({".gitattributes": "*.bin filter=rot", "a.bin": "real\n"})
+    cluster.worker()
+    lab.commit({".gitattributes": "*.bin filter=rot", "a.bin": "real\n"})
     result = await lab.run(sh("echo more >> a.bin"))
     assert (result.landing, lab.read("a.bin")) == ("kept", "real\n") and "Git filter" in result.reason
     assert (await lab.run(sh("cp a.bin b; echo more >> a.bin"), sh("git checkout a.bin"))).files == ["b"]
 
 
 async def test_grafts_here_and_reftables_there_change_nothing(lab, cluster):
-    cluster.worker(), lab.write(lab.folder / "worker-0/.gitconfig", "[init]\ndefaultRefFormat = reftable\n")
+    cluster.worker()
+    lab.write(lab.folder / "worker-0/.gitconfig", "[init]\ndefaultRefFormat = reftable\n")
     for content in "123":
         lab.commit({"a": content})
     lab.git("replace", "--graft", "HEAD~1")

@@ -20,7 +20,10 @@ async def test_a_launch_can_be_resolved_without_starting(lab):
 
 
 async def test_preparation_follows_the_slot_and_callbacks_see_the_work_in_order(lab):
-    prepared, text, tokens, activity = [], [], [], []
+    prepared = []
+    text = []
+    tokens = []
+    activity = []
 
     async def prepare():
         prepared.append(True)
@@ -73,13 +76,12 @@ async def test_a_workspace_is_pruned_or_retained_however_its_block_ends(lab):
 
 async def test_the_examples(lab):
     lab.commit({"a": "a"})
-    lab.model.on("Reconcile", {"echo": True}), lab.model.on("Check <", {"echo": True})
+    lab.model.on("Reconcile", {"echo": True})
+    lab.model.on("Check <", {"echo": True})
     lab.model.on("broken", {"fail": {"status": 400}})
     lab.model.on("Round 1 of review", call("structured_output", approved=False, findings=["Add b"]))
-    (
-        lab.model.on("Add b", sh("touch b")),
-        lab.model.on("Round 2 of review", call("structured_output", approved=True, findings=[])),
-    )
+    lab.model.on("Add b", sh("touch b"))
+    lab.model.on("Round 2 of review", call("structured_output", approved=True, findings=[]))
     async with lab.open() as engine:
         assert await EXAMPLES["single"](engine, "Where is the parser?") == "done"
         assert await EXAMPLES["bounded_parallel"](engine, ["one", "broken", "two"]) == ["done", None, "done"]

@@ -67,7 +67,8 @@ async def test_retry_after_is_honoured(lab):
 
 
 async def test_a_crowd_finds_the_providers_limit(lab):
-    lab.model.server.limit, lab.model.server.retry_after = 3, 0.05
+    lab.model.server.limit = 3
+    lab.model.server.retry_after = 0.05
     task = lab.task(*[call("ls") | {"delay": 0.03}] * 4, "ok", agent="explore")
     async with lab.open(max_concurrent=24) as engine:
         result = await engine.run([task] * 24)
@@ -86,7 +87,8 @@ async def test_a_fallback_keeps_to_its_own_cap(lab):
 
     with ScriptedModel() as spare:
         spare.on("Go.", {"text": "ok", "delay": 0.02})
-        providers, caps = {"spare": spare.provider()}, {"providers": {"spare": 1}}
+        providers = {"spare": spare.provider()}
+        caps = {"providers": {"spare": 1}}
         async with lab.open(providers=providers, concurrency=caps, fallback_models=["spare/m"]) as engine:
             result = await engine.run([lab.task({"fail": {"status": 402}}, agent="explore")] * 6)
         assert result.state == "completed" and spare.stats["peak_in_flight"] == 1

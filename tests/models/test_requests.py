@@ -24,7 +24,8 @@ PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4
 
 def fits(value, kind):
     """Whether JSON fits one of an SDK's request types, with no field to spare."""
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    args = typing.get_args(kind)
     if typing_extensions.is_typeddict(kind):
         hints = typing_extensions.get_type_hints(kind, include_extras=True)
         required = {name for name, hint in hints.items() if typing.get_origin(hint) is typing.Required}
@@ -92,7 +93,9 @@ async def test_cache_hints(lab):
     assert "cache_control" in body["system"][-1] and "cache_control" in body["messages"][-1]["content"][-1]
     assert json.dumps(body).count("cache_control") == 2
     lab.configure(api="responses")
-    await lab.run("a"), await lab.run("b"), await lab.run("c", agent="explore")
+    await lab.run("a")
+    await lab.run("b")
+    await lab.run("c", agent="explore")
     a, b, c = (body["prompt_cache_key"] for body in lab.model.requests[-3:])
     assert a == b != c
 

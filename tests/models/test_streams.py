@@ -52,7 +52,8 @@ def test_an_event_may_span_lines():
     assert assemble("chat", b'data: {"choices": [{"delta":\ndata: {"content": "hi"}}]}\n\ndata:[DONE]').text == "hi"
 
 
-A, B = '{"path": "a"}', '{"path": "b"}'
+A = '{"path": "a"}'
+B = '{"path": "b"}'
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,8 @@ def test_a_servers_own_finish_reason_is_not_taken_for_an_answer(finish, stop):
 
 
 def test_pings_are_progress_only_within_a_thought_and_not_for_ever():
-    assembler, ping = messages.assembler(), b'{"type": "ping"}\n'
+    assembler = messages.assembler()
+    ping = b'{"type": "ping"}\n'
     assembler.feed(ping)
     assert assembler.progress == 0
     assembler.feed(b'{"type": "content_block_start", "content_block": {"type": "thinking"}}\n' + ping * 500)

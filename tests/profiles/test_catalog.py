@@ -14,7 +14,8 @@ def listed(lab):
 
 
 def test_the_built_ins(lab):
-    agents, external = listed(lab), {"claude-code", "codex", "gemini-cli", "pi"}
+    agents = listed(lab)
+    external = {"claude-code", "codex", "gemini-cli", "pi"}
     assert set(agents) == {"task", "explore", "scout", "researcher", "reviewer", "implementer", *external}
     assert {name for name, agent in agents.items() if "bash" in agent["tools"]} == {"task", "implementer", *external}
     assert {"name", "description", "tools", "model", "source"} <= set(agents["task"])
@@ -37,16 +38,21 @@ async def test_precedence_and_trust_of_present_content(lab):
 
 
 def test_a_trusted_configuration_that_changes_stops_a_run(lab):
-    lab.write(".retinue/config.toml", "sandbox = true"), lab.cli("trust")
+    lab.write(".retinue/config.toml", "sandbox = true")
+    lab.cli("trust")
     lab.write(".retinue/config.toml", "sandbox = true # edited")
     assert "has changed" in lab.cli("run", "Go", status=2).stderr
-    lab.cli("trust"), lab.cli("run", "Go")
+    lab.cli("trust")
+    lab.cli("run", "Go")
 
 
 def test_project_config_needs_trust_and_cannot_set_providers(lab):
     lab.write(".retinue/config.toml", 'model = "lab/from-project"')
     assert "retinue trust" in lab.cli("run", "Go").stderr
-    lab.cli("trust"), lab.cli("run", "Go"), lab.cli("trust", "--revoke"), lab.cli("run", "Go")
+    lab.cli("trust")
+    lab.cli("run", "Go")
+    lab.cli("trust", "--revoke")
+    lab.cli("run", "Go")
     assert [body["model"] for body in lab.model.requests] == ["scripted", "from-project", "scripted"]
     lab.write(".retinue/config.toml", '[providers.lab]\nbase_url = "http://127.0.0.1:1"')
     lab.cli("trust")
@@ -54,10 +60,8 @@ def test_project_config_needs_trust_and_cannot_set_providers(lab):
 
 
 async def test_a_hopeless_file_is_named_and_affects_no_other(lab):
-    (
-        lab.write(lab.home / "agents/my-task.md", "---\nname: task\ntools: [read\n---\n"),
-        lab.write(lab.home / "agents/junk.md", b"\xff\xfe"),
-    )
+    lab.write(lab.home / "agents/my-task.md", "---\nname: task\ntools: [read\n---\n")
+    lab.write(lab.home / "agents/junk.md", b"\xff\xfe")
     lab.profile("fine", "tools: read, WebSearch")
     async with lab.open() as engine:
         notes = (await engine.run([Task("Go", agent="fine")] * 3)).notes
@@ -78,7 +82,8 @@ async def test_a_hopeless_file_is_named_and_affects_no_other(lab):
     ],
 )
 async def test_which_model_runs(lab, config, front, asked, used):
-    lab.configure(config), lab.profile("p", front)
+    lab.configure(config)
+    lab.profile("p", front)
     async with lab.open() as engine:
         result = await engine.run([Task("Go", agent="p", model=asked)])
     assert lab.model.requests[0]["model"] == used
@@ -87,7 +92,8 @@ async def test_which_model_runs(lab, config, front, asked, used):
 
 async def test_skills_load_on_demand_and_a_missing_one_warns(lab):
     skill = lab.write(lab.home / "skills/sql/SKILL.md", "---\nname: sql\ndescription: For queries\n---\nTHE METHOD")
-    lab.profile("lazy", "skills: sql, absent"), lab.profile("blind", "skills: [sql]\ntools: []")
+    lab.profile("lazy", "skills: sql, absent")
+    lab.profile("blind", "skills: [sql]\ntools: []")
     async with lab.open() as engine:
         steps = calls(call("read", path=str(skill)), call("write", path=str(skill), content="x"))
         result = await engine.run([lab.task(steps, agent="lazy")])

@@ -70,7 +70,8 @@ def test_units_are_rebased_validated_reviewed_and_merged_in_order(lab):
 )
 async def test_a_block_holds_later_units_and_one_repair_releases_them(lab, steps, more, said):
     lab.configure('aliases = { frontier = "lab/large" }')
-    lab.model.on("Judge it by", "PASS, nearly", model="scripted"), lab.model.on("Judge it by", "PASS", model="large")
+    lab.model.on("Judge it by", "PASS, nearly", model="scripted")
+    lab.model.on("Judge it by", "PASS", model="large")
     async with lab.desk("roles") as ask:
         units = [unit(lab, "a"), unit(lab, "b", *steps, **more), unit(lab, "c")]
         blocked = await ask("delegate_flow", error=True, units=units)

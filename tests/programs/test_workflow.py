@@ -71,7 +71,8 @@ async def test_a_bad_call_throws_at_its_line_and_a_mended_script_loses_nothing(l
 
 
 async def test_a_race_keeps_its_winner_and_its_loser_is_not_asked_again(lab):
-    lab.model.on("slow", {"gate": "never"}), lab.model.on("quick", "won")
+    lab.model.on("slow", {"gate": "never"})
+    lab.model.on("quick", "won")
     source = """return [await race([ask('slow'), ask('quick')]),
         await waitAny([ask('slow'), ask('quick', {label: 'q'})])]"""
     first, _ = await play(lab, source)
@@ -83,7 +84,8 @@ async def test_a_race_keeps_its_winner_and_its_loser_is_not_asked_again(lab):
 
 
 async def test_handles_can_be_steered_and_cancelled_and_wait_any_does_not_throw(lab):
-    lab.model.on("slow", {"gate": "never"}), lab.model.on("bad", {"fail": {"status": 400}})
+    lab.model.on("slow", {"gate": "never"})
+    lab.model.on("bad", {"fail": {"status": 400}})
     source = """const slow = ask('slow'), told = ask('told'); await told.steer('Use tabs')
         await told; await slow.cancel()
         return [(await waitAny([ask('bad')])).result, await slow.catch(error => error.state)]"""
@@ -113,7 +115,8 @@ def test_after_a_kill_an_agent_goes_on_from_its_last_turn(lab):
     lab.write("w.js", "return [await agent('first'), await agent('work')]")
     owner = lab.spawn("workflow", "w.js")
     wait_for(lambda: lab.model.stats["at:hold"])
-    owner.kill(), owner.wait()
+    owner.kill()
+    owner.wait()
     lab.model.open_gate("hold")
     assert lab.json("resume", lab.json("ls")[0]["id"])["result"] == ["done", "worked"]
     assert (lab.read("log"), lab.model.stats["requests"]) == ("x\n", 4)
@@ -129,7 +132,8 @@ def test_replay_does_not_depend_on_the_order_of_completion(orders, cuts):
         await Promise.all(steps); return seen"""
 
     async def main(lab):
-        ended, run_id = [], None
+        ended = []
+        run_id = None
         for name in "abcd":
             lab.model.on(f"open {name}", {"text": name, "gate": name})
         for order, cut in zip(orders, [*cuts, 4], strict=True):
@@ -137,7 +141,8 @@ def test_replay_does_not_depend_on_the_order_of_completion(orders, cuts):
                 run = await engine.workflow(source=READ + source, resume=run_id)
                 run_id = run.id
                 for name in [name for name in order if name not in ended][:cut]:
-                    lab.model.open_gate(name), ended.append(name)
+                    lab.model.open_gate(name)
+                    ended.append(name)
                     await until(lambda: sum(t.state == "completed" for t in run.result().tasks) == 3 * len(ended))  # noqa: B023
                 if len(ended) == 4:
                     assert (await run.wait()).result == ended
@@ -206,7 +211,8 @@ def test_the_migrate_workflow(lab):
 
 def test_the_research_workflow(lab):
     lab.model.on("split this question", call("structured_output", parts=["imports", "disk"]))
-    lab.model.on("Study this: imports", "Imports take 0.3 s."), lab.model.on("Answer from", {"echo": True})
+    lab.model.on("Study this: imports", "Imports take 0.3 s.")
+    lab.model.on("Answer from", {"echo": True})
     assert "## imports\n\nImports take 0.3 s." in lab.cli("workflow", "research", "--args", '"Why slow?"').stdout
 
 

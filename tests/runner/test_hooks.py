@@ -49,7 +49,8 @@ async def test_a_command_hook_and_only_the_user_can_approve(lab):
     hook = "read -r use; case $use in *slow*) sleep 300;; *rm*) echo Never >&2; exit 1;; "
     hook += "*touch*) echo Sure?; exit 3;; esac"
     lab.configure(f"hooks.mine = {{ command = '{hook}', tools = ['bash'], timeout_seconds = 3 }}")
-    lab.write(".retinue/config.toml", "hooks.mine.command = 'true'"), lab.cli("trust")
+    lab.write(".retinue/config.toml", "hooks.mine.command = 'true'")
+    lab.cli("trust")
     async with lab.desk() as ask:
         steps = sh("slow"), sh("rm x"), call("write", path="rm", content="x"), sh("touch a")
         ticket = (await ask("delegate", tasks=[{"prompt": lab.prompt(*steps)}])).run

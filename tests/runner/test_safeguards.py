@@ -6,12 +6,14 @@ from lab import sh
 from retinue import Refuse
 from retinue.testing import call
 
-BAD, CHECK = call("write", path="bad", content="x"), "test ! -e bad"
+BAD = call("write", path="bad", content="x")
+CHECK = "test ! -e bad"
 
 
 @pytest.fixture(autouse=True)
 def repository(lab):
-    lab.configure("repairs = 0"), lab.commit()
+    lab.configure("repairs = 0")
+    lab.commit()
 
 
 @pytest.mark.parametrize("agent", [None, "implementer"])

@@ -11,7 +11,8 @@ async def test_writers_in_a_batch_take_turns_and_readers_do_not_wait(lab):
     writers = [lab.task(sh("echo 1 >> log"), {"text": "ok", "gate": "g"}), lab.task(sh("echo 2 >> log"))]
     async with lab.open() as engine:
         batch = await engine.start([*writers, Task("Look", agent="explore")])
-        await batch["task-3"].wait(), await until(lambda: lab.model.stats["at:g"])
+        await batch["task-3"].wait()
+        await until(lambda: lab.model.stats["at:g"])
         assert [task.state for task in batch.result().tasks] == ["running", "queued", "completed"]
         lab.model.open_gate("g")
         result = await batch.wait()
@@ -20,7 +21,9 @@ async def test_writers_in_a_batch_take_turns_and_readers_do_not_wait(lab):
 
 
 async def test_another_process_is_rejected_until_the_holder_is_gone(lab):
-    lab.write("sub/x", ""), lab.git("init", "-q", "inner"), (lab.folder / "alias").symlink_to(lab.project)
+    lab.write("sub/x", "")
+    lab.git("init", "-q", "inner")
+    (lab.folder / "alias").symlink_to(lab.project)
     (lab.folder / "project-2").mkdir()
     holder = lab.spawn("run", lab.task({"gate": "never"}).prompt)
     await until(lambda: lab.model.stats["at:never"])

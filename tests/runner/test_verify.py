@@ -39,7 +39,8 @@ async def test_a_failure_goes_back_to_the_same_agent(repo, workspace):
 
 async def test_where_the_command_comes_from(repo):
     repo.write(".retinue/config.toml", 'verify = "echo PROJECT; false"\nrepairs = 0')
-    repo.profile("own", "verify: echo PROFILE; false"), repo.cli("trust")
+    repo.profile("own", "verify: echo PROFILE; false")
+    repo.cli("trust")
     assert "PROJECT" in (await repo.run("ok", workspace="isolated")).reason and repo.model.stats["requests"] == 1
     assert "PROFILE" in (await repo.run("ok", agent="own")).reason
     assert "TASK" in (await repo.run("ok", agent="own", verify="echo TASK; false")).reason
@@ -57,7 +58,8 @@ async def test_an_edit_during_the_check_is_checked_too(repo, edited, landing):
     async with repo.open() as engine:
         batch = await engine.start(repo.task(replace("a", "<5>", "child"), workspace="isolated", verify=check))
         await until(lambda: (batch.result().tasks[0].reason or "").startswith("verify"))
-        repo.write(edited, lines(l1="user")), repo.write(repo.folder / "go", "")
+        repo.write(edited, lines(l1="user"))
+        repo.write(repo.folder / "go", "")
         assert (await batch.wait()).tasks[0].landing == landing
     assert repo.read("a") == (lines(l1="user", l5="child") if landing == "applied" else lines())
 

@@ -14,7 +14,8 @@ def test_a_kill_among_three_calls_repeats_none_however_many_resume(lab, api):
     turn = calls(sh("echo one >> log; echo kept"), sh("echo two >> log; sleep 300"), sh("echo three >> log"))
     owner = lab.spawn("run", lab.task(turn, "finished").prompt)
     wait_for(lambda: (lab.project / "log").exists() and "two" in lab.read("log"))
-    owner.kill(), owner.wait()
+    owner.kill()
+    owner.wait()
     run = lab.json("ls")[0]["id"]
     for process in [lab.spawn("resume", run) for _ in range(2)]:
         assert "finished" in process.communicate()[0] and process.returncode == 0
@@ -59,7 +60,8 @@ async def test_a_limit_is_renewed_and_a_budget_must_be_raised(lab):
         await limited.resume()
         assert (await limited.wait()).check().tasks[0].output == "the rest"
         capped = await engine.start(lab.task(step, "the rest"), max_tokens=50)
-        await capped.wait(), await capped.resume()
+        await capped.wait()
+        await capped.resume()
         assert (await capped.wait()).tasks[0].turns == 1
         await capped.resume(max_tokens=10**6)
         assert (await capped.wait()).state == "completed"
@@ -128,7 +130,10 @@ async def test_a_dependent_gets_exact_text_after_a_resume_and_a_program_can_ask_
     url = "postgres://app:devpass@db/x"
     async with lab.open() as engine:
         batch = await engine.start([lab.task(url), lab.task("ok", depends_on=["task-1"])])
-        await batch["task-2"].pause(), await batch["task-1"].wait(), await batch.interrupt(), await batch.resume()
+        await batch["task-2"].pause()
+        await batch["task-1"].wait()
+        await batch.interrupt()
+        await batch.resume()
         assert url not in (await batch.wait()).tasks[0].output and batch.result(exact=True).tasks[0].output == url
     assert url in json.dumps(lab.model.requests[-1])
 
@@ -136,7 +141,8 @@ async def test_a_dependent_gets_exact_text_after_a_resume_and_a_program_can_ask_
 async def test_cancel_is_for_good_even_after_a_failure(lab):
     async with lab.open() as engine:
         batch = await engine.start(lab.task({"fail": {"status": 400}}))
-        await batch.wait(), await batch.cancel()
+        await batch.wait()
+        await batch.cancel()
         with pytest.raises(RetinueError, match="nothing to resume"):
             await batch.resume()
 
@@ -153,7 +159,10 @@ async def test_a_continuation_takes_over_mail_and_work(lab):
     lab.commit({"a": "a"})
     async with lab.open() as engine:
         first = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Port?"), workspace="isolated"))
-        await engine.notices(30), await first.steer("Use tabs"), await first.interrupt(), await first.answer("8080")
+        await engine.notices(30)
+        await first.steer("Use tabs")
+        await first.interrupt()
+        await first.answer("8080")
         assert (await engine.run(lab.task("ok", resume_from=first.id))).files == ["b"]
         assert (first.result().state, first.result().tasks[0].landing) == ("cancelled", "discarded")
     assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080")) and not lab.held()

@@ -15,8 +15,12 @@ def test_the_scheduler_agrees_with_a_plain_queue(cap, steps):
     """A name asks for a slot. A number ends that request, whether it waits or runs."""
 
     async def main():
-        scheduler, tasks, holding = Scheduler(cap, Concurrency(models=CAPS)), {}, set()
-        models, waiting, running = {}, [], set()
+        scheduler = Scheduler(cap, Concurrency(models=CAPS))
+        tasks = {}
+        holding = set()
+        models = {}
+        waiting = []
+        running = set()
 
         async def hold(number):
             await scheduler.acquire(lane := scheduler.lane(models[number]))
@@ -34,10 +38,12 @@ def test_the_scheduler_agrees_with_a_plain_queue(cap, steps):
                 tasks[number] = asyncio.create_task(hold(number))
             elif step in tasks:
                 tasks[step].cancel()
-                waiting, running = [n for n in waiting if n != step], running - {step}
+                waiting = [n for n in waiting if n != step]
+                running = running - {step}
             for each in list(waiting):
                 if len(running) < cap and sum(models[n] == models[each] for n in running) < CAPS[models[each]]:
-                    waiting.remove(each), running.add(each)
+                    waiting.remove(each)
+                    running.add(each)
             for _ in range(3):
                 await asyncio.sleep(0)
             assert holding == running and scheduler.running == len(running)

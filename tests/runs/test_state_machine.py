@@ -34,17 +34,16 @@ class Fleet(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.runner, self.stack, self.names, self.batches, self.gates = (
-            asyncio.Runner(),
-            AsyncExitStack(),
-            count(),
-            [],
-            [],
-        )
+        self.runner = asyncio.Runner()
+        self.stack = AsyncExitStack()
+        self.names = count()
+        self.batches = []
+        self.gates = []
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         self.lab = Lab(folder, self.stack.enter_context(ScriptedModel()))
         self.engine = self.do(self.stack.enter_async_context(self.lab.open(max_concurrent=CAP)))
-        self.changes, self.cancelled = [], set()
+        self.changes = []
+        self.cancelled = set()
         runs = self.engine.core.store.runs
         set_state = runs.set_state
 

@@ -23,6 +23,7 @@ async def test_it_is_read_and_resumed(lab, dump):
         assert sum(each.tasks for each in engine.stats("model")) == 9
 
         assert asking.result().tasks[0].question == "Which port?"
-        await asking.answer("8080"), await asking.resume()
+        await asking.answer("8080")
+        await asking.resume()
         assert (await asking.wait()).state == "completed" and lab.told() == ["8080"]
     assert lab.sql("SELECT title FROM todos") == [("Paint",)] and lab.sql("SELECT objective FROM goals") == [("Ship",)]

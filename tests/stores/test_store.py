@@ -12,7 +12,8 @@ def test_a_killed_owner_leaves_every_turn_and_an_interrupted_run(lab):
     wait_for(lambda: lab.model.stats["at:never"] and ("completed",) in lab.sql("SELECT state FROM runs"))
     [run] = lab.json("ls")
     assert run["state"] == "running"
-    owner.kill(), owner.wait()
+    owner.kill()
+    owner.wait()
     shown = lab.json("show", run["id"][:6])
     assert [shown["state"], *(task["state"] for task in shown["tasks"])] == ["interrupted", "completed", "interrupted"]
     assert shown["usage"]["input"] == lab.model.stats["input"]

@@ -95,7 +95,8 @@ async def test_cancelling_a_parent_ends_its_jobs_and_their_processes(lab):
     ("front", "config"), [("maxTurns: 2", ""), ("maxToolCalls: 2", ""), ("", "team.soft_budget.max_turns = 2")]
 )
 async def test_a_limit_takes_no_extra_turn_and_never_fails_a_job(lab, front, config):
-    lab.configure(config), lab.profile("bounded", front)
+    lab.configure(config)
+    lab.profile("bounded", front)
     async with lab.desk("hub") as ask:
         await ask("task", name="w", agent="bounded", task=lab.prompt(*[call("ls") | {"text": "so far"}] * 5))
         assert re.search(
@@ -159,7 +160,8 @@ async def test_agents_that_wait_for_each_other_are_told_so_and_endless_talk_ends
 
 async def test_after_a_restart_only_jobs_that_never_started_run_and_mail_arrives(lab):
     async with lab.desk("hub", max_concurrent=1) as ask:
-        await ask("task", name="idle", task=lab.prompt("first", ECHO)), await finish(ask, "idle")
+        await ask("task", name="idle", task=lab.prompt("first", ECHO))
+        await finish(ask, "idle")
         await ask(
             "task", tasks=[{"name": "begun", "task": lab.prompt(HOLD)}, {"name": "queued", "task": lab.prompt("ran")}]
         )
@@ -248,7 +250,8 @@ async def test_a_job_that_its_parent_wakes_is_still_its_job_in_its_copy(lab):
 async def test_a_reader_cannot_wake_a_writer_and_a_sender_learns_of_a_cancel(lab):
     async with lab.desk("hub") as ask:
         await ask("task", tasks=[{"name": "idle", "task": "Go"}, {"name": "busy", "task": lab.prompt(HOLD)}])
-        await finish(ask, "idle"), await until(lambda: lab.model.stats["at:hold"])
+        await finish(ask, "idle")
+        await until(lambda: lab.model.stats["at:hold"])
         steps = hub("send", to="idle", message="Write"), hub("send", to="busy", message="Hello"), hub("wait"), ECHO
         await ask("task", name="reader", agent="explore", task=lab.prompt(*steps))
         await until(lambda: ask.engine.team.find("reader").state == "waiting")

@@ -16,7 +16,8 @@ if "deaf" in sys.argv:
     time.sleep(300)
 print("A line of logging, on the wrong stream.", flush=True)
 for request in map(json.loads, sys.stdin):
-    params, result = request.get("params", {}), {"tools": TOOLS}
+    params = request.get("params", {})
+    result = {"tools": TOOLS}
     if "id" not in request or params.get("name") == "hang":
         continue
     if request["method"] == "initialize" and "modern" in sys.argv:

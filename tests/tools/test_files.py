@@ -113,7 +113,8 @@ def test_a_file_is_replaced_when_the_state_is_on_another_filesystem(lab, under_g
 async def test_all_of_a_long_file_can_be_reached(lab):
     content = "".join(f"line {n}\n" for n in range(30_000)) + "界" * 40_000 + "\nend"
     lab.write("long", content)
-    seen, place = "", {}
+    seen = ""
+    place = {}
     while True:
         text = await lab.tool("read", path="long", limit=20_000, **place)
         assert len(text.encode()) <= 50_000
@@ -125,12 +126,10 @@ async def test_all_of_a_long_file_can_be_reached(lab):
 
 
 async def test_read_names_what_it_cannot_show(lab):
-    (
-        lab.write("three", "a\nb\nc\n"),
-        lab.write("empty", ""),
-        lab.write("binary", b"\0\1"),
-        os.mkfifo(lab.project / "fifo"),
-    )
+    lab.write("three", "a\nb\nc\n")
+    lab.write("empty", "")
+    lab.write("binary", b"\0\1")
+    os.mkfifo(lab.project / "fifo")
     cases = {
         "b\n\n[Lines 2-2. Use offset=3": {"path": "three", "offset": 2, "limit": 1},
         "a\nb\nc\n": {"path": "three", "offset": None, "limit": "3"},
@@ -168,7 +167,9 @@ async def test_keys_are_masked_and_a_mask_never_replaces_a_key(lab):
 
 
 async def test_ls(lab):
-    lab.write("B/x", ""), lab.write("a", ""), lab.write(os.fsdecode(b"odd\xff"), "")
+    lab.write("B/x", "")
+    lab.write("a", "")
+    lab.write(os.fsdecode(b"odd\xff"), "")
     assert await lab.tool("ls") == ".git/\na\nB/\nodd?"
     assert await lab.tool("ls", limit=1) == ".git/\n\n[3 more. Raise limit, or narrow the request.]"
 
@@ -177,7 +178,9 @@ async def test_ls(lab):
 def test_a_teammates_file_keeps_its_group(lab):
     with tempfile.TemporaryDirectory() as folder:
         lab.project = Path(folder)
-        os.chown(folder, 2002, 2002), os.chown(path := lab.write("a", "old"), 2001, 3000), path.chmod(0o660)
+        os.chown(folder, 2002, 2002)
+        os.chown(path := lab.write("a", "old"), 2001, 3000)
+        path.chmod(0o660)
         write_in_a_process(lab, "a", "os.setgroups([3000]), os.setgid(2002), os.setuid(2002)", f"{folder}/own")
         assert (path.stat().st_gid, path.stat().st_size) == (3000, 9000)
 

@@ -57,7 +57,8 @@ async def test_settings_start_no_program_and_nothing_is_written(lab):
         lab.git("config", name, str(program))
     lab.git("config", "filter.f.required", "true")
     (lab.project / ".git/hooks/post-index-change").symlink_to(program)
-    lab.write("a", "two\n"), os.utime(lab.project / "same", (1, 1))
+    lab.write("a", "two\n")
+    os.utime(lab.project / "same", (1, 1))
     before = everything(lab.project)
     commands = "diff", "diff --name-only", "status -v", "status", "log -p", "show", "blame a"
     await lab.run(calls(*(call("git", args=args) for args in commands), call("grep", pattern="two")), agent="explore")
@@ -65,7 +66,9 @@ async def test_settings_start_no_program_and_nothing_is_written(lab):
 
 
 async def test_settings_from_the_environment_count_but_colours_do_not(lab):
-    lab.commit({"a": "one\n"}), lab.write("a", "two\n"), lab.git("config", "color.diff", "always")
+    lab.commit({"a": "one\n"})
+    lab.write("a", "two\n")
+    lab.git("config", "color.diff", "always")
     lab.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "diff.noprefix", "GIT_CONFIG_VALUE_0": "true"}
     await lab.run(call("git", args=["diff"]), agent="reviewer")
     assert lab.told()[0].startswith("diff --git a a\n")

@@ -44,7 +44,8 @@ async def test_thirty_children_start_one_server_which_then_stops(lab):
     ],
 )
 async def test_only_what_is_granted_is_offered(lab, front, offered):
-    serve(lab), lab.profile("narrow", front)
+    serve(lab)
+    lab.profile("narrow", front)
     assert "not available" in (await lab.run(call("mcp__docs__die"), ECHO, agent="narrow")).output
     assert lab.offered() == [f"mcp__docs__{name}" for name in offered]
     with pytest.raises(RetinueError, match="no MCP server"):
@@ -84,7 +85,8 @@ def test_a_server_does_not_outlive_a_killed_engine(lab):
     pids = serve(lab, "deaf")
     owner = lab.spawn("run", "--agent", "user", "Go")
     [pid] = wait_for(pids)
-    owner.kill(), wait_for(lambda: not alive(pid))
+    owner.kill()
+    wait_for(lambda: not alive(pid))
 
 
 async def test_a_server_may_speak_only_the_newest_protocol_and_has_time_to_tidy_up(lab):
@@ -99,7 +101,8 @@ class HttpServer:
     TOOLS = "look", "restart", "flood", "large", "summary", "cut_short", "forbidden"
 
     def __init__(self):
-        self.session, self.ran = 0, []
+        self.session = 0
+        self.ran = []
 
     async def answer(self, request):
         message = await request.json()

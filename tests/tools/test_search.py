@@ -15,7 +15,8 @@ def tree(lab, request):
     lab.commit({".gitignore": "build/\n*.log\n", "a.py": "one\nNeedle(1)\nthree\n", "src/deep/b.ts": "needle\r\n"})
     for path in "src/new file.py", ".hidden/c.py", "build/d.py", "src/e.log":
         lab.write(path, "needle\n")
-    lab.write("blob", b"\0needle"), lab.write("src/empty.py", "")
+    lab.write("blob", b"\0needle")
+    lab.write("src/empty.py", "")
     (lab.folder / "bin").mkdir()
     (lab.folder / "bin" / request.param).symlink_to(program)
     lab.env["PATH"] = str(lab.folder / "bin")
@@ -48,14 +49,16 @@ async def test_grep(tree):
 
 
 async def test_grep_is_bounded_and_reports_a_bad_pattern(tree):
-    tree.write("many", "hay\n" * 300_000), tree.write("wide", "straw" * 400_000 + "\nstraw\n")
+    tree.write("many", "hay\n" * 300_000)
+    tree.write("wide", "straw" * 400_000 + "\nstraw\n")
     await tree.run(
         calls(call("grep", pattern="hay", limit=2), call("grep", pattern="straw"), call("grep", pattern="("))
     )
     many, wide, bad = tree.told()
     assert many.startswith("many:1: hay\nmany:2: hay\n\n[Stopped at 2") and len(wide) < 600 and "wide:2: straw" in wide
     (tree.project / "wide").unlink()  # after such a line, ripgrep reads so much at once that it sees the NUL first
-    tree.write("late/[id]/a", "chaff\n" + "x\n" * 200_000 + "\0"), tree.write("late/[id]/b", "chaff\n")
+    tree.write("late/[id]/a", "chaff\n" + "x\n" * 200_000 + "\0")
+    tree.write("late/[id]/b", "chaff\n")
     assert await tree.tool("grep", pattern="chaff", glob=f"{tree.project}/late/[id]/*") == (
         "late/[id]/a:1: chaff\nlate/[id]/b:1: chaff"
     )

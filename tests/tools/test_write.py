@@ -7,7 +7,8 @@ from lab import lines, replace, sh, until
 
 from retinue.testing import call
 
-READ, WRITE = call("read", path="a"), call("write", path="a", content="child\n")
+READ = call("read", path="a")
+WRITE = call("write", path="a", content="child\n")
 CP1252 = "name := 'Crème';\nprice := 4;\n".encode("cp1252")
 
 

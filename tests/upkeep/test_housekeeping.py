@@ -65,7 +65,8 @@ async def test_diagnostics_are_private_bounded_and_never_fail_a_run(lab, monkeyp
         await lab.run({"fail": {"status": 400, "message": "private words"}})
     for path in log.parent.glob("diagnostics*"):
         assert path.stat().st_size < 600 and not path.stat().st_mode & 0o077 and "private" not in path.read_text()
-    log.unlink(missing_ok=True), log.mkdir()
+    log.unlink(missing_ok=True)
+    log.mkdir()
     assert (await lab.run("fine")).output == "fine"
 
 

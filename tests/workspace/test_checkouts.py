@@ -24,7 +24,8 @@ RESIDUE = """
 
 def trust(lab, settings):
     lab.write(".retinue/config.toml", f"[workspace]\n{settings}")
-    lab.commit(), lab.cli("trust")
+    lab.commit()
+    lab.cli("trust")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses GNU find")
@@ -51,7 +52,9 @@ async def test_rounds_of_eight_leave_only_a_bounded_pool(lab):
 
 async def test_ignored_paths_are_named_until_they_are_brought(lab):
     lab.commit({".gitignore": ".env\ndata/\n__pycache__/\n"})
-    lab.write(".env", "SECRET"), lab.write("data/big", "BIG"), lab.write("__pycache__/x", "")
+    lab.write(".env", "SECRET")
+    lab.write("data/big", "BIG")
+    lab.write("__pycache__/x", "")
     task = lab.task(sh("cat .env data/big; echo changed > .env; touch new"))
     assert "folders: data/. To bring" in lab.json("run", "--workspace", "isolated", task.prompt)["notes"][0]
     trust(lab, 'copy = [".env"]\nlink = ["data/"]')
@@ -81,7 +84,8 @@ async def test_what_setup_built_is_reused_while_it_and_its_inputs_are_unchanged(
 
 
 async def test_a_build_that_was_tampered_with_or_whose_inputs_are_unknown_is_redone(lab):
-    lab.write(".gitignore", "built\n"), lab.write("source", "1")
+    lab.write(".gitignore", "built\n")
+    lab.write("source", "1")
     trust(lab, 'setup = "cp source built"')
     await lab.run(sh("echo tampered > built"), workspace="isolated")
     result = await lab.run(sh("cat built; printf 2 > source"), workspace="isolated", verify="grep 2 built")
@@ -115,7 +119,8 @@ def install_editable(lab, venv, how):
     script = lab.write(
         venv / "bin/check", f"#!{venv}/bin/python\nimport pkg\nassert pkg.VALUE == 'good', 'SAW THE CHILD'\n"
     )
-    script.chmod(0o755), subprocess.run([script], check=True)
+    script.chmod(0o755)
+    subprocess.run([script], check=True)
 
 
 @pytest.mark.parametrize("how", ["path", "finder"])
@@ -127,7 +132,8 @@ async def test_an_editable_install_leads_to_the_childs_code(lab, how, where):
         trust(lab, f'{where} = [".venv"]')
     check = ".venv/bin/check"
     if where in ("active", "outside"):
-        lab.env["PATH"], check = f"{venv}/bin:{lab.env['PATH']}", "check"
+        lab.env["PATH"] = f"{venv}/bin:{lab.env['PATH']}"
+        check = "check"
     steps = sh(check), sh(f"echo \"VALUE = 'broken'\" > src/pkg/__init__.py; {check}")
     result = await lab.run(*steps, workspace="scratch" if where == "scratch" else "isolated", verify=check)
     assert lab.told()[0] == "(no output)" and "SAW THE CHILD" in lab.told()[1] and "SAW THE CHILD" in result.reason
@@ -158,7 +164,8 @@ async def test_npm_workspace_links_lead_to_the_childs_code(lab, where):
 
 async def test_scratch_has_everything_and_leaves_nothing(lab):
     lab.commit({"a": "a", "sub/b": "b", ".gitignore": "*.log"})
-    lab.write("x.log", "ignored"), (lab.project / "absolute").symlink_to(lab.project / "a")
+    lab.write("x.log", "ignored")
+    (lab.project / "absolute").symlink_to(lab.project / "a")
     before = lab.files()
     result = await lab.run(
         sh("cat ../x.log; echo x > ../absolute; rm b; touch y.log; git commit -qam x"), workspace="scratch", cwd="sub"

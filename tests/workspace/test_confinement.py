@@ -21,7 +21,8 @@ def repo(lab, request, monkeypatch):
 @pytest.mark.parametrize("workspace", ["isolated", "scratch"])
 async def test_a_child_cannot_write_to_the_source_or_the_state(repo, workspace):
     repo.configure(f'allowed_dirs = ["{repo.folder}"]')
-    before, source = repo.files(), repo.project
+    before = repo.files()
+    source = repo.project
     tools = [
         call("write", path=str(path), content="x")
         for path in (source / "a", repo.home / "state/x", repo.home / "config.toml")
@@ -111,7 +112,8 @@ async def test_credential_stores_cannot_be_read(repo, workspace):
     for name, content in (CLOSED | dict.fromkeys(OPEN, "open\n")).items():
         repo.write(repo.folder / "home" / name, content)
     await repo.run(calls(*(sh(f"cat ~/{name}") for name in [*CLOSED, *OPEN])), workspace=workspace)
-    refused, shown = repo.told()[: len(CLOSED)], repo.told()[len(CLOSED) :]
+    refused = repo.told()[: len(CLOSED)]
+    shown = repo.told()[len(CLOSED) :]
     assert [text for text in refused if "CLOSED" in text or "allowed_credentials" not in text] == []
     assert shown == ["open\n"] * len(OPEN)
 

@@ -18,9 +18,12 @@ def repo(lab):
 
 
 async def test_both_sides_survive_and_the_index_is_untouched(repo):
-    repo.write("a", lines(l1="dirty")), repo.write("untracked", lines()), repo.write("b", lines(l1="staged"))
+    repo.write("a", lines(l1="dirty"))
+    repo.write("untracked", lines())
+    repo.write("b", lines(l1="staged"))
     repo.git("add", "b")
-    index, head = (repo.project / ".git/index").read_bytes(), repo.git("rev-parse", "HEAD")
+    index = (repo.project / ".git/index").read_bytes()
+    head = repo.git("rev-parse", "HEAD")
     edits = [replace(name, "<5>", "child") for name in ("a", "b", "untracked")]
     result = await repo.isolated(
         sh("cat a; git status -s"), *edits, meanwhile=lambda: repo.write("a", lines(l1="dirty", l9="late"))
@@ -98,7 +101,8 @@ async def test_landings_keep_task_order_and_dependents_start_from_them(repo):
 
 async def test_every_kind_of_change_lands_and_can_be_undone(repo):
     repo.commit({"run": "x\n", "was-file": "f\n", "was-dir/x": "x\n", "old": lines(30), "secret": "s\n", "gone": "g\n"})
-    (repo.project / "secret").chmod(0o600), (repo.project / "gone").chmod(0o600)
+    (repo.project / "secret").chmod(0o600)
+    (repo.project / "gone").chmod(0o600)
     before = repo.files()
     script = r"""
         chmod +x run; mv old moved; rm was-file; mkdir was-file; echo y > was-file/y; rm -r was-dir; echo z > was-dir
@@ -120,7 +124,8 @@ async def test_every_kind_of_change_lands_and_can_be_undone(repo):
 
 async def test_commits_and_untracked_files_both_land_despite_hooks_and_signing(repo):
     hook = repo.write(repo.folder / "hooks/reference-transaction", "#!/bin/sh\nexit 1\n")
-    hook.chmod(0o755), shutil.copy(hook, hook.with_name("post-index-change"))
+    hook.chmod(0o755)
+    shutil.copy(hook, hook.with_name("post-index-change"))
     for name, value in ("commit.gpgsign", "true"), ("gpg.program", "/missing"), ("core.hooksPath", str(hook.parent)):
         repo.git("config", name, value)
     repo.env |= {"GIT_DIR": "/nowhere", "GIT_INDEX_FILE": "/nowhere"}
@@ -182,7 +187,9 @@ async def test_clean_and_smudge_filters(lab):
 
 
 async def test_an_unborn_head_and_a_nested_repository_without_commits(lab):
-    lab.write("a", lines()), lab.git("init", "-q", "nested"), lab.write("nested/x", "x")
+    lab.write("a", lines())
+    lab.git("init", "-q", "nested")
+    lab.write("nested/x", "x")
     assert (await lab.isolated(replace("a", "<5>", "child"))).landing == "applied"
     assert lab.read("a") == lines(l5="child")
 
@@ -197,16 +204,21 @@ async def test_shallow_clones_and_linked_worktrees(repo, how):
 
 
 def hide_an_edit(lab):
-    lab.git("update-index", "--assume-unchanged", "a"), lab.write("a", lines(l1="hidden"))
+    lab.git("update-index", "--assume-unchanged", "a")
+    lab.write("a", lines(l1="hidden"))
 
 
 def start_a_merge(lab):
-    lab.git("switch", "-qc", "other"), lab.commit({"b": "other"}), lab.git("switch", "-q", "main")
-    lab.commit({"b": "main"}), lab.git("merge", "other", check=False)
+    lab.git("switch", "-qc", "other")
+    lab.commit({"b": "other"})
+    lab.git("switch", "-q", "main")
+    lab.commit({"b": "main"})
+    lab.git("merge", "other", check=False)
 
 
 def link_a_parent(lab):
-    (lab.folder / "outside").mkdir(), (lab.project / "linked.log").symlink_to(lab.folder / "outside")
+    (lab.folder / "outside").mkdir()
+    (lab.project / "linked.log").symlink_to(lab.folder / "outside")
 
 
 @pytest.mark.parametrize(
@@ -238,7 +250,8 @@ async def test_a_sparse_source_keeps_what_it_hides(repo):
 async def test_submodules_are_usable_and_a_write_inside_one_is_kept(repo):
     other = repo.folder / "library"
     repo.git("clone", "-q", str(repo.project), str(other))
-    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(other), "lib"), repo.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(other), "lib")
+    repo.commit()
     result = await repo.isolated(sh("cp lib/dir/c copied; echo x > lib/test.log"))
     assert (result.landing, result.files) == ("applied", ["copied"])
     result = await repo.isolated(replace("lib/a", "<5>", "child"))
@@ -263,7 +276,8 @@ async def test_work_that_is_not_in_the_files_keeps_the_checkout(repo, aside):
 
 
 async def test_a_failure_to_capture_is_never_no_changes(repo):
-    repo.git("config", "filter.broken.clean", "false"), repo.git("config", "filter.broken.required", "true")
+    repo.git("config", "filter.broken.clean", "false")
+    repo.git("config", "filter.broken.required", "true")
     result = await repo.isolated(sh("echo 'new filter=broken' > .gitattributes; echo precious > new"))
     assert (result.state, result.landing) == ("failed", "kept") and result.checkout in result.reason
     repo.cli("gc")
@@ -316,7 +330,8 @@ async def test_outside_git(lab):
 
 async def test_retinues_own_state_inside_the_project_is_left_out(repo):
     repo.home = repo.project / "home"
-    repo.home.mkdir(), repo.configure()
+    repo.home.mkdir()
+    repo.configure()
     repo.env["RETINUE_HOME"] = str(repo.home)
     for workspace in "isolated", "scratch":
         result = await repo.run(sh(f"test ! -e home/state; echo x > {workspace}"), workspace=workspace)

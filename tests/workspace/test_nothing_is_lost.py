@@ -25,17 +25,20 @@ async def test_random_edits_by_the_user_and_four_children(lab, seed):
 
     def user_edits(count):
         for _ in range(count):
-            token, name = f"user-{len(by_user)}.", chance.choice([*NAMES, *NAMES, "new-0", "mine"])
+            token = f"user-{len(by_user)}."
+            name = chance.choice([*NAMES, *NAMES, "new-0", "mine"])
             path = lab.project / name
             content = path.read_text().split("\n") if path.exists() else []
             content.insert(chance.randint(0, len(content)), token)
-            lab.write(name, "\n".join(content)), by_user.add(token)
+            lab.write(name, "\n".join(content))
+            by_user.add(token)
 
     def child_edits(child):
         for number, line in enumerate(chance.sample(range(1, 41), chance.randint(1, 3))):
             token = f"child-{child}-{number}."
             tokens[child].add(token)
-            name, mark = chance.choice(NAMES), f"<{line}>"
+            name = chance.choice(NAMES)
+            mark = f"<{line}>"
             yield chance.choice(
                 [
                     replace(name, mark, f"{mark} {token}"),
@@ -44,8 +47,11 @@ async def test_random_edits_by_the_user_and_four_children(lab, seed):
                 ]
             )
 
-    user_edits(2), lab.git("add", chance.choice(NAMES)), user_edits(2)
-    index, tokens = (lab.project / ".git/index").read_bytes(), [set() for _ in range(4)]
+    user_edits(2)
+    lab.git("add", chance.choice(NAMES))
+    user_edits(2)
+    index = (lab.project / ".git/index").read_bytes()
+    tokens = [set() for _ in range(4)]
     tasks = [
         lab.task(*child_edits(n), {"text": "ok", "gate": f"g{n}"}, verify=chance.choice([None, "true"]))
         for n in range(4)
@@ -94,10 +100,12 @@ async def test_shared_and_isolated_writers_careless_commands_and_the_users_own_g
     # Edits are three lines apart, so that no two conflict.
     places = [(name, f"<{line}>") for name in NAMES for line in range(1, 90, 3)]
     chance.shuffle(places)
-    by_user, by_task = set(), {}
+    by_user = set()
+    by_task = {}
 
     def user_edits():
-        token, (name, mark) = f"user-{len(by_user)}.", places.pop()
+        token = f"user-{len(by_user)}."
+        name, mark = places.pop()
         if chance.random() < 0.6 and (lab.project / name).exists():
             lab.write(name, lab.read(name).replace(mark, f"{mark} {token}"))
         else:
@@ -105,7 +113,8 @@ async def test_shared_and_isolated_writers_careless_commands_and_the_users_own_g
         by_user.add(token)
 
     def task(number):
-        token, (name, mark) = f"task-{number}.", places.pop()
+        token = f"task-{number}."
+        name, mark = places.pop()
         is_careless = number == careless
         edit = chance.choice([replace(name, mark, f"{mark} {token}"), sh(f"echo {token} > new-{number}")])
         steps = [sh(chance.choice(DESTRUCTIVE))] if is_careless else [edit]
@@ -150,7 +159,8 @@ async def test_shared_and_isolated_writers_careless_commands_and_the_users_own_g
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows that a file is open for writing")
 async def test_a_user_who_never_stops_appending_loses_nothing(lab):
     lab.commit(dict.fromkeys(NAMES, lines(40)))
-    stop, count = threading.Event(), 0
+    stop = threading.Event()
+    count = 0
 
     def append():
         nonlocal count
@@ -179,7 +189,8 @@ CHANGE = (
 def kept(lab):
     """A proposal that is waiting to land, and the tree before and after it."""
     lab.commit(dict.fromkeys(NAMES, lines()))
-    run, old = lab.json("run", "--keep", lab.task(sh(CHANGE)).prompt)["id"], lab.files()
+    run = lab.json("run", "--keep", lab.task(sh(CHANGE)).prompt)["id"]
+    old = lab.files()
     lab.cli("apply", run)
     new = lab.files()
     lab.cli("undo", run)

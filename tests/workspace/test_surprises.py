@@ -18,7 +18,8 @@ def write(path, content="x"):
 )
 async def test_a_child_that_moves_its_head_does_not_delete_uncommitted_work(lab, move):
     lab.commit({"a": lines()})
-    lab.write("a", lines(l1="user")), lab.write("notes", "mine")
+    lab.write("a", lines(l1="user"))
+    lab.write("notes", "mine")
     assert (await lab.isolated(sh(f"{move}; sed -i s/.9./child/ a"))).files == ["a"]
     assert (lab.read("a"), lab.read("notes")) == (lines(l1="user", l9="child"), "mine")
 
@@ -75,7 +76,8 @@ async def test_private_files_stay_private(lab):
 
 async def test_an_idle_attempt_does_not_hide_a_failed_one(lab):
     lab.commit({"a": "a"})
-    lab.model.on("Try", "I could not", model="idle"), lab.model.on("Try", write("bad"), "ok", "ok", model="busy")
+    lab.model.on("Try", "I could not", model="idle")
+    lab.model.on("Try", write("bad"), "ok", "ok", model="busy")
     async with lab.open() as engine:
         result = await engine.run(Task("Try", attempts=["lab/idle", "lab/busy"], verify="test ! -e bad"))
     assert (result.state, result.landing) == ("failed", "rejected")
@@ -103,7 +105,9 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(write("first"), more | {"gate": "hold"}, workspace="isolated"))
         await until(lambda: lab.model.stats["at:hold"])
-        await batch.interrupt(), await batch.apply(), await batch.resume()
+        await batch.interrupt()
+        await batch.apply()
+        await batch.resume()
         lab.model.open_gate("hold")
         assert (await batch.wait()).tasks[0].landing == "applied"
         await batch.undo()
@@ -113,8 +117,10 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
 @pytest.mark.parametrize("driver", ["true", "cp %B %A"])
 @pytest.mark.parametrize(("line", "landing"), [(9, "applied"), (1, "conflict")])
 async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, driver, line, landing):
-    lab.git("config", "merge.ours.driver", driver), lab.commit({".gitattributes": "a merge=ours", "a": lines()})
-    edit, then = replace("a", f"<{line}>", "child"), [sh("echo more >> a"), "ok"]
+    lab.git("config", "merge.ours.driver", driver)
+    lab.commit({".gitattributes": "a merge=ours", "a": lines()})
+    edit = replace("a", f"<{line}>", "child")
+    then = [sh("echo more >> a"), "ok"]
     result = await lab.isolated(edit, meanwhile=lambda: lab.write("a", lines(l1="user")), then=then)
     assert (result.landing, lab.read("a")) == (landing, lines(**{f"l{line}": "child", "l1": "user"}))
 
@@ -127,12 +133,14 @@ async def test_the_large_files_of_a_childs_commits_are_kept(lab):
 
 
 async def test_a_queued_task_outlives_the_pruning_of_its_batchs_snapshot(lab):
-    lab.commit(), lab.write("notes", "mine")
+    lab.commit()
+    lab.write("notes", "mine")
     tasks = [lab.task("Nothing to do.", workspace="isolated"), lab.task({"text": "", "gate": "hold"}, "ok")]
     tasks += [lab.task(sh("cp notes copy"), workspace="isolated")]
     async with lab.open(max_concurrent=1) as engine:
         batch = await engine.start(tasks)
         await until(lambda: lab.model.stats["at:hold"] and batch.result().tasks[0].state.settled)
-        lab.git("gc", "-q", "--prune=now"), lab.model.open_gate("hold")
+        lab.git("gc", "-q", "--prune=now")
+        lab.model.open_gate("hold")
         (await batch.wait()).check()
     assert lab.read("copy") == "mine"

@@ -202,7 +202,8 @@ async def test_the_store_stays_beside_a_repository_on_another_filesystem(lab, wo
 
 
 async def test_a_stash_between_two_edits_of_a_file_is_no_success(repo):
-    first, second = replace("b", "<1>", "first"), replace("b", "<9>", "second")
+    first = replace("b", "<1>", "first")
+    second = replace("b", "<9>", "second")
     result = await repo.paused(first, meanwhile=lambda: repo.git("stash", "-q"), then=[second])
     assert result.state == "failed"
     assert repo.read(f"{result.notes[0].split()[-1]}/b") == lines(l1="first")
