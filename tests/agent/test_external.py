@@ -15,7 +15,9 @@ async def test_permission_follows_the_ceiling_and_usage_is_counted(lab, ceiling,
     external(lab, "asks", f"capabilityCeiling: {ceiling}")
     result = await lab.run(agent="other")
     assert result.output.split() == ["allow_once"] * allowed + ["reject_once"] * (3 - allowed), result.reason
-    assert (result.model, result.usage.input, result.usage.output) == ("acp/other", 20, 10)
+    assert result.model == "acp/other"
+    assert result.usage.input == 20
+    assert result.usage.output == 10
 
 
 async def test_hooks_see_what_it_asks_for(lab):
@@ -30,7 +32,9 @@ async def test_hooks_see_what_it_asks_for(lab):
 async def test_an_agent_that_misbehaves_fails_by_name(lab, mood, said):
     external(lab, mood)
     result = await lab.run(agent="other", limits=Limits(stall_seconds=2 if mood == "hangs" else None))
-    assert result.state == "failed" and result.reason.startswith("acp/other") and said in result.reason
+    assert result.state == "failed"
+    assert result.reason.startswith("acp/other")
+    assert said in result.reason
 
 
 async def test_a_missing_agent_says_how_to_install_it(lab):

@@ -22,8 +22,11 @@ async def test_a_call_then_an_answer(lab, api):
     lab.configure(api=api)
     lab.write("a.txt", "héllo 世界")
     result = await lab.run(call("read", path="a.txt"), {"echo": True})
-    assert (result.state, result.output, result.turns) == ("completed", "héllo 世界", 2)
-    assert (result.usage.input, result.usage.output) == (lab.model.stats["input"], lab.model.stats["output"])
+    assert result.state == "completed"
+    assert result.output == "héllo 世界"
+    assert result.turns == 2
+    assert result.usage.input == lab.model.stats["input"]
+    assert result.usage.output == lab.model.stats["output"]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -31,7 +34,8 @@ async def test_a_blank_reply_is_never_a_success(lab, api):
     lab.configure(api=api)
     assert (await lab.run({}, {"text": " \n"}, "at last")).output == "at last"
     result = await lab.run(call("ls") | {"text": "Looking."}, *[{}] * 9)
-    assert result.state == "failed" and "no text" in result.reason
+    assert result.state == "failed"
+    assert "no text" in result.reason
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -47,7 +51,8 @@ async def test_a_blank_reply_is_never_a_success(lab, api):
 async def test_a_broken_call_does_not_run(lab, api, step, told):
     lab.configure(api=api)
     assert told in (await lab.run(step, {"echo": True})).output
-    assert not (lab.project / "a").exists() and not lab.model.stats["rejected"]
+    assert not (lab.project / "a").exists()
+    assert not lab.model.stats["rejected"]
 
 
 async def test_an_answer_that_is_cut_off_is_completed(lab):
@@ -55,12 +60,14 @@ async def test_an_answer_that_is_cut_off_is_completed(lab):
         await lab.run({"text": "one ", "truncated": True}, {"truncated": True}, call("ls"), "two")
     ).output == "one two"
     result = await lab.run(*[{"text": "x", "truncated": True}] * 9)
-    assert result.state == "partial" and "output limit" in result.reason
+    assert result.state == "partial"
+    assert "output limit" in result.reason
 
 
 async def test_a_tool_that_was_not_granted_cannot_run(lab):
     await lab.run(calls(call("write", path="a", content="x"), call("bash", command="touch b")), agent="explore")
-    assert all(text.startswith("Refused") for text in lab.told()) and lab.git("status", "--short") == ""
+    assert all(text.startswith("Refused") for text in lab.told())
+    assert lab.git("status", "--short") == ""
     assert [tool["function"]["name"] for tool in lab.model.requests[0]["tools"]] == [
         "read",
         "grep",
@@ -86,7 +93,9 @@ async def test_the_turn_limit_warns_then_takes_a_last_turn_without_tools(lab, ap
     lab.configure(api=api)
     last = call("write", path="late", content="x") | {"text": "wrap-up"}
     result = await lab.run(*[call("ls")] * 9, last, limits=Limits(max_turns=10))
-    assert (result.state, result.output) == ("partial", "wrap-up") and "max_turns = 10" in result.reason
+    assert result.state == "partial"
+    assert result.output == "wrap-up"
+    assert "max_turns = 10" in result.reason
     assert [json.dumps(body).count("80%") for body in lab.model.requests] == [0] * 8 + [1, 1]
     assert ["tool_choice" in body for body in lab.model.requests] == [False] * 9 + [True]
     assert not (lab.project / "late").exists()
@@ -95,19 +104,25 @@ async def test_the_turn_limit_warns_then_takes_a_last_turn_without_tools(lab, ap
 async def test_the_tool_call_limit_holds_within_a_turn(lab):
     writes = [call("write", path=name, content="x") for name in "abc"]
     result = await lab.run(calls(*writes), "wrap-up", limits=Limits(max_tool_calls=2))
-    assert (result.state, result.files) == ("partial", ["a", "b"]) and "max_tool_calls" in result.reason
+    assert result.state == "partial"
+    assert result.files == ["a", "b"]
+    assert "max_tool_calls" in result.reason
 
 
 async def test_the_token_limit(lab):
     costly = {"usage": {"input": 450, "output": 0}}
     result = await lab.run(*[call("ls") | costly] * 3, "wrap-up", limits=Limits(max_tokens=1000))
-    assert (result.state, result.output) == ("partial", "wrap-up") and "80%" in said_to_model(lab)[1]
+    assert result.state == "partial"
+    assert result.output == "wrap-up"
+    assert "80%" in said_to_model(lab)[1]
     assert (await lab.run({"text": "all done"} | costly, limits=Limits(max_tokens=100))).state == "completed"
 
 
 async def test_the_time_limit_stops_a_running_command(lab):
     result = await lab.run(call("bash", command="sleep 600"), "wrap-up", limits=Limits(timeout_seconds=1.5))
-    assert (result.state, result.output) == ("partial", "wrap-up") and "timeout_seconds" in result.reason
+    assert result.state == "partial"
+    assert result.output == "wrap-up"
+    assert "timeout_seconds" in result.reason
     assert "may have run" in lab.told()[0]
 
 
@@ -120,10 +135,15 @@ async def test_a_full_context_is_compacted_and_the_task_goes_on(lab, api, known)
     lab.model.on("[call] read", "NOTES")
     lab.model.on("These notes replace them", *[call("ls")] * 4, "finished")
     result = await lab.run(*[call("read", path="big") | {"thinking": "t"}] * 30)
-    assert (result.state, result.output) == ("completed", "finished")
-    assert lab.model.stats["overflowed"] == (0 if known else 1) and not lab.model.stats["rejected"]
+    assert result.state == "completed"
+    assert result.output == "finished"
+    assert lab.model.stats["overflowed"] == (0 if known else 1)
+    assert not lab.model.stats["rejected"]
     last = json.dumps(lab.model.requests[-1])
-    assert "NOTES" in last and "Go. @script" in last and "yyyy" in last and "signed" not in last
+    assert "NOTES" in last
+    assert "Go. @script" in last
+    assert "yyyy" in last
+    assert "signed" not in last
     assert result.usage.input == lab.model.stats["input"]
 
 
@@ -133,7 +153,9 @@ async def test_a_window_too_small_for_the_task_fails_in_the_end(lab):
         return "ok"
 
     result = await lab.run(call("shrink"), tools=[shrink])
-    assert result.state == "failed" and "context length" in result.reason and lab.model.stats["requests"] < 12
+    assert result.state == "failed"
+    assert "context length" in result.reason
+    assert lab.model.stats["requests"] < 12
 
 
 @dataclass
@@ -154,7 +176,9 @@ class Checked(pydantic.BaseModel):
 )
 async def test_structured_output_is_corrected_then_typed(lab, schema, data):
     result = await lab.run("prose", call("structured_output", n="x"), call("structured_output", n=3), schema=schema)
-    assert (result.state, result.data) == ("completed", data) and lab.model.stats["requests"] == 3
+    assert result.state == "completed"
+    assert result.data == data
+    assert lab.model.stats["requests"] == 3
     assert "$.n: 'x' is not of type 'integer'" in lab.told()[0]
     assert lab.model.requests[0]["tools"][-1]["function"]["parameters"] == COUNT
 
@@ -167,7 +191,8 @@ async def test_a_python_validator_is_heard_by_the_model(lab):
             return n
 
     result = await lab.run(call("structured_output", n=1), call("structured_output", n=2), schema=Even)
-    assert result.data.n == 2 and "must be even" in lab.told()[0]
+    assert result.data.n == 2
+    assert "must be even" in lab.told()[0]
 
 
 async def test_a_schema_need_not_be_an_object(lab):
@@ -177,12 +202,15 @@ async def test_a_schema_need_not_be_an_object(lab):
 @pytest.mark.parametrize("step", ["prose", call("structured_output", n="x")])
 async def test_no_valid_structured_output_is_a_failure(lab, step):
     result = await lab.run(*[step] * 20, schema=COUNT)
-    assert (result.state, result.data) == ("failed", None) and lab.model.stats["requests"] == 5
+    assert result.state == "failed"
+    assert result.data is None
+    assert lab.model.stats["requests"] == 5
 
 
 async def test_structured_output_can_be_given_on_the_last_turn(lab):
     result = await lab.run(call("ls"), call("structured_output", n=1), schema=COUNT, limits=Limits(max_turns=2))
-    assert (result.state, result.data) == ("partial", {"n": 1})
+    assert result.state == "partial"
+    assert result.data == {"n": 1}
 
 
 async def test_python_functions_are_tools(lab):
@@ -200,9 +228,13 @@ async def test_python_functions_are_tools(lab):
     steps = call("price", item={"n": 2}, count=3), call("price", item=1), call("explode", why="no"), call("flood")
     await lab.run(calls(*steps), tools=["read", price, explode, flood])
     good, bad, raised, flooded = lab.told()
-    assert (good, raised) == ('{"n":6}', "ValueError: no") and "Invalid arguments" in bad and len(flooded) < 51_000
+    assert good == '{"n":6}'
+    assert raised == "ValueError: no"
+    assert "Invalid arguments" in bad
+    assert len(flooded) < 51_000
     offered = lab.model.requests[0]["tools"][1]["function"]
-    assert offered["description"] == "Look up a price." and offered["parameters"]["properties"]["item"] == COUNT
+    assert offered["description"] == "Look up a price."
+    assert offered["parameters"]["properties"]["item"] == COUNT
 
 
 async def test_a_child_sees_its_projects_instructions_and_no_other_conversation(lab):
@@ -216,8 +248,10 @@ async def test_a_child_sees_its_projects_instructions_and_no_other_conversation(
         await engine.run(Task("First"))
         await engine.run(Task("Second", cwd="sub/deep"))
     system, user = (message["content"] for message in lab.model.requests[-1]["messages"])
-    assert user == "Second" and system.index("\nROOT RULE\n\n") < system.index("SUB RULE")
-    assert "OTHER" not in system and "OUTSIDE" not in system
+    assert user == "Second"
+    assert system.index("\nROOT RULE\n\n") < system.index("SUB RULE")
+    assert "OTHER" not in system
+    assert "OUTSIDE" not in system
 
 
 async def test_an_explorers_first_request_is_small(lab):
@@ -231,7 +265,9 @@ async def test_a_timeout_at_any_moment_leaves_a_history_that_providers_accept(la
     async with lab.open(max_concurrent=40) as engine:
         stopped = await engine.run(tasks)
         continued = await engine.run([lab.task("ok", resume_from=task.run) for task in stopped.tasks])
-    assert stopped.state == "partial" and continued.state == "completed" and not lab.model.stats["rejected"]
+    assert stopped.state == "partial"
+    assert continued.state == "completed"
+    assert not lab.model.stats["rejected"]
 
 
 async def test_a_tool_that_exits_or_is_cancelled_from_within_is_only_an_error(lab):
@@ -242,4 +278,5 @@ async def test_a_tool_that_exits_or_is_cancelled_from_within_is_only_an_error(la
         raise asyncio.CancelledError
 
     assert (await lab.run(calls(call("leave"), call("abandoned")), tools=[leave, abandoned])).state == "completed"
-    assert "exited with 3" in lab.told()[0] and "cancelled" in lab.told()[1]
+    assert "exited with 3" in lab.told()[0]
+    assert "cancelled" in lab.told()[1]

@@ -17,20 +17,24 @@ HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\rover[bold]write\u202e"
 
 def test_one_answer_is_all_of_stdout(lab):
     done = lab.cli("run", "-", stdin="\ufeff" + lab.task("the answer").prompt + "\r\n")
-    assert done.stdout == "the answer\n" and re.search(r"task-1: running\n.*\nr_\w+ completed", done.stderr)
+    assert done.stdout == "the answer\n"
+    assert re.search(r"task-1: running\n.*\nr_\w+ completed", done.stderr)
 
 
 def test_json_ls_and_show_agree(lab):
     lab.configure('[prices."lab/scripted"]\ninput = 3.0\noutput = 15.0')
     good = lab.task(call("write", path="a", content="x") | {"usage": {"input": 1000, "output": 100}}, "wrote")
     result = lab.json("run", good.prompt, lab.task({"fail": {"status": 400}}).prompt, status=1)
-    assert re.fullmatch(r"r_[0-9a-f]+", result["id"]) and result["state"] == "failed"
+    assert re.fullmatch(r"r_[0-9a-f]+", result["id"])
+    assert result["state"] == "failed"
     expected = {"id": "task-1", "state": "completed", "reason": None, "output": "wrote", "data": None, "files": ["a"]}
-    assert (expected | {"landing": None}).items() <= result["tasks"][0].items() and result["usage"]["cost"] > 0.0045
+    assert (expected | {"landing": None}).items() <= result["tasks"][0].items()
+    assert result["usage"]["cost"] > 0.0045
     assert lab.json("show", result["id"]) == result
     newer = lab.json("run", "Go")
     assert [run["id"] for run in lab.json("ls")] == [newer["id"], result["id"]]
-    assert "HTTP 400" in lab.cli("show", result["id"]).stdout and result["id"] in lab.cli("ls").stdout
+    assert "HTTP 400" in lab.cli("show", result["id"]).stdout
+    assert result["id"] in lab.cli("ls").stdout
     assert result["id"] in lab.cli("show", "r_zzz", status=2).stderr
 
 
@@ -100,7 +104,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 def test_a_bad_plan_is_rejected(lab, plan, said):
     lab.write("plan.yaml", plan)
     done = lab.cli("run", "--plan", "plan.yaml", status=2)
-    assert said in done.stderr and done.stdout == "" and not lab.model.stats["requests"]
+    assert said in done.stderr
+    assert done.stdout == ""
+    assert not lab.model.stats["requests"]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +133,9 @@ def test_ctrl_c_interrupts(lab):
     wait_for(lambda: lab.model.stats["at:never"])
     process.send_signal(signal.SIGINT)
     out, err = process.communicate()
-    assert (process.returncode, json.loads(out)["state"]) == (130, "interrupted") and "Traceback" not in err
+    assert process.returncode == 130
+    assert json.loads(out)["state"] == "interrupted"
+    assert "Traceback" not in err
 
 
 def test_a_models_text_cannot_drive_the_terminal(lab):
@@ -157,11 +165,14 @@ def test_a_terminal_gets_a_live_row_for_each_task(lab):
             screen += data
             if re.search(rb"task-1.*running.*bash #.*\[bold\]write.*2\.0k.*\$2\.00", screen):
                 lab.write("go", "")
-    assert process.wait() == 0 and b"\x1b]0" not in screen and b"\x1b[2J" not in screen
+    assert process.wait() == 0
+    assert b"\x1b]0" not in screen
+    assert b"\x1b[2J" not in screen
 
 
 def test_doctor(lab):
-    assert "lab/scripted" in lab.cli("doctor").stdout and not lab.model.stats["requests"]
+    assert "lab/scripted" in lab.cli("doctor").stdout
+    assert not lab.model.stats["requests"]
     assert re.search(r"ok +ping", lab.cli("doctor", "--ping").stdout)
     del lab.env["LAB_KEY"]
     assert re.search(r"FAIL +model.*LAB_KEY", lab.cli("doctor", status=1).stdout)
@@ -170,7 +181,10 @@ def test_doctor(lab):
 def test_the_demo_needs_nothing_and_leaves_nothing(lab):
     (lab.home / "config.toml").unlink()
     out = lab.cli("demo").stdout
-    assert "scripted" in out and "prices.py:3: TAX" in out and "\nOK\n" in out and os.listdir(lab.home) == []
+    assert "scripted" in out
+    assert "prices.py:3: TAX" in out
+    assert "\nOK\n" in out
+    assert os.listdir(lab.home) == []
     assert all(text in out for text in ("sent back for repair", "+def with_tax(amount, rate=TAX)", "+# Your own note"))
 
 
@@ -182,7 +196,8 @@ def test_commands_import_only_what_they_use(lab, args, absent):
     argv = [sys.executable, "-X", "importtime", "-m", "retinue", *args]
     log = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True, check=True).stderr
     imported = set(re.findall(r"\| +(\S+)$", log, re.M))
-    assert "click" in imported and not imported & set(absent.split())
+    assert "click" in imported
+    assert not imported & set(absent.split())
 
 
 def test_closed_streams_do_no_harm(lab):
@@ -193,4 +208,5 @@ def test_closed_streams_do_no_harm(lab):
         env=lab.env,
         stdout=subprocess.PIPE,
     )
-    assert (done.returncode, done.stdout) == (0, b"done\n")
+    assert done.returncode == 0
+    assert done.stdout == b"done\n"

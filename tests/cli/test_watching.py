@@ -25,9 +25,12 @@ async def test_a_report_holds_results_diffs_and_transcripts_as_text(lab):
     task = await lab.isolated(call("write", path="a", content=NASTY) | {"text": NASTY}, description=NASTY)
     lab.cli("report", lab.json("ls")[0]["id"], "-o", "../out.html")
     page = BeautifulSoup(source := lab.read("../out.html"), "html.parser")
-    assert not page.select("script, img, link, [src]") and KEY not in source and "\x1b" not in source
+    assert not page.select("script, img, link, [src]")
+    assert KEY not in source
+    assert "\x1b" not in source
     section = page.find(id=task.run)
-    assert "<script>" in section.select("ins")[-1].text and section.select("del")[-1].text == "-old\n"
+    assert "<script>" in section.select("ins")[-1].text
+    assert section.select("del")[-1].text == "-old\n"
     assert [each["data-kind"] for each in section.select("[data-kind]")] == [
         "prompt",
         "reply",
@@ -53,15 +56,18 @@ async def test_the_timeline_tells_queued_model_tools_and_waiting_apart(lab):
     for bar in page.select(".track")[1]:
         doing, seconds = bar["title"].removesuffix(" s").split(": ")
         spent[doing] += float(seconds)
-    assert spent.keys() == {"queued", "model", "tools", "waiting"} and min(spent.values()) >= 0.2
+    assert spent.keys() == {"queued", "model", "tools", "waiting"}
+    assert min(spent.values()) >= 0.2
 
 
 def test_tail_as_json_gives_one_event_a_line(lab):
     run = lab.json("run", lab.prompt(call("ls"), "two\nlines \x9b"))["id"]
     out = lab.cli("tail", run, "--json").stdout
     events = [json.loads(line) for line in out.splitlines()]
-    assert [each["kind"] for each in events] == ["turn", "tool", "turn", "state", "state"] and "\x9b" not in out
-    assert events[2]["text"] == "two\nlines \x9b" and events[-1]["state"] == "completed"
+    assert [each["kind"] for each in events] == ["turn", "tool", "turn", "state", "state"]
+    assert "\x9b" not in out
+    assert events[2]["text"] == "two\nlines \x9b"
+    assert events[-1]["state"] == "completed"
 
 
 @pytest.fixture
@@ -92,9 +98,8 @@ def test_spans_nest_follow_the_conventions_and_hold_no_content(lab, collected):
         ("invoke_agent task", "execute_tool bash"): 1,
     }
     used = {each.key for span in collected for each in span.attributes if each.key.startswith("gen_ai.")}
-    assert "gen_ai.usage.input_tokens" in used and not used - {
-        v for v in vars(gen_ai_attributes).values() if type(v) is str
-    }
+    assert "gen_ai.usage.input_tokens" in used
+    assert not used - {v for v in vars(gen_ai_attributes).values() if type(v) is str}
     assert [span.name for span in collected if span.status.code == 2] == ["execute_tool bash"]
     assert "PRIVATE" not in str(collected)
 
@@ -102,7 +107,9 @@ def test_spans_nest_follow_the_conventions_and_hold_no_content(lab, collected):
 def test_without_an_exporter_nothing_of_it_is_loaded(lab):
     lab.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = lab.cli("run", "Go").stderr
-    assert "retinue.engine" in imported and "opentelemetry" not in imported and "textual" not in imported
+    assert "retinue.engine" in imported
+    assert "opentelemetry" not in imported
+    assert "textual" not in imported
 
 
 def test_bash_completes_commands_runs_tasks_and_agents(lab):
@@ -114,5 +121,7 @@ def test_bash_completes_commands_runs_tasks_and_agents(lab):
         script += '_retinue_completion retinue; echo "${COMPREPLY[@]}"'
         return subprocess.check_output(["bash", "-c", script], env=lab.env, cwd=lab.project, text=True).split()
 
-    assert offered("retinue rep") == ["report"] and offered("retinue show r") == [run]
-    assert offered(f"retinue diff {run} --task t") == ["task-1"] and offered("retinue run --agent ex") == ["explore"]
+    assert offered("retinue rep") == ["report"]
+    assert offered("retinue show r") == [run]
+    assert offered(f"retinue diff {run} --task t") == ["task-1"]
+    assert offered("retinue run --agent ex") == ["explore"]

@@ -54,7 +54,8 @@ async def test_the_sdks_client_delegates_and_a_missing_key_is_explained(lab):
         assert (await client.call_tool("delegate", arguments)).content[0].text.endswith("found it")
     async with Client(StdioServerParameters(**argv, env=lab.env | {"LAB_KEY": ""})) as client:
         refused = await client.call_tool("delegate", arguments)
-        assert refused.is_error and "almost no environment" in refused.content[0].text
+        assert refused.is_error
+        assert "almost no environment" in refused.content[0].text
 
 
 def test_a_wait_shows_progress_and_only_detaches_and_the_result_rides_once(lab):
@@ -80,7 +81,8 @@ def test_how_a_synchronous_call_can_end(lab, ending, state):
         host.send("notifications/cancelled", {"requestId": 1})
     else:
         host.process.stdin.close() if ending == "eof" else host.process.send_signal(signal.SIGTERM)
-        assert host.process.wait() == 0 and not host.process.stderr.read()
+        assert host.process.wait() == 0
+        assert not host.process.stderr.read()
     wait_for(lambda: lab.sql("SELECT state FROM calls") == [(state,)])
 
 

@@ -35,13 +35,17 @@ def executor(request, lab):
 async def test_work_is_verified_repaired_and_landed(lab, executor):
     lab.model.on("did not pass", sh("cp b c"), "Repaired.")
     result = await lab.run(call("write", path="b", content="new"), "Wrote b.", verify="test -f c")
-    assert (result.output, result.files, result.landing, lab.read("c")) == ("Repaired.", ["b", "c"], "applied", "new")
+    assert result.output == "Repaired."
+    assert result.files == ["b", "c"]
+    assert result.landing == "applied"
+    assert lab.read("c") == "new"
 
 
 async def test_it_cannot_write_to_the_source_or_above_its_ceiling(lab, executor):
     await lab.run(sh(f"touch {lab.project}/escaped"))
     await lab.run(call("write", path="b", content="x"), sh("touch c"), agent="reader")
-    assert list(lab.files()) == ["a"] and lab.model.stats["requests"] == 5
+    assert list(lab.files()) == ["a"]
+    assert lab.model.stats["requests"] == 5
 
 
 async def test_it_can_be_followed_and_steered(lab, executor):
@@ -72,7 +76,8 @@ async def test_cancel_ends_its_processes_and_keeps_its_work(lab, executor):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("touch b"), sh(f"setsid sleep 300 & echo $! > {pids}; sleep 300")))
         [pid] = await until(lambda: pids_in(pids))
-        assert (await batch.cancel()).tasks[0].files == ["b"] and not alive(pid)
+        assert (await batch.cancel()).tasks[0].files == ["b"]
+        assert not alive(pid)
 
 
 async def test_it_resumes_with_its_files_and_what_it_had_done(lab, executor):
@@ -83,16 +88,17 @@ async def test_it_resumes_with_its_files_and_what_it_had_done(lab, executor):
         await batch.interrupt()
         lab.model.open_gate("hold")
         await batch.resume()
-        assert (await batch.wait()).tasks[0].output == "Resumed." and lab.read("log") == "once\n"
+        assert (await batch.wait()).tasks[0].output == "Resumed."
+        assert lab.read("log") == "once\n"
     assert "echo once" in lab.sent()
 
 
 @pytest.mark.parametrize("limits", [Limits(max_turns=3), Limits(max_tool_calls=2), Limits(timeout_seconds=4)])
 async def test_a_limit_makes_it_partial(lab, executor, limits):
     result = await lab.run(*[sh("true") | {"delay": 0.2, "text": "So far."}] * 60, limits=limits)
-    assert (result.state, result.output) == ("partial", "So far.") and lab.model.stats["requests"] < (
-        30 if limits.timeout_seconds else 15
-    )
+    assert result.state == "partial"
+    assert result.output == "So far."
+    assert lab.model.stats["requests"] < (30 if limits.timeout_seconds else 15)
 
 
 async def test_a_schema_gives_data(lab, executor):
@@ -113,4 +119,6 @@ async def test_agents_of_two_vendors_race(lab, pi):
     lab.model.on("Race", {"gate": "never"}, model="scripted")
     async with lab.open() as engine:
         result = await engine.run(Task("Race", attempts=["lab/scripted", "pi"], verify="test -f b"))
-    assert (result.output, result.model, result.landing) == ("Pi won.", "acp/pi", "applied")
+    assert result.output == "Pi won."
+    assert result.model == "acp/pi"
+    assert result.landing == "applied"

@@ -15,4 +15,5 @@ def test_a_real_model_reads_a_file_and_answers(lab, llama, api):
         lab.home / "config.toml", f'model = "llama/smol"\n[providers.llama]\napi = "{api}"\nbase_url = "{base_url}"'
     )
     result = lab.json("run", "--agent", "reader", "--max-turns", 4, "Read config.txt. What is the server port?")
-    assert "7341" in result["tasks"][0]["output"] and result["usage"]["cache_read"] > 0
+    assert "7341" in result["tasks"][0]["output"]
+    assert result["usage"]["cache_read"] > 0

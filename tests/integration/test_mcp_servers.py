@@ -38,4 +38,6 @@ async def test_tools_with_text_and_images(lab, node_programs, transport):
         server = f'url = "http://127.0.0.1:{port}/mcp"'
     lab.configure(f"[mcp_servers.all]\n{server}")
     result = await lab.run(call("mcp__all__get-sum", a=2, b=3), call("mcp__all__get-tiny-image"), tools=["mcp__all"])
-    assert result.state == "completed" and "5" in lab.told()[0] and "data:image/png" in lab.sent(), result.reason
+    assert result.state == "completed", result.reason
+    assert "5" in lab.told()[0], result.reason
+    assert "data:image/png" in lab.sent(), result.reason

@@ -82,21 +82,25 @@ def test_a_child_uses_the_parents_model_login_level_and_prompt_but_not_its_histo
     busy = call("ls") | {"thinking": "Hmm.", "fail": {"status": 429, "times": 1}}
     said = pi("-p", "--thinking", "high", "Our secret. " + lab.prompt(delegate(lab, busy, "found it"), ECHO))
     sent = json.dumps(children(lab)[-1])
-    assert "found it" in said and len(children(lab)) == 3 and "Hmm." in sent
+    assert "found it" in said
+    assert len(children(lab)) == 3
+    assert "Hmm." in sent
     assert [text in sent for text in ("haiku", "Project words", "Global words", "Our secret")] == [
         True,
         True,
         False,
         False,
     ]
-    assert (children(lab)[0]["model"], children(lab)[0]["reasoning_effort"]) == ("parent", "high")
+    assert children(lab)[0]["model"] == "parent"
+    assert children(lab)[0]["reasoning_effort"] == "high"
     assert {request.headers["authorization"] for request in lab.model.server.received} == {"Bearer pis-own-key"}
 
 
 def test_print_mode_waits_for_background_work_even_if_a_question_goes_unanswered(lab, pi):
     child = call("ask_parent", question="Port?") | {"delay": 0.5}, ECHO
     said = pi("-p", lab.prompt(delegate(lab, *child, background=True), "Started.", "Who knows.", ECHO))
-    assert "completed" in said and "Nobody is there to answer" in said
+    assert "completed" in said
+    assert "Nobody is there to answer" in said
 
 
 def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
@@ -105,14 +109,11 @@ def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
     steps = call("ls", path="."), delegate(lab, "forked", agent="maker", fork=True), ECHO
     assert "forked" in pi("-p", "--tools", "ls,delegate", "--skill", skill.parent, "Our secret. " + lab.prompt(*steps))
     [child] = children(lab)
-    assert [m["role"] for m in child["messages"][1:]] == ["user", "assistant", "tool", "user"] and child[
-        "model"
-    ] == "other"
-    assert (
-        "Boil water." in json.dumps(child)
-        and "Our secret" in json.dumps(child)
-        and '"bash"' not in json.dumps(child["tools"])
-    )
+    assert [m["role"] for m in child["messages"][1:]] == ["user", "assistant", "tool", "user"]
+    assert child["model"] == "other"
+    assert "Boil water." in json.dumps(child)
+    assert "Our secret" in json.dumps(child)
+    assert '"bash"' not in json.dumps(child["tools"])
 
 
 @pytest.mark.parametrize("background", [False, True])
@@ -122,7 +123,8 @@ def test_a_shared_childs_writes_and_commands_pass_the_users_guards(lab, pi, back
     steps = [sh("touch forbidden-1") | {"delay": 0.5}, call("write", path="forbidden-2", content="x")]
     steps += [sh("touch allowed"), call("write", path="fine", content="x")]
     said = pi("-p", lab.prompt(delegate(lab, *steps, cwd="sub", background=background), ECHO, ECHO))
-    assert json.dumps(children(lab)[-1]).count("The guard says no.") == 2 and "files: sub/allowed, sub/fine" in said
+    assert json.dumps(children(lab)[-1]).count("The guard says no.") == 2
+    assert "files: sub/allowed, sub/fine" in said
     assert sorted(lab.files()) == ["sub/a", "sub/allowed", "sub/fine"]
 
 
@@ -144,25 +146,24 @@ def test_the_other_surfaces_and_the_intent_hook(lab, pi):
         text in sent
         for text in ('asked for the agent \\"researcher', "result:\\ndone", "Look (completed)", "Mail from w")
     )
-    assert sent.count("\\n\\nyielded") == 1 and children(lab)[0]["model"] == "other"
+    assert sent.count("\\n\\nyielded") == 1
+    assert children(lab)[0]["model"] == "other"
 
 
 def test_results_share_one_wake_and_usage_counts_in_pis_totals(lab):
     rpc = Rpc(lab)
     rpc.say(lab.prompt(*[delegate(lab, HOLD, agent="explore", background=True) for _ in "12"], "Started.", "Noted."))
     wait_for(lambda: lab.model.stats["at:hold"] == 2)
-    assert rpc.command("/retinue").count("running") == 2 and "explore" in rpc.command("/agents")
+    assert rpc.command("/retinue").count("running") == 2
+    assert "explore" in rpc.command("/agents")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert (
-        lab.model.requests[-1]["messages"][-1]["content"][0]["text"].count("held") == 2
-        and lab.model.stats["requests"] == 6
-    )
+    assert lab.model.requests[-1]["messages"][-1]["content"][0]["text"].count("held") == 2
+    assert lab.model.stats["requests"] == 6
     rpc.send("get_session_stats")
     assert rpc.until('"get_session_stats"')["data"]["tokens"]["output"] == lab.model.stats["output"]
-    assert any('"setWidget"' in line and "task-1" in line for line in rpc.seen) and "review" in rpc.command(
-        "/workflows"
-    )
+    assert any('"setWidget"' in line and "task-1" in line for line in rpc.seen)
+    assert "review" in rpc.command("/workflows")
 
 
 def test_a_result_that_settles_while_the_model_is_asking_for_it_is_not_delivered_too(lab):
@@ -174,7 +175,9 @@ def test_a_result_that_settles_while_the_model_is_asking_for_it_is_not_delivered
     wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'"))
     lab.model.open_gate("think")
     rpc.until('"agent_settled"')
-    assert "completed" in rpc.command("/retinue") and "held" in lab.told()[-1] and "[Background" not in lab.sent()
+    assert "completed" in rpc.command("/retinue")
+    assert "held" in lab.told()[-1]
+    assert "[Background" not in lab.sent()
 
 
 def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
@@ -189,7 +192,8 @@ def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
     lab.model.open_gate("hold")
     rpc.until('"message_end"', "held")
     rpc.send("get_state")
-    assert not rpc.until('"get_state"')["data"]["isStreaming"] and lab.model.stats["requests"] == 4
+    assert not rpc.until('"get_state"')["data"]["isStreaming"]
+    assert lab.model.stats["requests"] == 4
 
 
 def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
@@ -201,12 +205,14 @@ def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
     assert rpc.command(f"/retinue steer {run} Use tabs").startswith("steered")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert "+x" in rpc.command(f"/retinue diff {run}") and "Undid" in rpc.command(f"/retinue undo {run}")
+    assert "+x" in rpc.command(f"/retinue diff {run}")
+    assert "Undid" in rpc.command(f"/retinue undo {run}")
     rpc.say(lab.prompt(delegate(lab, sh("echo $$ > pids; sleep 300"), background=True), "Started."))
     pids = [*wait_for(lambda: pids_in(lab.project / "pids")), rpc.python().pid]
     rpc.process.stdin.close()
     rpc.process.wait()
-    assert not any(map(alive, pids)) and lab.json("ls")[0]["state"] == "interrupted"
+    assert not any(map(alive, pids))
+    assert lab.json("ls")[0]["state"] == "interrupted"
 
 
 @pytest.mark.parametrize("automatic", [False, True])
@@ -231,7 +237,8 @@ def test_a_killed_conversation_reports_and_resumes_its_work(lab, automatic):
         rpc.until("interrupted", f"/retinue resume {run}")
         rpc.command(f"/retinue resume {run}")
     rpc.until('"agent_settled"')
-    assert "finished" in lab.sent() and lab.read("log") == "1\n2\n"
+    assert "finished" in lab.sent()
+    assert lab.read("log") == "1\n2\n"
 
 
 def test_pi_goes_on_when_python_dies(lab):
@@ -261,7 +268,8 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
     done = subprocess.run(
         ["pi", "-p", "Hello"], cwd=lab.project, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
-    assert done.stdout == "done\n" and ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
+    assert done.stdout == "done\n", done.stderr
+    assert ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
     assert (
         trouble == "only uv" or {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
     )
@@ -304,7 +312,8 @@ def test_a_guard_sees_a_childs_path_as_it_would_the_parents(lab, pi):
     lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", guard)
     writes = [call("write", path=path, content="x") for path in ("secrets/a", "@b")]
     pi("-p", lab.prompt(delegate(lab, *writes, "ok"), "done"))
-    assert not (lab.project / "secrets").exists() and lab.read("@b") == "x"
+    assert not (lab.project / "secrets").exists()
+    assert lab.read("@b") == "x"
 
 
 def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
@@ -319,7 +328,8 @@ def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
     rpc.command("/back")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert "held" in lab.sent() and lab.model.stats["requests"] == 5
+    assert "held" in lab.sent()
+    assert lab.model.stats["requests"] == 5
 
 
 def test_a_guard_sees_a_childs_command_as_written_and_may_rewrite_it(lab, pi):

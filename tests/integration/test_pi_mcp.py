@@ -18,4 +18,6 @@ def test_a_scripted_parent_delegates_and_the_work_lands(lab, pi):
     child = lab.prompt(call("write", path="b", content="new"), {"text": "I wrote b.", "delay": 5})
     dispatch = call("mcp__retinue__delegate", tasks=[{"prompt": child, "workspace": "isolated"}], **{"async": False})
     said = pi("-p", lab.prompt(dispatch, {"echo": True}))
-    assert "landing: applied" in said and "I wrote b." in said and lab.read("b") == "new"
+    assert "landing: applied" in said
+    assert "I wrote b." in said
+    assert lab.read("b") == "new"

@@ -36,7 +36,10 @@ def test_it_draws_folds_and_loads_nothing(lab):
     page = lab.write("outer.html", MEASURER).as_uri()
     done = subprocess.run([chromium, *flags, page], env=lab.env, capture_output=True, timeout=90, check=True)
     seen = json.loads(BeautifulSoup(done.stdout, "html.parser").body.text)
-    assert (seen["title"], seen["loaded"], seen["overflows"]) == (f"Retinue {run}", 0, False)
-    assert (
-        (seen["folded"], seen["unfolded"]) == (False, True) and seen["widest"] > 50 and "Cost by agent" in seen["text"]
-    )
+    assert seen["title"] == f"Retinue {run}"
+    assert seen["loaded"] == 0
+    assert seen["overflows"] is False
+    assert seen["folded"] is False
+    assert seen["unfolded"] is True
+    assert seen["widest"] > 50
+    assert "Cost by agent" in seen["text"]

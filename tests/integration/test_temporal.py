@@ -37,8 +37,10 @@ async def test_a_batch_starts_from_uncommitted_work_and_is_set_up_and_verified_o
     tasks = [lab.task(replace("a", f"<{n}>", f"new {n}"), sh("cat mine"), ECHO, verify=verify) for n in (1, 5, 9)]
     async with lab.open() as engine:
         result = (await engine.run(tasks)).check()
-    assert {task.output for task in result.tasks} == {"uncommitted"} and result.usage.tokens
-    assert lab.read("a") == lines(l1="new 1", l5="new 5", l9="new 9") and not (lab.project / "built").exists()
+    assert {task.output for task in result.tasks} == {"uncommitted"}
+    assert result.usage.tokens
+    assert lab.read("a") == lines(l1="new 1", l5="new 5", l9="new 9")
+    assert not (lab.project / "built").exists()
     assert not list(lab.home.glob("state/workspaces/*/*"))
 
 
@@ -47,7 +49,8 @@ async def test_a_conflict_goes_back_for_repair(lab, cluster):
     lab.commit({"a": "old\n"})
     then = [call("read", path="a"), call("write", path="a", content="both\n"), "Merged."]
     result = await lab.isolated(replace("a", "old", "theirs"), meanwhile=lambda: lab.write("a", "mine\n"), then=then)
-    assert (result.landing, lab.read("a")) == ("applied", "both\n"), result.reason
+    assert result.landing == "applied", result.reason
+    assert lab.read("a") == "both\n", result.reason
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
@@ -64,10 +67,13 @@ def test_another_worker_goes_on_from_the_last_step(lab, cluster, how):
         wait_for(lambda: lab.model.stats["at:hold"] == 2)
     lab.model.open_gate("hold")
     first.send_signal(signal.SIGCONT)
-    assert result_of(lab)["output"] == "Done." and lab.read("log") == "one\ntwo\n" and "began" in cluster.said(second)
+    assert result_of(lab)["output"] == "Done."
+    assert lab.read("log") == "one\ntwo\n"
+    assert "began" in cluster.said(second)
     assert lab.sql("SELECT turns FROM tasks") == [(3,)]
     if how == signal.SIGTERM:
-        assert first.wait(30) == 0 and lab.model.stats["requests"] == 3
+        assert first.wait(30) == 0
+        assert lab.model.stats["requests"] == 3
 
 
 @pytest.mark.parametrize("during", ["reply", "command", "verify"])
@@ -87,8 +93,11 @@ def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, dur
     (shared / "go").touch()
     time.sleep(1)
     task = lab.json("resume", lab.json("ls")[0]["id"])["tasks"][0]
-    assert (task["output"], task["files"], lab.model.stats["requests"]) == ("held", ["b"], 2)
-    assert (shared / "ran").read_text() == "command\nverify\n" and lab.told() == ["(no output)"]
+    assert task["output"] == "held"
+    assert task["files"] == ["b"]
+    assert lab.model.stats["requests"] == 2
+    assert (shared / "ran").read_text() == "command\nverify\n"
+    assert lab.told() == ["(no output)"]
 
 
 @pytest.mark.parametrize("durable", [True, False])
@@ -103,7 +112,8 @@ def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, t
         lab.model.open_gate("hold")
         time.sleep(1)
         server.start()
-        assert result_of(lab)["output"] == "held" and lab.read("log") == "one\n"
+        assert result_of(lab)["output"] == "held"
+        assert lab.read("log") == "one\n"
         # The owner stores all that workers send it.
         assert KEY not in str(lab.sql("SELECT body FROM messages"))
         assert all(KEY.encode() not in path.read_bytes() for path in lab.folder.glob("temporal.db*"))
@@ -119,7 +129,8 @@ async def test_nested_agents_share_files_and_need_only_one_slot(lab, cluster):
     steps = sh("echo hello > parent"), call("task", task=leaf), "Waiting.", sh("cat leaf"), ECHO
     async with lab.open(max_concurrent=1) as engine:
         result = (await engine.run(lab.task(*steps), team=True)).check()
-    assert "hello" in result.output and lab.read("leaf") == "hello\n"
+    assert "hello" in result.output
+    assert lab.read("leaf") == "hello\n"
 
 
 async def test_a_question_a_hook_and_a_cost_cap(lab, cluster):
@@ -130,9 +141,11 @@ async def test_a_question_a_hook_and_a_cost_cap(lab, cluster):
         batch = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Which?"), ECHO))
         await until(batch.is_asking)
         await batch.answer("That one")
-        assert (await batch.wait()).tasks[0].output == "That one" and lab.told()[0] == "Refused: Never"
+        assert (await batch.wait()).tasks[0].output == "That one"
+        assert lab.told()[0] == "Refused: Never"
         capped = await engine.run(lab.task(*[call("ls")] * 5), max_tokens=1)
-        assert (capped.state, capped.turns) == ("partial", 1)
+        assert capped.state == "partial"
+        assert capped.turns == 1
 
 
 async def test_a_workflow_and_a_reviewed_flow(lab, cluster):
@@ -226,7 +239,8 @@ async def test_a_step_that_collides_with_a_teammates_is_undone_and_its_agent_tol
         (lab.folder / "go").touch()
         lab.model.open_gate("hold")
         (await batch.wait()).check()
-    assert lab.read("a") == lab.read("seen") == "quick\n" and "were undone" in str(lab.model.requests)
+    assert lab.read("a") == lab.read("seen") == "quick\n"
+    assert "were undone" in str(lab.model.requests)
 
 
 async def test_mutual_tls(lab, cluster):
@@ -276,7 +290,8 @@ def test_what_cannot_move_with_an_agent_keeps_its_work_from_landing(lab, cluster
     lab.model.open_gate("hold")
     assert "inner/ on a worker" in result_of(lab, status=1)["reason"]
     lab.cli("resume", run, status=1)
-    assert not lab.files() and list(lab.folder.glob("worker-0/**/inner/x"))
+    assert not lab.files()
+    assert list(lab.folder.glob("worker-0/**/inner/x"))
 
 
 def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
@@ -313,7 +328,9 @@ async def test_a_worker_never_replaces_a_file_that_it_sees_only_through_a_filter
     cluster.worker()
     lab.commit({".gitattributes": "*.bin filter=rot", "a.bin": "real\n"})
     result = await lab.run(sh("echo more >> a.bin"))
-    assert (result.landing, lab.read("a.bin")) == ("kept", "real\n") and "Git filter" in result.reason
+    assert result.landing == "kept"
+    assert lab.read("a.bin") == "real\n"
+    assert "Git filter" in result.reason
     assert (await lab.run(sh("cp a.bin b; echo more >> a.bin"), sh("git checkout a.bin"))).files == ["b"]
 
 

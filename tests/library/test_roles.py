@@ -15,8 +15,10 @@ async def test_a_launch_can_be_resolved_without_starting(lab):
     lab.profile("mine", "tools: [read]\nskills: [absent]", "Own words.")
     async with lab.open() as engine:
         launch = engine.roles.resolve(Task("Go", agent="mine"))
-    assert (launch.model, launch.tools) == ("lab/scripted", ("read",))
-    assert "Own words." in launch.system_prompt and "absent" in launch.notes[0]
+    assert launch.model == "lab/scripted"
+    assert launch.tools == (("read",))
+    assert "Own words." in launch.system_prompt
+    assert "absent" in launch.notes[0]
 
 
 async def test_preparation_follows_the_slot_and_callbacks_see_the_work_in_order(lab):
@@ -37,9 +39,13 @@ async def test_preparation_follows_the_slot_and_callbacks_see_the_work_in_order(
         assert not prepared
         lab.model.open_gate("g")
         result = await child
-    assert result.output == "".join(text) == "teal\n" and tokens == sorted(tokens) and tokens[-1] == result.usage.tokens
+    assert result.output == "".join(text) == "teal\n"
+    assert tokens == sorted(tokens)
+    assert tokens[-1] == result.usage.tokens
     assert [event.kind for event in activity] == ["turn", "tool", "result"] * 2 + ["turn"]
-    assert activity[1].call == activity[2].call and (activity[1].call.name, activity[1].call.path) == ("ls", ".")
+    assert activity[1].call == activity[2].call
+    assert activity[1].call.name == "ls"
+    assert activity[1].call.path == "."
 
 
 @pytest.mark.parametrize(
@@ -57,7 +63,9 @@ async def test_error_codes(lab, code, steps, limits, options):
     async with lab.open() as engine:
         with pytest.raises(ChildError) as raised:
             await engine.roles.run(lambda: lab.task(*steps, limits=Limits(**limits)), **options)
-        assert raised.value.code == code and raised.value.result.state.settled and not engine.core.live
+        assert raised.value.code == code
+        assert raised.value.result.state.settled
+        assert not engine.core.live
         assert (await engine.roles.run(lab.task({"fail": {"status": 400}}))).state == "failed"
 
 
@@ -70,8 +78,11 @@ async def test_a_workspace_is_pruned_or_retained_however_its_block_ends(lab):
             async with engine.roles.workspace("shared work") as used:
                 await engine.roles.run(lab.task(sh("touch b; git add b; git commit -qm b"), cwd=used.path))
                 raise ZeroDivisionError
-    assert (unused.outcome.outcome, used.outcome.outcome, used.outcome.commits) == ("pruned", "retained", 1)
-    assert lab.git("diff", "--name-only", "main", used.outcome.branch) == "b" and not lab.held()
+    assert unused.outcome.outcome == "pruned"
+    assert used.outcome.outcome == "retained"
+    assert used.outcome.commits == 1
+    assert lab.git("diff", "--name-only", "main", used.outcome.branch) == "b"
+    assert not lab.held()
 
 
 async def test_the_examples(lab):

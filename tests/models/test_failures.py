@@ -18,8 +18,10 @@ from retinue.testing import call
 async def test_a_retry_runs_no_tool_again(lab, api, fault):
     lab.configure(api=api)
     result = await lab.run(*[call("bash", command="echo x >> log")] * 5, {"text": "the whole answer " * 5} | fault)
-    assert (result.state, result.output) == ("completed", "the whole answer " * 5)
-    assert lab.read("log") == "x\n" * 5 and lab.model.stats["requests"] == 8
+    assert result.state == "completed"
+    assert result.output == "the whole answer " * 5
+    assert lab.read("log") == "x\n" * 5
+    assert lab.model.stats["requests"] == 8
 
 
 @pytest.mark.parametrize(
@@ -35,26 +37,33 @@ async def test_a_retry_runs_no_tool_again(lab, api, fault):
 )
 async def test_a_lasting_fault_fails_after_bounded_requests(lab, fail, requests, said):
     result = await lab.run({"fail": fail})
-    assert result.state == "failed" and said in result.reason and KEY not in result.reason
+    assert result.state == "failed"
+    assert said in result.reason
+    assert KEY not in result.reason
     assert lab.model.stats["requests"] == requests
 
 
 async def test_a_fallback_takes_over_and_is_named(lab):
     lab.configure('fallback_models = ["lab/spare"]')
     result = await lab.run(call("ls") | {"fail": {"status": 429, "model": "scripted"}}, "ok")
-    assert (result.state, result.model) == ("completed", "lab/spare") and "fell back to lab/spare" in result.notes[0]
+    assert result.state == "completed"
+    assert result.model == "lab/spare"
+    assert "fell back to lab/spare" in result.notes[0]
     assert [body["model"] for body in lab.model.requests] == ["scripted"] * 6 + ["spare"] * 2
 
 
 @pytest.mark.parametrize("keep_alive", [": ping\n\n", {"choices": [{"delta": {"content": " "}}]}, {"choices": []}])
 async def test_a_stream_without_content_is_stalled(lab, keep_alive):
     result = await lab.run({"stall": 99, "keep_alive": keep_alive}, limits=Limits(stall_seconds=0.3))
-    assert result.state == "failed" and "stalled" in result.reason and lab.model.stats["requests"] == 3
+    assert result.state == "failed"
+    assert "stalled" in result.reason
+    assert lab.model.stats["requests"] == 3
 
 
 async def test_a_slow_stream_survives(lab):
     result = await lab.run({"filler": 50, "pace": 0.05}, limits=Limits(stall_seconds=1.5))
-    assert result.state == "completed" and lab.model.stats["requests"] == 1
+    assert result.state == "completed"
+    assert lab.model.stats["requests"] == 1
 
 
 async def test_a_malformed_stream_fails_by_name(lab):
@@ -72,7 +81,8 @@ async def test_a_crowd_finds_the_providers_limit(lab):
     task = lab.task(*[call("ls") | {"delay": 0.03}] * 4, "ok", agent="explore")
     async with lab.open(max_concurrent=24) as engine:
         result = await engine.run([task] * 24)
-    assert result.state == "completed" and 0 < lab.model.stats["throttled"] <= 48
+    assert result.state == "completed"
+    assert 0 < lab.model.stats["throttled"] <= 48
 
 
 async def test_a_whole_reply_counts_however_the_connection_ends(lab):
@@ -91,7 +101,8 @@ async def test_a_fallback_keeps_to_its_own_cap(lab):
         caps = {"providers": {"spare": 1}}
         async with lab.open(providers=providers, concurrency=caps, fallback_models=["spare/m"]) as engine:
             result = await engine.run([lab.task({"fail": {"status": 402}}, agent="explore")] * 6)
-        assert result.state == "completed" and spare.stats["peak_in_flight"] == 1
+        assert result.state == "completed"
+        assert spare.stats["peak_in_flight"] == 1
 
 
 async def test_ollama_is_asked_for_its_window_and_a_cut_request_is_never_answered(lab):

@@ -66,7 +66,8 @@ async def test_requests_fit_the_vendors_types(lab, api):
     look = calls(call("read", path="dot.png"), call("ls"), call("read", path="missing"))
     first = look | {"text": "Looking."} | ({} if api == "chat" else {"thinking": "Hmm."})
     await lab.run(first, {}, call("ls") | {"text": "More."}, "end", thinking="high", limits=Limits(max_turns=4))
-    assert len(lab.model.requests) == 4 and not lab.model.stats["rejected"]
+    assert len(lab.model.requests) == 4
+    assert not lab.model.stats["rejected"]
     assert base64.b64encode(PNG).decode() in json.dumps(lab.model.requests[1])
     for body in lab.model.requests:
         assert fits(body, sdk_type(api))
@@ -90,7 +91,8 @@ async def test_cache_hints(lab):
     lab.configure(api="messages")
     await lab.run(call("ls"))
     body = lab.model.requests[-1]
-    assert "cache_control" in body["system"][-1] and "cache_control" in body["messages"][-1]["content"][-1]
+    assert "cache_control" in body["system"][-1]
+    assert "cache_control" in body["messages"][-1]["content"][-1]
     assert json.dumps(body).count("cache_control") == 2
     lab.configure(api="responses")
     await lab.run("a")
@@ -172,9 +174,12 @@ async def test_thinking_goes_back_to_its_own_model_only(lab, api):
     await lab.run("same", resume_from=first.run)
     await lab.run("other", resume_from=first.run, model="lab/other")
     _, second, continued, moved = map(json.dumps, map(history, lab.model.requests))
-    assert "a private thought" in second and "a private thought" in continued
+    assert "a private thought" in second
+    assert "a private thought" in continued
     assert api == "chat" or "signed" in continued
-    assert "a private thought" not in moved and "signed" not in moved and not lab.model.stats["rejected"]
+    assert "a private thought" not in moved
+    assert "signed" not in moved
+    assert not lab.model.stats["rejected"]
 
 
 async def test_gemini_signatures(lab):
@@ -184,13 +189,15 @@ async def test_gemini_signatures(lab):
     first = await lab.run({"raw": [{"choices": [{"delta": {"tool_calls": [made]}, "finish_reason": "stop"}]}]})
     await lab.run("ok", resume_from=first.run, model="lab/other")
     own, other = (body["messages"][2]["tool_calls"][0]["extra_content"] for body in lab.model.requests[1:])
-    assert own == signature and other == {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    assert own == signature
+    assert other == {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 async def test_a_model_that_refuses_images_goes_on_without_them(lab):
     lab.write("dot.png", PNG)
     result = await lab.run(call("read", path="dot.png"), {"text": "ok", "fail": {"status": 400, "times": 1}})
-    assert result.state == "completed" and "cannot view" in lab.told()[0]
+    assert result.state == "completed"
+    assert "cannot view" in lab.told()[0]
     assert "image_url" not in json.dumps(lab.model.requests[-1])
 
 
@@ -202,7 +209,8 @@ async def test_proxies_come_from_the_environment(lab):
         await lab.run("ok")
         assert [r.target for r in proxy.server.received] == [f"{lab.model.url}/v1/chat/completions"]
         lab.env["no_proxy"] = "example.com, 127.0.0.1"
-        assert (await lab.run("direct")).output == "direct" and proxy.stats["requests"] == 1
+        assert (await lab.run("direct")).output == "direct"
+        assert proxy.stats["requests"] == 1
 
 
 async def test_a_built_in_provider_reads_its_usual_variables_and_has_a_published_price(lab):

@@ -36,9 +36,12 @@ def piece(index=None, id=None, name=None, arguments=None):
 def test_llama_cpp_call_and_answer(api):
     called = assemble(api, (RECORDED / f"{api}-call.sse").read_bytes())
     assert [(call.name, call.arguments) for call in called.calls] == [("read", {"path": "config.txt"})]
-    assert (called.usage.input, called.usage.output, called.usage.cache_read) == (599, 31, 0 if api == "chat" else 582)
+    assert called.usage.input == 599
+    assert called.usage.output == 31
+    assert called.usage.cache_read == (0 if api == "chat" else 582)
     answered = assemble(api, (RECORDED / f"{api}-answer.sse").read_bytes())
-    assert "port" in answered.text and not answered.calls
+    assert "port" in answered.text
+    assert not answered.calls
 
 
 @given(st.sampled_from(APIS), st.sampled_from(["call", "answer"]), st.integers(1, 300), st.booleans())
@@ -178,4 +181,6 @@ def test_reasoning_that_is_sealed_only_at_the_end_is_kept():
 )
 def test_refusals_as_providers_word_them(status, headers, error, fault, said, wait):
     found = faults.from_response(status, headers, json.dumps({"error": error}).encode())
-    assert (found.fault, found.retry_after) == (fault, wait) and said in str(found)
+    assert found.fault == fault
+    assert found.retry_after == wait
+    assert said in str(found)

@@ -28,9 +28,11 @@ async def test_precedence_and_trust_of_present_content(lab):
     project = lab.write(".pi/agents/x.md", "\ufeff\r\n---\r\nname: scout\r\n---\r\nPROJECT\r\n")
     async with lab.open() as engine:
         untrusted = await engine.run([Task("Go", agent="scout")])
-        assert "USER" in system(lab) and "retinue trust" in untrusted.notes[0]
+        assert "USER" in system(lab)
+        assert "retinue trust" in untrusted.notes[0]
         assert engine.trust() == [project]
-        assert (await engine.run([Task("Go", agent="scout")])).notes == [] and "PROJECT" in system(lab)
+        assert (await engine.run([Task("Go", agent="scout")])).notes == []
+        assert "PROJECT" in system(lab)
         assert listed(lab)["scout"]["shadows"] == [str(user), "built-in", str(lab.folder / "home/more/deep/scout.md")]
         project.write_text("---\nname: scout\n---\nCHANGED")
         with pytest.raises(RetinueError, match="has changed since you trusted it"):
@@ -97,7 +99,10 @@ async def test_skills_load_on_demand_and_a_missing_one_warns(lab):
     async with lab.open() as engine:
         steps = calls(call("read", path=str(skill)), call("write", path=str(skill), content="x"))
         result = await engine.run([lab.task(steps, agent="lazy")])
-        assert "For queries" in system(lab) and "THE METHOD" not in system(lab) and '"absent"' in result.notes[0]
-        assert "THE METHOD" in lab.told()[0] and lab.told()[1].startswith("Refused")
+        assert "For queries" in system(lab)
+        assert "THE METHOD" not in system(lab)
+        assert '"absent"' in result.notes[0]
+        assert "THE METHOD" in lab.told()[0]
+        assert lab.told()[1].startswith("Refused")
         await engine.run(Task("Go", agent="blind"))
         assert "THE METHOD" in system(lab)

@@ -45,15 +45,16 @@ def test_what_cannot_be_translated_grants_nothing(front):
 
 def test_limits_levels_and_servers():
     gemini = parsed("tools: [mcp_docs_*, mcp_db_run_query]\nmax_turns: 5\ntimeout_mins: 2\ntemperature: 0.2")
-    assert (gemini.mcp, gemini.ignored) == (("mcp__docs__*", "mcp__db__run_query"), ("temperature",))
-    assert (gemini.limits.max_turns, gemini.limits.timeout_seconds, parsed("steps: 7").limits.max_turns) == (5, 120, 7)
+    assert gemini.mcp == (("mcp__docs__*", "mcp__db__run_query"))
+    assert gemini.ignored == (("temperature",))
+    assert gemini.limits.max_turns == 5
+    assert gemini.limits.timeout_seconds == 120
+    assert parsed("steps: 7").limits.max_turns == 7
     claude = parsed("effort: max\nmcpServers: [docs]\ndisallowedTools: mcp__docs__delete\nextensions: false")
-    assert (claude.thinking, claude.mcp, claude.mcp_barred, claude.extensions) == (
-        "max",
-        ("mcp__docs",),
-        ("mcp__docs__delete",),
-        (),
-    )
+    assert claude.thinking == "max"
+    assert claude.mcp == (("mcp__docs",))
+    assert claude.mcp_barred == (("mcp__docs__delete",))
+    assert claude.extensions == (())
     assert parse_profile(CODEX + 'sandbox_mode = "workspace-write"', Path("x.toml")).sandbox
 
 
@@ -62,16 +63,20 @@ def test_a_codex_profile_runs_and_shows_what_it_resolved_to(lab):
     text = CODEX + 'sandbox_mode = "read-only"\nnickname = "A"\n[mcp_servers.web]\nurl = "http://web.invalid"\n'
     lab.write(lab.home / "codex/deep/a.TOML", "\ufeff" + text.replace("\n", "\r\n"))
     facts = lab.json("agents", "auditor")
-    assert (facts["model"], facts["thinking"], facts["ignored"]) == ("lab/scripted", "high", ["nickname"])
+    assert facts["model"] == "lab/scripted"
+    assert facts["thinking"] == "high"
+    assert facts["ignored"] == ["nickname"]
     assert all(
         text in lab.cli("run", "--agent", "auditor", "Go").stderr for text in ["asks for gpt-5.4", "without mcp__web"]
     )
-    assert lab.offered() == list(READING) and "ceiling:" in lab.cli("agents", "auditor").stdout
+    assert lab.offered() == list(READING)
+    assert "ceiling:" in lab.cli("agents", "auditor").stdout
 
 
 def test_a_servers_filters_hold_in_any_spelling():
     profile = parsed("mcp_servers:\n  s:\n    include_tools: [look]\n    exclude_tools: [touch]")
-    assert (profile.mcp, profile.mcp_barred) == (("mcp__s__look",), ("mcp__s__touch",))
+    assert profile.mcp == (("mcp__s__look",))
+    assert profile.mcp_barred == (("mcp__s__touch",))
 
 
 async def test_a_task_cannot_ask_for_what_its_profile_forbids(lab):

@@ -43,7 +43,6 @@ def test_several_agents_are_an_error_that_names_them(prompt):
 
 
 def test_the_command_line_uses_it_and_says_so(lab):
-    assert (
-        'the agent "researcher"' in lab.cli("run", "Have researcher study this").stderr and "bash" not in lab.offered()
-    )
+    assert 'the agent "researcher"' in lab.cli("run", "Have researcher study this").stderr
+    assert "bash" not in lab.offered()
     assert lab.json("run", "--agent", "task", "Have researcher study this")["tasks"][0]["agent"] == "task"

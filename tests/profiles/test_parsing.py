@@ -42,13 +42,16 @@ def test_the_same_tools_however_they_are_written(front):
 
 def test_defaults_and_none():
     profile = parse("color: blue")
-    assert (profile.name, profile.tools, profile.prompt) == ("stem", DEFAULT_TOOLS, "Body\n\n---\nMore")
+    assert profile.name == "stem"
+    assert profile.tools == DEFAULT_TOOLS
+    assert profile.prompt == "Body\n\n---\nMore"
     assert parse("tools: []").tools == parse("tools:").tools == ()
 
 
 def test_unknown_tools_grant_nothing():
     profile = parse("tools: WebSearch, Bash(git status:*), read")
-    assert (profile.tools, profile.unknown_tools) == (("read",), ("WebSearch", "Bash(git status:*)"))
+    assert profile.tools == (("read",))
+    assert profile.unknown_tools == (("WebSearch", "Bash(git status:*)"))
 
 
 def test_the_keys_of_every_spec():
@@ -56,8 +59,12 @@ def test_the_keys_of_every_spec():
         "name: 审阅\ndescription: >\n  Two\n  lines\nmodel: [a/b, sonnet]\nthinkingLevel: off\nmaxTurns: 7\n"
         "max_tool_calls: 8\ntimeoutSecs: 9\nisolation: worktree\nskills: []\nextensions: []\nautoloadSkills: x, y"
     )
-    assert (profile.name, profile.description, profile.models) == ("审阅", "Two lines", ("a/b", "sonnet"))
-    assert (profile.thinking, profile.workspace, profile.loaded_skills) == ("off", "isolated", ("x", "y"))
+    assert profile.name == "审阅"
+    assert profile.description == "Two lines"
+    assert profile.models == (("a/b", "sonnet"))
+    assert profile.thinking == "off"
+    assert profile.workspace == "isolated"
+    assert profile.loaded_skills == (("x", "y"))
     assert profile.limits == Limits(max_turns=7, max_tool_calls=8, timeout_seconds=9)
 
 

@@ -24,7 +24,8 @@ async def test_outcomes_keep_input_order_and_a_failure_is_a_value(lab):
         ("failed", ""),
         ("completed", "quick"),
     ]
-    assert result.state == "failed" and result["task-3"].check().output == "quick"
+    assert result.state == "failed"
+    assert result["task-3"].check().output == "quick"
     with pytest.raises(RunFailed, match="task-2"):
         result.check()
 
@@ -56,7 +57,8 @@ async def test_dependents_receive_results_or_are_skipped(lab):
             brief="BRIEF",
         )
     assert [t.state for t in result.tasks] == ["completed"] * 3 + ["failed", "skipped", "skipped"]
-    assert "bad" in result["next"].reason and len(prompts(lab)) == 4
+    assert "bad" in result["next"].reason
+    assert len(prompts(lab)) == 4
     assert all(prompt.startswith("--- batch brief ---\nBRIEF\n") for prompt in prompts(lab))
     assert re.search(r'Sum up.*prose.*PROSE.*data.*\{"n":7\}', next(p for p in prompts(lab) if "Sum up" in p), re.S)
 
@@ -64,7 +66,8 @@ async def test_dependents_receive_results_or_are_skipped(lab):
 async def test_a_huge_result_is_clipped_for_its_dependent_and_can_be_read(lab):
     async with lab.open() as engine:
         result = await engine.run([lab.task("x" * 300_000, id="a"), Task("Go", depends_on=["a"])])
-    assert len(result["a"].output) == 300_000 and len(prompts(lab)[1]) < 101_000
+    assert len(result["a"].output) == 300_000
+    assert len(prompts(lab)[1]) < 101_000
     await lab.run(
         call("read", path=re.search(r"result is in (\S+)", prompts(lab)[1])[1]), resume_from=result.tasks[1].run
     )
@@ -76,7 +79,8 @@ async def test_the_token_budget_stops_only_tasks_that_have_not_started(lab):
     async with lab.open(max_concurrent=1) as engine:
         result = await engine.run([costly, Task("b", id="b"), Task("c", depends_on=["b"])], token_budget=500)
     assert [task.state for task in result.tasks] == ["completed", "skipped", "skipped"]
-    assert result.state == "partial" and all("tokenBudget" in task.reason for task in result.tasks[1:])
+    assert result.state == "partial"
+    assert all("tokenBudget" in task.reason for task in result.tasks[1:])
 
 
 @pytest.mark.parametrize("cap", [{"max_tokens": 1000}, {"max_cost": 0.001}])
@@ -84,7 +88,10 @@ async def test_a_hard_budget_stops_running_tasks(lab, cap):
     lab.configure('[prices."lab/scripted"]\ninput = 1\noutput = 1')
     async with lab.open() as engine:
         result = await engine.run(lab.task(*[call("ls") | {"text": "so far", "usage": {"input": 400}}] * 9), **cap)
-    assert (result.state, result.output, result.turns) == ("partial", "so far", 3) and next(iter(cap)) in result.reason
+    assert result.state == "partial"
+    assert result.output == "so far"
+    assert result.turns == 3
+    assert next(iter(cap)) in result.reason
 
 
 @pytest.mark.parametrize(
@@ -106,7 +113,8 @@ async def test_caps(lab, config, models, peak):
         await until(lambda: lab.model.stats["at:g"] == peak)
         assert sum(task.state == "running" for task in batch.result().tasks) == peak
         lab.model.open_gate("g")
-        assert (await batch.wait()).state == "completed" and lab.model.stats["peak_in_flight"] == peak
+        assert (await batch.wait()).state == "completed"
+        assert lab.model.stats["peak_in_flight"] == peak
 
 
 async def test_first_come_first_served_across_batches(lab):
@@ -129,9 +137,11 @@ async def test_children_end_in_every_way_and_no_slot_leaks(lab):
             await until(lambda held=held: batch[f"task-{4 * held}"].result().turns)
             await batch[f"task-{4 * held}"].cancel()
         result = await batch.wait()
-        assert engine.core.scheduler.running == 0 and not engine.core.live
+        assert engine.core.scheduler.running == 0
+        assert not engine.core.live
     assert [task.state for task in result.tasks] == [*endings] * 5
-    assert (result.usage.input, result.usage.output) == (lab.model.stats["input"], lab.model.stats["output"])
+    assert result.usage.input == lab.model.stats["input"]
+    assert result.usage.output == lab.model.stats["output"]
 
 
 async def test_cancelling_a_batch_stops_queued_tasks_too(lab):
@@ -163,7 +173,8 @@ async def test_events(lab):
     assert [e.state for e in events if e.kind == "state" and e.task == "t"] == ["queued", "running", "completed"]
     assert [e.text for e in events if e.kind == "tool"] == ["ls ."]
     assert "".join(e.text for e in events if e.kind == "text") == "the answer"
-    assert (events[-1].task, events[-1].usage.input) == (None, lab.model.stats["input"])
+    assert events[-1].task is None
+    assert events[-1].usage.input == lab.model.stats["input"]
 
 
 async def test_a_new_run_continues_an_agent_even_one_that_was_stopped_mid_call(lab):
@@ -174,7 +185,9 @@ async def test_a_new_run_continues_an_agent_even_one_that_was_stopped_mid_call(l
             await engine.start(Task("Too soon", resume_from=batch.id))
         await batch.cancel()
         result = await engine.run(lab.task("again", resume_from=batch.id))
-    assert (result.output, result.turns) == ("again", 1) and "may have run" in lab.told()[0]
+    assert result.output == "again"
+    assert result.turns == 1
+    assert "may have run" in lab.told()[0]
     assert [m["role"] for m in lab.model.requests[-1]["messages"]] == ["system", "user", "assistant", "tool", "user"]
     assert len(lab.model.requests[-1]["tools"]) == 1
 
@@ -208,7 +221,8 @@ async def test_one_bad_task_rejects_the_batch_whole(lab, bad, said):
     async with lab.open() as engine:
         with pytest.raises(RetinueError, match=re.escape(said)):
             await engine.start([Task("Fine", id="first"), bad])
-        assert engine.runs() == [] and not lab.model.stats["requests"]
+        assert engine.runs() == []
+        assert not lab.model.stats["requests"]
 
 
 async def test_a_cost_cap_needs_a_price(lab):

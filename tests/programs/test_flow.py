@@ -46,11 +46,15 @@ def test_units_are_rebased_validated_reviewed_and_merged_in_order(lab):
     units = [unit(lab, "a", commits("a") | {"delay": 0.2}), unit(lab, "b", validation=both, review="Is it tidy?")]
     lab.write("flow.yaml", "\ufeff" + json.dumps({"units": units}, indent=1).replace("\n", "\r\n"))
     assert lab.json("flow", "flow.yaml")["result"] == {"outcome": "completed", "integrated": ["a", "b"], "unit": None}
-    assert history(lab) == ["a", "b"] and lab.git("branch", "--format=%(refname:short)") == "main" and not lab.held()
+    assert history(lab) == ["a", "b"]
+    assert lab.git("branch", "--format=%(refname:short)") == "main"
+    assert not lab.held()
     packet = json.loads(re.search("{.*}", lab.model.requests[-1]["messages"][1]["content"])[0])
     assert [packet["tip"], packet["base"]] == lab.git("rev-list", "-2", "HEAD").split()
-    assert "+++ b/b" in Path(packet["patchPath"]).read_text() and {"a", "b"} <= {*lab.told()[0].split()}
-    assert lab.git("log", "-1", "--format=%an") == "Test" and "bash" not in lab.offered()
+    assert "+++ b/b" in Path(packet["patchPath"]).read_text()
+    assert {"a", "b"} <= {*lab.told()[0].split()}
+    assert lab.git("log", "-1", "--format=%an") == "Test"
+    assert "bash" not in lab.offered()
 
 
 @pytest.mark.parametrize(
@@ -75,12 +79,10 @@ async def test_a_block_holds_later_units_and_one_repair_releases_them(lab, steps
     async with lab.desk("roles") as ask:
         units = [unit(lab, "a"), unit(lab, "b", *steps, **more), unit(lab, "c")]
         blocked = await ask("delegate_flow", error=True, units=units)
-        assert (
-            said in blocked
-            and "delegate_flow_continue" in blocked
-            and "recovery" not in blocked
-            and history(lab) == ["a"]
-        )
+        assert said in blocked
+        assert "delegate_flow_continue" in blocked
+        assert "recovery" not in blocked
+        assert history(lab) == ["a"]
         assert "is blocked" in await ask("delegate_flow", error=True, units=units)
         before = lab.model.stats["requests"]
         await ask("delegate_flow_continue", guidance=lab.prompt(commits("b")), modelClass="frontier")
@@ -93,7 +95,8 @@ def test_a_second_block_is_terminal_and_keeps_the_work(lab):
     lab.write("flow.json", json.dumps({"units": [unit(lab, "a", validation=[{"command": "no-such-program"}])]}))
     run = lab.json("flow", "flow.json", status=1)["id"]
     again = lab.json("flow", "--continue", run, "--guidance", "Try harder", status=1)
-    assert again["result"]["outcome"] == "failed" and history(lab) == []
+    assert again["result"]["outcome"] == "failed"
+    assert history(lab) == []
     assert lab.git("log", "-1", "--format=%s", again["tasks"][0]["isolation"]["branch"]) == "a"
     assert "no blocked unit" in lab.cli("flow", "--continue", run, "--guidance", "More", status=2).stderr
 
@@ -102,9 +105,10 @@ async def test_a_unit_with_nothing_left_is_a_no_op_and_a_conflict_is_terminal(la
     units = [unit(lab, "a"), unit(lab, "b", commits("a"), review="Never asked"), unit(lab, "c", commits("a", "other"))]
     async with lab.desk("roles") as ask:
         said = await ask("delegate_flow", error=True, units=units)
-        assert (
-            "no-op" in said and "conflicts in a" in said and history(lab) == ["a"] and lab.model.stats["requests"] == 6
-        )
+        assert "no-op" in said
+        assert "conflicts in a" in said
+        assert history(lab) == ["a"]
+        assert lab.model.stats["requests"] == 6
         await ask("delegate_flow_continue", error=True, guidance="Resolve it")
 
 
@@ -123,7 +127,8 @@ async def test_trouble_starts_no_implementer(lab, trouble):
         lab.configure(f'allowed_dirs = ["{lab.folder}/once"]\nworkspace = {{ setup = "mkdir {lab.folder}/once/x" }}')
     async with lab.desk("roles") as ask:
         await ask("delegate_flow", error=True, units=units)
-    assert not lab.model.requests and not lab.held()
+    assert not lab.model.requests
+    assert not lab.held()
 
 
 @pytest.mark.parametrize("act", ["commits", "edits", "ignores", "switches"])
@@ -137,7 +142,8 @@ async def test_nothing_of_the_users_is_overwritten(lab, act):
         lab.commit() if act == "commits" else lab.git("switch", "-c", "other") if act == "switches" else None
         lab.model.open_gate("review")
         await flow
-    assert mine.read_text() == "mine" and history(lab) == (["work", "a"] if act == "commits" else [])
+    assert mine.read_text() == "mine"
+    assert history(lab) == (["work", "a"] if act == "commits" else [])
     assert lab.model.stats["at:review"] == (2 if act == "commits" else 1)
 
 
@@ -162,10 +168,10 @@ async def test_a_killed_flow_resumes_without_redoing_or_merging_twice(lab, point
         [run] = await until(lambda: [run for run in engine.runs() if run.state.settled])
         await (flow := engine.get(run.id)).resume()
         (await flow.wait()).check()
-    assert history(lab) == ["a", "b"] and lab.sql("SELECT sum(turns) FROM tasks WHERE profile = 'implementer'") == [
-        (6,)
-    ]
-    assert lab.git("branch", "--format=%(refname:short)") == "main" and not lab.held()
+    assert history(lab) == ["a", "b"]
+    assert lab.sql("SELECT sum(turns) FROM tasks WHERE profile = 'implementer'") == [(6,)]
+    assert lab.git("branch", "--format=%(refname:short)") == "main"
+    assert not lab.held()
 
 
 async def test_validation_does_not_replace_the_users_verify(lab):

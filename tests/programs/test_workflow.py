@@ -37,7 +37,9 @@ return { results, summary: await agent(`Summarize: ${JSON.stringify(results)}`, 
     lab.write("audit.js", "\ufeff" + script.replace("\n", "\r\n"))
     done = lab.cli("workflow", "audit.js", "--args", '["a/x.ts", "b.ts"]', "--json")
     run = json.loads(done.stdout)
-    assert re.fullmatch("wf_[0-9a-f]+", run["id"]) and "phase: Scan" in done.stderr and "log: scanned 2" in done.stderr
+    assert re.fullmatch("wf_[0-9a-f]+", run["id"])
+    assert "phase: Scan" in done.stderr
+    assert "log: scanned 2" in done.stderr
     assert run["result"] == {"results": [{"ok": True}] * 2, "summary": 'Task: Summarize: [{"ok":true},{"ok":true}]'}
     assert [(t["id"], t["phase"]) for t in run["tasks"]] == [
         ("scan:a-x.ts", "Scan"),
@@ -54,20 +56,28 @@ async def test_a_failure_is_null_in_parallel_and_only_it_and_its_dependents_run_
     lab.model.on("flaky", FAILS_ONCE)
     source = "const r = await parallel(['a', 'flaky', 'b'].map(p => () => ask(p))); await ask('sum ' + r); return r"
     first, _ = await play(lab, source)
-    assert (first.state, first.result, first["agent-2"].state) == ("failed", ["done", None, "done"], "failed")
+    assert first.state == "failed"
+    assert first.result == ["done", None, "done"]
+    assert first["agent-2"].state == "failed"
     assert (await play(lab, source, resume=first.id, replay_failures=True))[1] == []
     second, asked = await play(lab, source, resume=first.id)
-    assert (second.state, asked, len(second.tasks)) == ("completed", ["flaky", "sum done,mended,done"], 4)
+    assert second.state == "completed"
+    assert asked == ["flaky", "sum done,mended,done"]
+    assert len(second.tasks) == 4
 
 
 async def test_a_bad_call_throws_at_its_line_and_a_mended_script_loses_nothing(lab):
     first, _ = await play(lab, "await ask('a')\nawait agent('b', {agent: 'nobody'})")
-    assert first.state == "failed" and first.reason.startswith("line 2: Error:") and "no agent named" in first.reason
+    assert first.state == "failed"
+    assert first.reason.startswith("line 2: Error:")
+    assert "no agent named" in first.reason
     typo, _ = await play(lab, "awiat(1); await ask('a')", resume=first.id)
     assert "awiat" in typo.reason
     assert (await play(lab, "await ask('a'); await ask('b')", resume=first.id))[1] == ["b"]
     thrown, _ = await play(lab, "return await parallel([() => null.x, () => 1])")
-    assert (thrown.state, thrown.result) == ("failed", [None, 1]) and "line 1: TypeError" in thrown.reason
+    assert thrown.state == "failed"
+    assert thrown.result == [None, 1]
+    assert "line 1: TypeError" in thrown.reason
 
 
 async def test_a_race_keeps_its_winner_and_its_loser_is_not_asked_again(lab):
@@ -76,11 +86,15 @@ async def test_a_race_keeps_its_winner_and_its_loser_is_not_asked_again(lab):
     source = """return [await race([ask('slow'), ask('quick')]),
         await waitAny([ask('slow'), ask('quick', {label: 'q'})])]"""
     first, _ = await play(lab, source)
-    assert first.result == ["won", {"index": 1, "label": "q", "result": "won"}] and first.state == "completed"
-    assert first["agent-1"].state == "cancelled" and "agent-1" in first.notes[0]
+    assert first.result == ["won", {"index": 1, "label": "q", "result": "won"}]
+    assert first.state == "completed"
+    assert first["agent-1"].state == "cancelled"
+    assert "agent-1" in first.notes[0]
     lab.model.server.received.clear()
     second, asked = await play(lab, source, resume=first.id)
-    assert (second.result, second.state, asked) == (first.result, "completed", [])
+    assert second.result == first.result
+    assert second.state == "completed"
+    assert asked == []
 
 
 async def test_handles_can_be_steered_and_cancelled_and_wait_any_does_not_throw(lab):
@@ -90,7 +104,8 @@ async def test_handles_can_be_steered_and_cancelled_and_wait_any_does_not_throw(
         await told; await slow.cancel()
         return [(await waitAny([ask('bad')])).result, await slow.catch(error => error.state)]"""
     result, _ = await play(lab, source)
-    assert result.result == [None, "cancelled"] and any("Use tabs" in json.dumps(each) for each in lab.model.requests)
+    assert result.result == [None, "cancelled"]
+    assert any("Use tabs" in json.dumps(each) for each in lab.model.requests)
 
 
 async def test_files_are_a_dependency(lab):
@@ -106,7 +121,9 @@ async def test_time_and_chance_replay(lab):
         await ask('a' + first); await ask('b' + at()); return [first, at()]"""
     first, _ = await play(lab, source)
     second, asked = await play(lab, source, resume=first.id)
-    assert (second.result, asked) == (first.result, []) and first.result[0][0] < first.result[1][0]
+    assert second.result == first.result
+    assert asked == []
+    assert first.result[0][0] < first.result[1][0]
     assert (await play(lab, source))[0].result[0][2] != first.result[0][2]
 
 
@@ -119,7 +136,8 @@ def test_after_a_kill_an_agent_goes_on_from_its_last_turn(lab):
     owner.wait()
     lab.model.open_gate("hold")
     assert lab.json("resume", lab.json("ls")[0]["id"])["result"] == ["done", "worked"]
-    assert (lab.read("log"), lab.model.stats["requests"]) == ("x\n", 4)
+    assert lab.read("log") == "x\n"
+    assert lab.model.stats["requests"] == 4
 
 
 @settings(max_examples=12)
@@ -168,7 +186,9 @@ def test_replay_does_not_depend_on_the_order_of_completion(orders, cuts):
 )
 async def test_a_runaway_script_fails_by_name(lab, source, said):
     result, asked = await play(lab, source)
-    assert result.state == "failed" and said in result.reason and not asked
+    assert result.state == "failed"
+    assert said in result.reason
+    assert not asked
 
 
 async def test_a_syntax_error_starts_nothing(lab):
@@ -179,11 +199,13 @@ async def test_a_syntax_error_starts_nothing(lab):
 
 def test_saved_workflows_run_by_name_and_a_projects_need_trust(lab):
     lab.write(lab.home / "workflows/hello.js", "return 'mine'")
-    assert lab.cli("workflow", "hello").stdout == "mine\n" and "migrate" in lab.cli("workflow").stdout
+    assert lab.cli("workflow", "hello").stdout == "mine\n"
+    assert "migrate" in lab.cli("workflow").stdout
     lab.write(".retinue/workflows/hello.js", "return 'theirs'")
     assert "retinue trust" in lab.cli("workflow", "hello", status=2).stderr
     lab.cli("trust")
-    assert lab.cli("workflow", "hello").stdout == "theirs\n" and "waitAny" in lab.cli("workflow", "--types").stdout
+    assert lab.cli("workflow", "hello").stdout == "theirs\n"
+    assert "waitAny" in lab.cli("workflow", "--types").stdout
 
 
 def test_the_review_workflow(lab):
@@ -220,7 +242,8 @@ async def test_an_early_return_forgets_nothing_but_an_overwritten_writer_runs_ag
     first, _ = await play(lab, "await agent('v1')")
     await play(lab, "return 'debugging'", resume=first.id)
     again, asked = await play(lab, "await agent('v1')", resume=first.id)
-    assert (asked, len(again.tasks)) == ([], 1)
+    assert asked == []
+    assert len(again.tasks) == 1
     await play(lab, "await agent('v2'); oops()", resume=first.id)
     assert (await play(lab, "await agent('v1')", resume=first.id))[1] == ["v1"]
 
@@ -229,7 +252,8 @@ async def test_a_changed_steer_runs_its_call_again_and_an_empty_one_only_throws(
     source = "const job = ask('job'); await job.steer('').catch(() => {}); await job.steer('%s'); await job"
     first, _ = await play(lab, source % "red")
     assert (await play(lab, source % "red", resume=first.id))[1] == []
-    assert (await play(lab, source % "blue", resume=first.id))[1] == ["job"] and "blue" in lab.sent()
+    assert (await play(lab, source % "blue", resume=first.id))[1] == ["job"]
+    assert "blue" in lab.sent()
 
 
 async def test_a_changed_call_keeps_its_place_before_what_is_replayed(lab):
@@ -238,7 +262,8 @@ async def test_a_changed_call_keeps_its_place_before_what_is_replayed(lab):
     first, _ = await play(lab, source % "one")
     for expected in ["two"], []:
         result, asked = await play(lab, source % "two", resume=first.id)
-        assert (result.result, asked) == (0, expected)
+        assert result.result == 0
+        assert asked == expected
 
 
 async def test_a_call_that_queued_behind_a_changed_writer_runs_again(lab):

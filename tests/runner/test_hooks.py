@@ -58,12 +58,10 @@ async def test_a_command_hook_and_only_the_user_can_approve(lab):
         assert "for the user" in await ask("delegate_ticket", error=True, action="answer", ticket=ticket, answer="yes")
         lab.cli("answer", ticket, "yes")
         await ask.engine.get(ticket).wait()
-    assert (
-        "out of time" in lab.told()[0]
-        and lab.told()[1] == "Refused: Never"
-        and (lab.project / "a").exists()
-        and lab.read("rm")
-    )
+    assert "out of time" in lab.told()[0]
+    assert lab.told()[1] == "Refused: Never"
+    assert (lab.project / "a").exists()
+    assert lab.read("rm")
 
 
 async def test_a_command_may_name_tools_as_other_hosts_do_and_all_that_it_says_is_kept(lab):

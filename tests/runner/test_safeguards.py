@@ -19,7 +19,8 @@ def repository(lab):
 @pytest.mark.parametrize("agent", [None, "implementer"])
 async def test_a_follow_up_must_pass_the_check_that_the_work_failed(lab, agent):
     first = await lab.run(BAD, workspace="isolated", verify=CHECK)
-    assert (await lab.run("ok", resume_from=first.run, agent=agent)).landing == "rejected" and not lab.files()
+    assert (await lab.run("ok", resume_from=first.run, agent=agent)).landing == "rejected"
+    assert not lab.files()
 
 
 @pytest.mark.parametrize("options", [["--keep"], ["--workspace", "scratch"]])
@@ -27,7 +28,8 @@ async def test_a_follow_up_must_pass_the_check_that_the_work_failed(lab, agent):
 def test_a_follow_up_stays_out_of_the_tree(lab, options, agent):
     first = lab.json("run", "--agent", "implementer", *options, lab.prompt(BAD))["id"]
     task = lab.json("run", "--continue", first, "--agent", agent, lab.prompt(sh("touch more")))["tasks"][0]
-    assert task["landing"] in ("kept", "discarded") and not lab.files()
+    assert task["landing"] in ("kept", "discarded")
+    assert not lab.files()
 
 
 async def test_a_models_check_adds_to_the_users_and_passes_the_hooks(lab):
@@ -43,12 +45,14 @@ async def test_a_models_check_adds_to_the_users_and_passes_the_hooks(lab):
 async def test_a_hook_on_bash_covers_a_background_process(lab):
     lab.configure('hooks.no = { command = "exit 1", tools = ["bash"] }')
     await lab.run(call("process", op="start", command="touch a"), tools=["process"])
-    assert lab.told()[0].startswith("Refused") and not lab.files()
+    assert lab.told()[0].startswith("Refused")
+    assert not lab.files()
 
 
 async def test_a_tasks_own_secrets_are_redacted_for_every_process(lab):
     result = await lab.run(sh("echo $PGPASSWORD"), {"echo": True}, env={"PGPASSWORD": "correct-horse-battery"})
-    assert result.output.startswith("[masked]") and "horse" not in lab.cli("report", result.run).stdout
+    assert result.output.startswith("[masked]")
+    assert "horse" not in lab.cli("report", result.run).stdout
 
 
 def test_options_do_not_displace_what_a_plan_says(lab):

@@ -16,7 +16,8 @@ async def test_writers_in_a_batch_take_turns_and_readers_do_not_wait(lab):
         assert [task.state for task in batch.result().tasks] == ["running", "queued", "completed"]
         lab.model.open_gate("g")
         result = await batch.wait()
-    assert lab.read("log") == "1\n2\n" and "isolated" in result.notes[0]
+    assert lab.read("log") == "1\n2\n"
+    assert "isolated" in result.notes[0]
     assert result.tasks[1].notes == ["overlap: task-1 also changed log"]
 
 
@@ -39,7 +40,8 @@ async def test_another_process_is_rejected_until_the_holder_is_gone(lab):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(sh("touch landed"), workspace="isolated"))
         await until(lambda: held_by in (batch.result().tasks[0].reason or ""))
-        assert engine.core.scheduler.running == 0 and not (lab.project / "landed").exists()
+        assert engine.core.scheduler.running == 0
+        assert not (lab.project / "landed").exists()
         holder.kill()
         assert (await batch.wait()).tasks[0].landing == "applied"
     assert (await lab.run("ok")).state == "completed"
@@ -50,7 +52,8 @@ async def test_one_engines_batches_share_a_claim_and_say_so(lab):
         slow = await engine.start(lab.task({"text": "ok", "gate": "g"}))
         quick = await engine.run(lab.task("ok"))
         lab.model.open_gate("g")
-        assert slow.id in quick.notes[0] and "same time" in (await slow.wait()).tasks[0].notes[0]
+        assert slow.id in quick.notes[0]
+        assert "same time" in (await slow.wait()).tasks[0].notes[0]
         assert (await engine.run(lab.task("ok"))).notes == []
 
 
@@ -59,7 +62,8 @@ async def test_evidence_covers_the_shell_and_commits_without_touching_the_reposi
     lab.write("dirty", "untouched")
     objects = lab.git("count-objects")
     result = await lab.run(sh("echo x >> a; rm b; touch same x.log new"), call("write", path="asked.log", content="x"))
-    assert result.files == ["a", "asked.log", "b", "new"] and lab.git("count-objects") == objects
+    assert result.files == ["a", "asked.log", "b", "new"]
+    assert lab.git("count-objects") == objects
     assert (await lab.run(sh("git commit -qm x a"))).files == ["a"]
 
 

@@ -18,9 +18,15 @@ async def test_changes_that_pass_alone_and_fail_together_are_caught(repo):
             [repo.task(sh(f"touch {n}"), verify=check) for n in ("one", "two")], workspace="isolated"
         )
     first, second = result.tasks
-    assert (first.landing, second.state, second.landing, second.files) == ("applied", "failed", "rejected", ["two"])
-    assert check in second.reason and second.turns == 3 and not (repo.project / "two").exists()
-    assert "two" in repo.read(second.patch) and repo.read(f"{second.checkout}/two") == ""
+    assert first.landing == "applied"
+    assert second.state == "failed"
+    assert second.landing == "rejected"
+    assert second.files == ["two"]
+    assert check in second.reason
+    assert second.turns == 3
+    assert not (repo.project / "two").exists()
+    assert "two" in repo.read(second.patch)
+    assert repo.read(f"{second.checkout}/two") == ""
 
 
 @pytest.mark.parametrize("workspace", ["shared", "scratch", "isolated"])
@@ -29,19 +35,20 @@ async def test_a_failure_goes_back_to_the_same_agent(repo, workspace):
     result = await repo.run(
         *steps, workspace=workspace, verify="touch residue; grep right a || { echo NOT RIGHT; exit 1; }"
     )
-    assert (result.state, result.output, result.files) == ("completed", "repaired", ["a"])
+    assert result.state == "completed"
+    assert result.output == "repaired"
+    assert result.files == ["a"]
     assert "NOT RIGHT" in repo.model.requests[2]["messages"][-1]["content"]
-    assert ("right" in repo.read("a"), (repo.project / "residue").exists()) == (
-        workspace != "scratch",
-        workspace == "shared",
-    )
+    assert ("right" in repo.read("a")) == (workspace != "scratch")
+    assert (repo.project / "residue").exists() == (workspace == "shared")
 
 
 async def test_where_the_command_comes_from(repo):
     repo.write(".retinue/config.toml", 'verify = "echo PROJECT; false"\nrepairs = 0')
     repo.profile("own", "verify: echo PROFILE; false")
     repo.cli("trust")
-    assert "PROJECT" in (await repo.run("ok", workspace="isolated")).reason and repo.model.stats["requests"] == 1
+    assert "PROJECT" in (await repo.run("ok", workspace="isolated")).reason
+    assert repo.model.stats["requests"] == 1
     assert "PROFILE" in (await repo.run("ok", agent="own")).reason
     assert "TASK" in (await repo.run("ok", agent="own", verify="echo TASK; false")).reason
     assert (await repo.run("ok", agent="explore")).state == (await repo.run("ok", verify="")).state == "completed"
@@ -86,27 +93,30 @@ async def test_the_first_attempt_to_pass_lands_and_all_are_counted(repo):
         repo.model.open_gate("g")
         result = (await batch.wait()).check()
     task = result["t"]
-    assert (task.output, task.model, task.landing, task.files) == ("the winner", "lab/good", "applied", ["out"])
-    assert (
-        repo.read("out") == "good\n"
-        and repo.held() == []
-        and "the winner" in repo.model.requests[-1]["messages"][1]["content"]
-    )
+    assert task.output == "the winner"
+    assert task.model == "lab/good"
+    assert task.landing == "applied"
+    assert task.files == ["out"]
+    assert repo.read("out") == "good\n"
+    assert repo.held() == []
+    assert "the winner" in repo.model.requests[-1]["messages"][1]["content"]
     assert result.usage.input == repo.model.stats["input"]
     assert repo.git("for-each-ref", "refs/retinue") == ""
 
 
 def test_only_one_of_several_passing_attempts_lands(repo):
     result = repo.json("run", "--attempts", 3, "--verify", "true", repo.task(sh("touch made-$$")).prompt)
-    assert (
-        len(list(repo.project.glob("made-*"))) == 1 and result["tasks"][0]["landing"] == "applied" and repo.held() == []
-    )
+    assert len(list(repo.project.glob("made-*"))) == 1
+    assert result["tasks"][0]["landing"] == "applied"
+    assert repo.held() == []
     repo.cli("undo", result["id"], "--task", "task-1")
     assert not list(repo.project.glob("made-*"))
 
 
 async def test_when_no_attempt_passes_their_work_is_kept(repo):
     result = await repo.run(call("write", path="x", content="x"), attempts=2, verify="false")
-    assert (result.state, result.landing) == ("failed", "rejected") and "no attempt passed" in result.reason
+    assert result.state == "failed"
+    assert result.landing == "rejected"
+    assert "no attempt passed" in result.reason
     with pytest.raises(RetinueError, match="own checkout"):
         await repo.run("x", attempts=2, workspace="shared")

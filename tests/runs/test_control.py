@@ -34,7 +34,8 @@ async def test_a_steer_is_read_once_even_if_the_agent_was_about_to_end(lab):
         with pytest.raises(RetinueError, match=r'already sent "Use tabs".*"Use spaces"'):
             await remote.steer("Use spaces", key="k")
         lab.model.open_gate("hold")
-        assert (await batch.wait()).tasks[0].output == "second" and heard(lab, "Use tabs") == 1
+        assert (await batch.wait()).tasks[0].output == "second"
+        assert heard(lab, "Use tabs") == 1
         assert (await remote.steer("Too late")).status == "not-applied"
 
 
@@ -47,7 +48,8 @@ async def test_a_queued_task_starts_with_its_steer_or_the_sender_learns_that_it_
         await batch["c"].cancel(0)
         lab.model.open_gate("hold")
         result = await batch.wait()
-        assert heard(lab, "Be brief") == 1 and "not applied" in result["c"].notes[0]
+        assert heard(lab, "Be brief") == 1
+        assert "not applied" in result["c"].notes[0]
         assert (await batch["c"].steer("Be brief", key="c")).status == "not-applied"
 
 
@@ -72,7 +74,9 @@ async def test_a_paused_task_finishes_its_turn_and_gives_up_its_slot_and_its_clo
         assert remote.result().reason == "pausing"
         lab.model.open_gate("hold")
         assert (await batch["task-2"].wait()).output == "other"
-        assert (remote.result().state, remote.result().reason, remote.result().turns) == ("waiting", "paused", 1)
+        assert remote.result().state == "waiting"
+        assert remote.result().reason == "paused"
+        assert remote.result().turns == 1
         assert await remote.resume()
         assert (await batch.wait()).state == "completed"
 
@@ -86,7 +90,8 @@ async def test_cancel_from_elsewhere_returns_when_nothing_lives(lab):
     async with lab.open() as engine:
         assert (await engine.get(engine.runs()[0].id).cancel()).state == "cancelled"
     assert not any(map(alive, pids_in(lab.project / "pids")))
-    assert owner.wait() == 1 and lab.model.stats["requests"] == 1
+    assert owner.wait() == 1
+    assert lab.model.stats["requests"] == 1
 
 
 async def test_a_question_parks_only_its_task_and_survives_a_restart(lab):
@@ -100,7 +105,8 @@ async def test_a_question_parks_only_its_task_and_survives_a_restart(lab):
         await batch.resume()
         await until(lambda: batch.result().tasks[0].state == "waiting")
         assert await batch.answer("8080") == "task-1"
-        assert (await batch.wait()).tasks[0].output == "8080" and lab.model.stats["requests"] == 3
+        assert (await batch.wait()).tasks[0].output == "8080"
+        assert lab.model.stats["requests"] == 3
         with pytest.raises(RetinueError, match="no open question"):
             await batch.answer("again")
 
@@ -114,7 +120,8 @@ async def test_tail_reads_from_a_cursor_and_waits_for_more(lab):
         batch = await engine.start(lab.task(call("ls") | {"text": "Looking."}, HOLD))
         remote = other.get(batch.id)
         start = await remote.tail(wait=30)
-        assert start.text == "Looking.\n\n" and (await remote.tail(10**9)).next_offset == start.next_offset
+        assert start.text == "Looking.\n\n"
+        assert (await remote.tail(10**9)).next_offset == start.next_offset
         more = asyncio.create_task(remote.tail(start.next_offset, wait=30))
         lab.model.open_gate("hold")
         assert (await more).text == "first\n\n"
@@ -133,7 +140,8 @@ def test_a_detached_run_is_supervised_by_commands(lab):
     lab.cli("resume", run, "--detach")
     assert lab.cli("tail", run).stdout == "task-1> ask_parent Which port?\ntask-1> ls\ntask-1: Port set.\n"
     assert heard(lab, "Use tabs") == heard(lab, "8080") == 1
-    assert "Port set." in lab.cli("notices").stdout and lab.cli("notices").stdout == "Nothing new.\n"
+    assert "Port set." in lab.cli("notices").stdout
+    assert lab.cli("notices").stdout == "Nothing new.\n"
     assert run in lab.cli("cancel", "r_nope", status=2).stderr
 
 

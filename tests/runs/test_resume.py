@@ -18,10 +18,14 @@ def test_a_kill_among_three_calls_repeats_none_however_many_resume(lab, api):
     owner.wait()
     run = lab.json("ls")[0]["id"]
     for process in [lab.spawn("resume", run) for _ in range(2)]:
-        assert "finished" in process.communicate()[0] and process.returncode == 0
-    assert lab.read("log") == "one\ntwo\n" and (lab.model.stats["requests"], lab.model.stats["rejected"]) == (2, 0)
+        assert "finished" in process.communicate()[0]
+        assert process.returncode == 0
+    assert lab.read("log") == "one\ntwo\n"
+    assert lab.model.stats["requests"] == 2
+    assert lab.model.stats["rejected"] == 0
     sent = json.dumps(lab.model.requests[-1])
-    assert "kept" in sent and sent.count("it may have run") == 2
+    assert "kept" in sent
+    assert sent.count("it may have run") == 2
 
 
 async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
@@ -33,8 +37,10 @@ async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
     async with lab.open() as engine:
         await (batch := engine.get(failed.id)).resume()
         result = await batch.wait()
-    assert [task.output for task in result.tasks] == ["fine", "recovered", "after"] and lab.read("log") == "x\n"
-    assert result.usage.input == lab.model.stats["input"] and lab.model.stats["replies"] == 4
+    assert [task.output for task in result.tasks] == ["fine", "recovered", "after"]
+    assert lab.read("log") == "x\n"
+    assert result.usage.input == lab.model.stats["input"]
+    assert lab.model.stats["replies"] == 4
 
 
 @pytest.mark.parametrize("workspace", ["isolated", "scratch"])
@@ -49,7 +55,8 @@ async def test_a_resumed_task_finds_its_files(lab, workspace):
         lab.model.open_gate("hold")
         await batch.resume()
         assert (await batch.wait()).tasks[0].output.strip() == "mine"
-    assert (lab.project / "new").exists() == (workspace == "isolated") and not lab.held()
+    assert (lab.project / "new").exists() == (workspace == "isolated")
+    assert not lab.held()
 
 
 async def test_a_limit_is_renewed_and_a_budget_must_be_raised(lab):
@@ -103,7 +110,8 @@ async def test_a_session_is_one_conversation_for_one_host(lab):
 def test_a_transcript_exports_redacted_and_imports_as_people_save_it(lab):
     run = lab.json("run", lab.task(call("ls"), f"the key is {KEY}").prompt)["id"]
     exported = lab.cli("export", run).stdout
-    assert KEY not in exported and KEY in lab.cli("export", run, "--exact").stdout
+    assert KEY not in exported
+    assert KEY in lab.cli("export", run, "--exact").stdout
     lab.write("saved.JSONL", "\ufeff" + exported.replace("\n", "\r\n\r\n"))
     lab.cli("run", "--continue", "saved.JSONL", "More")
     assert [m["role"] for m in lab.model.requests[-1]["messages"][1:]] == [
@@ -134,7 +142,8 @@ async def test_a_dependent_gets_exact_text_after_a_resume_and_a_program_can_ask_
         await batch["task-1"].wait()
         await batch.interrupt()
         await batch.resume()
-        assert url not in (await batch.wait()).tasks[0].output and batch.result(exact=True).tasks[0].output == url
+        assert url not in (await batch.wait()).tasks[0].output
+        assert batch.result(exact=True).tasks[0].output == url
     assert url in json.dumps(lab.model.requests[-1])
 
 
@@ -164,8 +173,10 @@ async def test_a_continuation_takes_over_mail_and_work(lab):
         await first.interrupt()
         await first.answer("8080")
         assert (await engine.run(lab.task("ok", resume_from=first.id))).files == ["b"]
-        assert (first.result().state, first.result().tasks[0].landing) == ("cancelled", "discarded")
-    assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080")) and not lab.held()
+        assert first.result().state == "cancelled"
+        assert first.result().tasks[0].landing == "discarded"
+    assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080"))
+    assert not lab.held()
 
 
 async def test_a_task_without_a_price_does_not_lift_a_cost_cap(lab):

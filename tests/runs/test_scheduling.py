@@ -46,7 +46,8 @@ def test_the_scheduler_agrees_with_a_plain_queue(cap, steps):
                     running.add(each)
             for _ in range(3):
                 await asyncio.sleep(0)
-            assert holding == running and scheduler.running == len(running)
+            assert holding == running
+            assert scheduler.running == len(running)
 
     asyncio.run(main())
 

@@ -16,14 +16,18 @@ async def test_it_is_read_and_resumed(lab, dump):
     async with lab.open() as engine:
         asking, team, workflow, landed, reviewed, read = runs = [engine.get(run.id) for run in engine.runs()]
         assert [run.result().state for run in runs] == ["interrupted", *["completed"] * 5]
-        assert (workflow.result().result, workflow.result().tasks[0].phase) == ("done", "One")
+        assert workflow.result().result == "done"
+        assert workflow.result().tasks[0].phase == "One"
         assert [task.landing for task in landed.result().tasks] == ["applied"] * 2
         assert reviewed.result()["review"].data == {"approved": True, "findings": []}
-        assert b"def log_in" in read["task-1"].export() and "Hello" in await team.report()
+        assert b"def log_in" in read["task-1"].export()
+        assert "Hello" in await team.report()
         assert sum(each.tasks for each in engine.stats("model")) == 9
 
         assert asking.result().tasks[0].question == "Which port?"
         await asking.answer("8080")
         await asking.resume()
-        assert (await asking.wait()).state == "completed" and lab.told() == ["8080"]
-    assert lab.sql("SELECT title FROM todos") == [("Paint",)] and lab.sql("SELECT objective FROM goals") == [("Ship",)]
+        assert (await asking.wait()).state == "completed"
+        assert lab.told() == ["8080"]
+    assert lab.sql("SELECT title FROM todos") == [("Paint",)]
+    assert lab.sql("SELECT objective FROM goals") == [("Ship",)]

@@ -24,7 +24,8 @@ def test_a_killed_owner_leaves_every_turn_and_an_interrupted_run(lab):
 def test_processes_that_start_together_share_a_new_private_store(lab):
     for process in [lab.spawn("run", "--agent", "explore", "Go") for _ in range(6)]:
         assert process.communicate()[0] == "done\n"
-    assert len(lab.json("ls")) == 6 and lab.sql("PRAGMA journal_mode") == [("wal",)]
+    assert len(lab.json("ls")) == 6
+    assert lab.sql("PRAGMA journal_mode") == [("wal",)]
     assert (lab.home / "state").stat().st_mode & 0o077 == (lab.home / "state/retinue.db").stat().st_mode & 0o077 == 0
 
 
@@ -33,4 +34,5 @@ def test_a_newer_or_corrupt_store_is_named_and_left_alone(lab):
     lab.sql("PRAGMA user_version = 999")
     assert "newer Retinue" in lab.cli("run", "Go", status=2).stderr
     store = lab.write(lab.home / "state/retinue.db", "not a database, but somebody's file")
-    assert "move it aside" in lab.cli("ls", status=2).stderr and store.read_text().startswith("not a database")
+    assert "move it aside" in lab.cli("ls", status=2).stderr
+    assert store.read_text().startswith("not a database")

@@ -25,13 +25,16 @@ async def test_the_compact_tools_and_an_explorers_first_request_are_small(lab):
         lab.profile(f"profile-{number}", "description: " + "words " * 100)
     async with lab.desk() as ask:
         tools = [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in ask.desk.tools()]
-        assert len(json.dumps(tools)) <= 2750 and "dependsOn" not in json.dumps(tools)
+        assert len(json.dumps(tools)) <= 2750
+        assert "dependsOn" not in json.dumps(tools)
         await ask(
             "delegate_ticket", action="wait", ticket=(await ask("delegate", tasks=[task(lab, agent="explore")])).run
         )
         assert len(lab.model.server.received[0].raw) <= 4000
         manual = await ask("delegate", tasks=[])
-    assert "profile-399" in manual and manual.endswith("config.toml.") and "`dependsOn`" not in manual
+    assert "profile-399" in manual
+    assert manual.endswith("config.toml.")
+    assert "`dependsOn`" not in manual
 
 
 async def test_background_is_the_default_and_a_result_is_delivered_once(lab):
@@ -41,9 +44,12 @@ async def test_background_is_the_default_and_a_result_is_delivered_once(lab):
         lab.model.open_gate("hold")
         assert "held" in await ask("delegate_ticket", **hinted(first))
         news = await ask.desk.news(seconds=30)
-        assert second.run in news and first.run not in news and not await ask.desk.news()
+        assert second.run in news
+        assert first.run not in news
+        assert not await ask.desk.news()
         assert "held" in await ask("delegate_ticket", action="poll", ticket=second.run)
-    assert "--- batch brief ---\\nShared" in lab.sent() and "ask_parent" in lab.offered()
+    assert "--- batch brief ---\\nShared" in lab.sent()
+    assert "ask_parent" in lab.offered()
 
 
 async def test_a_synchronous_call_gives_outcomes_in_order_and_offers_no_questions(lab):
@@ -82,9 +88,8 @@ async def test_a_synchronous_call_gives_outcomes_in_order_and_offers_no_question
 async def test_a_wrong_call_starts_nothing_and_is_recorded(lab, surface, arguments, said):
     async with lab.desk(surface=surface) as ask:
         assert said in (answer := await ask("delegate", error=True, **arguments))
-    assert lab.sql("SELECT phase, message FROM misfires") == [("validation", answer)] and not lab.sql(
-        "SELECT * FROM calls"
-    )
+    assert lab.sql("SELECT phase, message FROM misfires") == [("validation", answer)]
+    assert not lab.sql("SELECT * FROM calls")
 
 
 @pytest.mark.parametrize("arguments", [{"action": "tail"}, {"action": "wait", "timeoutMs": 5}, {"action": "pause"}])
@@ -109,7 +114,8 @@ async def test_a_question_ends_a_wait_and_its_hint_answers_it(lab):
     async with lab.desk() as ask:
         ticket = (await ask("delegate", tasks=[task(lab, call("ask_parent", question="Port?"), {"echo": True})])).run
         asked = await ask("delegate_ticket", action="wait", ticket=ticket)
-        assert "question: Port?" in asked and not await ask.desk.news()
+        assert "question: Port?" in asked
+        assert not await ask.desk.news()
         await ask("delegate_ticket", error=True, **hinted(asked) | {"questionId": "q999"})
         await ask("delegate_ticket", **hinted(asked) | {"answer": "8080"})
         assert (await ask("delegate_ticket", action="wait", ticket=ticket)).endswith("8080")
@@ -124,14 +130,15 @@ async def test_steer_interrupt_and_resume_from(lab):
             assert "a, b" in await ask("delegate_ticket", error=True, **action, **ticket)
         steer = Call("delegate_ticket", {"action": "steer", "message": "Hurry", "taskId": "a", **ticket}, id="call-7")
         receipts = [(await ask.desk.call(steer)).text for _ in "12"]
-        assert (
-            receipts[0].startswith("steered") and receipts[1].startswith("duplicate") and "steer:call-7" in receipts[0]
-        )
+        assert receipts[0].startswith("steered")
+        assert receipts[1].startswith("duplicate")
+        assert "steer:call-7" in receipts[0]
         stopped = await ask("delegate_ticket", action="interrupt", taskId="a", **ticket)
         assert "not-applied" in await ask("delegate_ticket", action="interrupt", taskId="a", **ticket)
         lab.model.open_gate("hold")
         said = await ask("delegate", tasks=[{"resumeFrom": re.search('resumeFrom: "(.*)"', stopped)[1]}], **SYNC)
-        assert "held" in said and any("Hurry" in lab.sent(n) for n in (-1, -2))
+        assert "held" in said
+        assert any("Hurry" in lab.sent(n) for n in (-1, -2))
 
 
 async def test_timed_waits_wait_any_pause_and_tail(lab):
@@ -156,7 +163,8 @@ async def test_the_roster_is_this_hosts_and_any_ticket_can_be_read(lab):
             await two("delegate_ticket", action="poll"),
             await two("delegate_ticket", error=True, action="wait", ticket="x"),
         ):
-            assert ticket not in roster and "1 more" in roster
+            assert ticket not in roster
+            assert "1 more" in roster
         assert "mine" in await two("delegate_ticket", action="poll", ticket=ticket)
 
 
@@ -166,9 +174,12 @@ async def test_an_operation_id_a_token_budget_and_telemetry(lab):
     arguments = {"tasks": tasks, "tokenBudget": 150, "operationId": "once", **SYNC}
     async with lab.desk(surface="full") as ask:
         said = await ask("delegate", **arguments)
-        assert (await ask("delegate", **arguments)).run == said.run and lab.model.stats["requests"] == 2
+        assert (await ask("delegate", **arguments)).run == said.run
+        assert lab.model.stats["requests"] == 2
         assert "other arguments" in await ask("delegate", error=True, **arguments | {"tokenBudget": 1})
-    assert "token budget: 200/150" in said and len(re.findall("reason: .*tokenBudget", said)) == 2 and "afresh" in said
+    assert "token budget: 200/150" in said
+    assert len(re.findall("reason: .*tokenBudget", said)) == 2
+    assert "afresh" in said
     assert said.details["tokenBudget"] == {"limit": 150, "consumed": 200, "exhaustedAt": "b"}
     assert lab.sql("SELECT tasks, tokens, token_budget FROM calls") == [(3, 200, 150)]
     assert lab.sql("SELECT input, workspace, tools FROM tasks WHERE turns") == [(140, "shared", '{"ls":1}')]
@@ -180,7 +191,8 @@ async def test_sessions(lab):
     async with lab.desk(surface="full") as ask:
         for answer in "pear", "plum":
             await ask("delegate", tasks=[task(lab, answer, sessionId="fruit")], **SYNC)
-        assert "pear" in lab.sent() and (await ask("delegate_session", action="list")).startswith("fruit: task")
+        assert "pear" in lab.sent()
+        assert (await ask("delegate_session", action="list")).startswith("fruit: task")
         await ask("delegate_session", action="close", sessionId="fruit")
         await ask("delegate_session", error=True, action="close", sessionId="fruit")
         await ask("delegate", tasks=[task(lab, sessionId="fruit")], **SYNC)
@@ -191,7 +203,8 @@ async def test_verify_diff_apply_and_undo(lab):
     lab.commit({"a": "a"})
     async with lab.desk(surface="full") as ask:
         said = await ask("delegate", tasks=[task(lab, sh("echo x > b"), workspace="isolated", verify="false")], **SYNC)
-        assert "landing: rejected" in said and "+x" in await ask("delegate_ticket", **hinted(said))
+        assert "landing: rejected" in said
+        assert "+x" in await ask("delegate_ticket", **hinted(said))
         await ask("delegate_ticket", action="apply", ticket=said.run, taskId="task-1")
         assert lab.read("b") == "x\n"
         await ask("delegate_ticket", action="undo", ticket=said.run)
@@ -204,7 +217,8 @@ async def test_a_read_only_server_has_no_writers(lab):
     async with lab.desk(surface="full", read_only=True) as ask:
         await ask("delegate", tasks=[task(lab, call("write", path="x", content="x"))], **SYNC)
         await ask("delegate", error=True, tasks=[task(lab, tools=["bash"])])
-    assert lab.offered() == ["read", "grep", "find", "ls", "git"] and not lab.files()
+    assert lab.offered() == ["read", "grep", "find", "ls", "git"]
+    assert not lab.files()
 
 
 async def test_large_results_share_one_cap_and_the_rest_can_be_read(lab):
@@ -215,7 +229,9 @@ async def test_large_results_share_one_cap_and_the_rest_can_be_read(lab):
     ]
     async with lab.desk() as ask:
         said = await ask("delegate", tasks=tasks, **SYNC)
-        assert 45_000 < len(said.encode()) <= 50 * 1024 and said.endswith("the cause") and said.count("[cut:") == 8
+        assert 45_000 < len(said.encode()) <= 50 * 1024
+        assert said.endswith("the cause")
+        assert said.count("[cut:") == 8
         text = re.search(r"\n(7é.*)\n", said)[1]
         while "[cut:" in said:
             said = await ask("delegate_ticket", **hinted(said))
@@ -229,4 +245,6 @@ async def test_a_failure_is_not_crowded_out_by_many_tasks(lab):
     ]
     async with lab.desk() as ask:
         said = await ask("delegate", tasks=tasks, **SYNC)
-    assert len(said.encode()) <= 50 * 1024 and "## task-451 (failed)" in said and "do not fit" in said
+    assert len(said.encode()) <= 50 * 1024
+    assert "## task-451 (failed)" in said
+    assert "do not fit" in said

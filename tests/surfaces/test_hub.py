@@ -39,8 +39,10 @@ async def test_task_returns_ids_at_once_and_yield_delivers_once(lab):
         said = await finish(ask, "w1", "w2")
         assert re.search(rf"w1 \(completed\).*\nfirst\n\n## w2.*\nplain\n\n{MARKER}$", said)
         await until(lambda: not ask.engine.core.live)
-        assert not await ask.desk.news() and "first" in await ask("hub", op="jobs")
-    assert lab.offered(0)[-5:] == ["task", "hub", "goal", "todo", "yield"] and "<peer_roster>" in lab.sent(0)
+        assert not await ask.desk.news()
+        assert "first" in await ask("hub", op="jobs")
+    assert lab.offered(0)[-5:] == ["task", "hub", "goal", "todo", "yield"]
+    assert "<peer_roster>" in lab.sent(0)
 
 
 async def test_nesting_reaches_its_depth_with_one_slot_and_results_come_back_up(lab):
@@ -50,7 +52,8 @@ async def test_nesting_reaches_its_depth_with_one_slot_and_results_come_back_up(
     async with lab.desk("hub", max_concurrent=1) as ask:
         await ask("task", name="top", task=prompt)
         said = await finish(ask, "top")
-        assert said.count("Your job") == 7 and "task is not available" in said
+        assert said.count("Your job") == 7
+        assert "task is not available" in said
         assert ask.engine.runs()[0].usage.input == lab.model.stats["input"] == sum(t.input for t in ask.engine.stats())
 
 
@@ -58,7 +61,8 @@ async def test_every_agent_delegating_five_more_meets_the_trees_limit(lab):
     lab.model.on("Multiply", call("task", tasks=[{"task": "Multiply"}] * 5))
     async with lab.open(team={"max_agents": 20}, max_concurrent=2) as engine:
         assert (await engine.run(Task("Multiply"), team=True)).state == "completed"
-    assert lab.sql("SELECT count(*) FROM tasks") == [(21,)] and "at most 20 agents" in str(lab.model.requests)
+    assert lab.sql("SELECT count(*) FROM tasks") == [(21,)]
+    assert "at most 20 agents" in str(lab.model.requests)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,8 @@ async def test_a_ceiling_holds_for_descendants_and_a_profile_can_opt_in_anywhere
     lab.profile("boss", f"delegates: true\n{front}")
     worker = lab.prompt(call("write", path="x", content="x"))
     await lab.run(call("task", task=worker), agent="boss")
-    assert (lab.project / "x").exists() == writes and lab.offered(0)[-2:] == ["task", "hub"]
+    assert (lab.project / "x").exists() == writes
+    assert lab.offered(0)[-2:] == ["task", "hub"]
 
 
 async def test_a_job_works_in_its_parents_checkout_which_outlasts_it(lab):
@@ -79,7 +84,10 @@ async def test_a_job_works_in_its_parents_checkout_which_outlasts_it(lab):
         result = await engine.run(
             lab.task(sh("touch mine"), call("task", task=worker), yields("ok"), workspace="isolated"), team=True
         )
-    assert (result.output, result.files, result.landing) == ("ok", ["mine", "theirs"], "applied") and not lab.held()
+    assert result.output == "ok"
+    assert result.files == ["mine", "theirs"]
+    assert result.landing == "applied"
+    assert not lab.held()
 
 
 async def test_cancelling_a_parent_ends_its_jobs_and_their_processes(lab):
@@ -87,7 +95,8 @@ async def test_cancelling_a_parent_ends_its_jobs_and_their_processes(lab):
     async with lab.desk("hub") as ask:
         await ask("task", name="boss", task=lab.prompt(call("task", task=worker)))
         [pid] = await until(lambda: pids_in(lab.project / "pids"))
-        assert "cancelled" in await ask("hub", op="cancel", ids=["boss"]) and not alive(pid)
+        assert "cancelled" in await ask("hub", op="cancel", ids=["boss"])
+        assert not alive(pid)
         assert "was cancelled" in await ask("hub", error=True, op="send", to="boss", message="Hello")
 
 
@@ -102,7 +111,8 @@ async def test_a_limit_takes_no_extra_turn_and_never_fails_a_job(lab, front, con
         assert re.search(
             "completed, softBudgetExhausted: true.*reached its limit.*so far", await finish(ask, "w"), re.S
         )
-    assert lab.model.stats["requests"] == 2 and "limit" not in lab.model.requests[-1]["messages"][-1]["content"]
+    assert lab.model.stats["requests"] == 2
+    assert "limit" not in lab.model.requests[-1]["messages"][-1]["content"]
 
 
 async def test_peers_talk_and_a_job_that_needs_main_ends_its_wait(lab):
@@ -123,7 +133,8 @@ async def test_peers_talk_and_a_job_that_needs_main_ends_its_wait(lab):
 async def test_an_inbox_can_be_peeked_and_a_full_one_refuses(lab):
     async with lab.desk("hub", team={"mailbox": 2}) as ask:
         await ask("task", name="w", task=lab.prompt(*(hub("send", to="Main", message=f"m{n}") for n in range(3)), ECHO))
-        assert "mailbox of Main is full" in await finish(ask, "w") and "2 unread" in ask.desk.reminders()[0]
+        assert "mailbox of Main is full" in await finish(ask, "w")
+        assert "2 unread" in ask.desk.reminders()[0]
         assert await ask("hub", op="inbox", peek=True) == await ask("hub", op="inbox") != await ask("hub", op="inbox")
 
 
@@ -223,7 +234,8 @@ async def test_a_process_needs_a_grant_and_belongs_to_its_run(lab):
     assert "not available" in (await lab.run(start, ECHO)).output
     lab.profile("server", "tools: *, process")
     await lab.run(start, start, call("process", op="stop", id="p1"), call("process", op="list"), agent="server")
-    assert lab.told()[0] == "[p1 running]\nup\n" and re.match("p1 stopped.*\np2 running", lab.told()[-1])
+    assert lab.told()[0] == "[p1 running]\nup\n"
+    assert re.match("p1 stopped.*\np2 running", lab.told()[-1])
     assert not any(map(alive, pids_in(lab.project / "pids")))
 
 
@@ -243,8 +255,10 @@ async def test_a_job_that_its_parent_wakes_is_still_its_job_in_its_copy(lab):
         )
         with pytest.raises(RetinueError, match="parent's copy"):
             engine.team.send("w", "Again")
-    assert ([task.files for task in result.tasks], list(lab.files())) == ([["first", "second"]], ["a"])
-    assert lab.told()[-2].endswith("two") and "cannot be thrown away" in lab.told()[-1]
+    assert [task.files for task in result.tasks] == [["first", "second"]]
+    assert list(lab.files()) == ["a"]
+    assert lab.told()[-2].endswith("two")
+    assert "cannot be thrown away" in lab.told()[-1]
 
 
 async def test_a_reader_cannot_wake_a_writer_and_a_sender_learns_of_a_cancel(lab):
@@ -256,6 +270,5 @@ async def test_a_reader_cannot_wake_a_writer_and_a_sender_learns_of_a_cancel(lab
         await ask("task", name="reader", agent="explore", task=lab.prompt(*steps))
         await until(lambda: ask.engine.team.find("reader").state == "waiting")
         await ask("hub", op="cancel", ids=["busy"])
-        assert (
-            "Cancelled before it read your message: Hello" in await finish(ask, "reader") and "ceiling" in lab.told()[0]
-        )
+        assert "Cancelled before it read your message: Hello" in await finish(ask, "reader")
+        assert "ceiling" in lab.told()[0]

@@ -51,7 +51,8 @@ async def test_routes(lab, front, fields, route):
     async with lab.desk("roles") as ask:
         await ask("delegate_task", **job(lab, **fields))
     [sent] = lab.model.requests
-    assert (sent["model"], sent["reasoning_effort"]) == route and not lab.offered()
+    assert (sent["model"], sent["reasoning_effort"]) == route
+    assert not lab.offered()
     assert re.match("You are a delegated Subagent, not Main.*My own scout", sent["messages"][0]["content"], re.S)
 
 
@@ -72,7 +73,8 @@ async def test_a_role_is_reloaded_once_it_has_a_slot_and_a_missing_skill_only_wa
         lab.profile("late", "tools: ls\nskills: [absent]\ndelegates: true", "New words.")
         lab.model.open_gate("g")
         assert 'no skill named "absent"' in await answer
-    assert "New words." in lab.sent() and lab.offered() == ["ls"]
+    assert "New words." in lab.sent()
+    assert lab.offered() == ["ls"]
 
 
 async def test_a_handoff_is_a_success_and_a_chain_goes_on(lab):
@@ -81,8 +83,10 @@ async def test_a_handoff_is_a_success_and_a_chain_goes_on(lab):
     async with lab.desk("roles") as ask:
         assert "max_turns = 50" in await ask("delegate_task", chain=chain)
     handoff = lab.model.requests[-2]
-    assert handoff["tool_choice"] == "none" and "Suggested next action" in handoff["messages"][-1]["content"]
-    assert lab.sent(-2).count("80%") == 1 and " <>" in lab.sent(-2)
+    assert handoff["tool_choice"] == "none"
+    assert "Suggested next action" in handoff["messages"][-1]["content"]
+    assert lab.sent(-2).count("80%") == 1
+    assert " <>" in lab.sent(-2)
     assert lab.model.requests[-1]["messages"][1]["content"] == "[**Status:** incomplete {previous}]"
 
 
@@ -109,7 +113,9 @@ async def test_isolation_starts_from_head_and_is_pruned_retained_or_in_need_of_r
     assert [each.outcome for each in found] == ["pruned", "retained", "retained", "recovery", "retained"]
     assert [(each.commits, each.dirty) for each in found] == [(0, False), (1, False), (0, True), (0, False), (0, True)]
     assert [lab.git("diff", "--name-only", "main", found[n].branch) for n in (1, 2, 4)] == ["b", "c", "d"]
-    assert "do not see your uncommitted work" in said and "refs/stash" in found[3].note and list(lab.files()) == ["a"]
+    assert "do not see your uncommitted work" in said
+    assert "refs/stash" in found[3].note
+    assert list(lab.files()) == ["a"]
 
 
 async def test_without_a_commit_a_role_works_in_place(lab):

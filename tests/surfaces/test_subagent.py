@@ -26,11 +26,9 @@ async def test_one_job_with_every_option(lab):
         )
     system, user = (message["content"] for message in lab.model.requests[0]["messages"])
     assert all(text in system for text in ("Do the task that", "Be a poet.", "Mind the gap.", "tea: Brews."))
-    assert (user, lab.offered(), lab.model.requests[0]["model"]) == (
-        f"Task: {task}",
-        ["read", "structured_output"],
-        "other",
-    )
+    assert user == f"Task: {task}"
+    assert lab.offered() == ["read", "structured_output"]
+    assert lab.model.requests[0]["model"] == "other"
     assert '"n": 7' in said
 
 
@@ -63,7 +61,8 @@ async def test_a_chain_passes_data_or_text_and_stops_at_a_failure(lab):
         assert "task-4 (skipped)" in await ask("subagent", chain=chain, error=True)
         await ask("subagent", task="Go", chain=chain, error=True)
     prompts = [each["messages"][1]["content"] for each in lab.model.requests]
-    assert prompts[1].startswith('Task: Got {"n":7}.') and prompts[2].startswith("Task: Then $& {previous}.")
+    assert prompts[1].startswith('Task: Got {"n":7}.')
+    assert prompts[2].startswith("Task: Then $& {previous}.")
 
 
 async def test_a_background_workflow_is_polled_awaited_and_cancelled(lab):
@@ -93,7 +92,8 @@ async def test_an_inline_script_is_saved_to_be_edited_and_resumed(lab):
         said = await ask("workflow", script="const a = await agent('Go'); retrun(a)", error=True)
         again = json.loads(re.search(r"workflow\((.*)\)", said)[1])
         lab.write(again["scriptPath"], lab.read(again["scriptPath"]).replace("retrun", "return"))
-        assert "result:\ndone" in await ask("workflow", **again) and lab.model.stats["requests"] == 1
+        assert "result:\ndone" in await ask("workflow", **again)
+        assert lab.model.stats["requests"] == 1
 
 
 async def test_a_script_has_only_its_callers_rights(lab):

@@ -30,14 +30,17 @@ async def test_a_command_that_never_ends_is_stopped(lab):
     await lab.run(
         stuck, call("bash", command="kill -0 $(cat pids) 2>&- || echo gone"), limits=Limits(stall_seconds=1.5)
     )
-    assert lab.told()[0].startswith("begun\n\n[Timed out after 1.5 s") and lab.told()[1] == "gone\n"
+    assert lab.told()[0].startswith("begun\n\n[Timed out after 1.5 s")
+    assert lab.told()[1] == "gone\n"
     assert "Timed out after 0.1 s" in await lab.tool("bash", command="sleep 600", timeout=0.1)
 
 
 async def test_a_flood_is_bounded(lab):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     text = await lab.tool("bash", command="echo START; head -c 1000000000 /dev/zero; echo END")
-    assert text.startswith("START") and text.endswith("END\n") and len(text) < 50_000
+    assert text.startswith("START")
+    assert text.endswith("END\n")
+    assert len(text) < 50_000
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 * before
     assert sum(path.stat().st_size for path in lab.home.rglob("*.txt")) < 40_000_000
 
@@ -52,14 +55,17 @@ async def test_the_rest_of_long_output_can_be_read(lab):
 async def test_keys_do_not_reach_the_shell(lab):
     lab.env |= {"OPENAI_API_KEY": "sk-other-0123456789", "COPY": f"Bearer {KEY}", "PLAIN": "kept"}
     await lab.tool("bash", command="env > seen")
-    assert "PLAIN=kept" in lab.read("seen") and "sk-" not in lab.read("seen")
+    assert "PLAIN=kept" in lab.read("seen")
+    assert "sk-" not in lab.read("seen")
 
 
 @linux
 async def test_background_processes_live_as_long_as_the_task(lab):
     result = await lab.run(call("bash", command=ESCAPEES), call("bash", command="kill -0 $(cat pids)"), "answer")
-    assert result.output == "answer" and lab.told()[1] == "(no output)"
-    assert len(pids := pids_in(lab.project / "pids")) == 5 and not any(map(alive, pids))
+    assert result.output == "answer"
+    assert lab.told()[1] == "(no output)"
+    assert len(pids := pids_in(lab.project / "pids")) == 5
+    assert not any(map(alive, pids))
 
 
 @linux
@@ -81,4 +87,5 @@ async def test_killing_the_engine_ends_every_process(lab):
 
 async def test_the_shell_recovers_when_its_keeper_is_killed(lab):
     await lab.run(call("bash", command="sleep 0.2; kill -9 $PPID"), call("bash", command="echo again"))
-    assert "supervisor was killed" in lab.told()[0] and lab.told()[1] == "again\n"
+    assert "supervisor was killed" in lab.told()[0]
+    assert lab.told()[1] == "again\n"

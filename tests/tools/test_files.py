@@ -40,7 +40,8 @@ def test_an_edit_with_lf_matches_any_endings(endings, data):
     head, old, tail = ("".join(part) for part in (lines[:start], lines[start:end], lines[end:]))
     new = data.draw(st.text("ab\n", max_size=8))
     after = apply_edits((head + old + tail).encode(), [Edit(old.replace("\r", ""), new)]).decode()
-    assert after.startswith(head) and after.endswith(tail)
+    assert after.startswith(head)
+    assert after.endswith(tail)
     assert after[len(head) : len(after) - len(tail)].replace("\r", "") == new
 
 
@@ -57,8 +58,10 @@ async def test_changes_keep_the_mode_and_the_link(lab):
     (lab.project / "link").symlink_to("real")
     edits = [{"oldText": "two", "newText": "one"}, {"oldText": "one", "newText": "two"}]
     result = await lab.run(call("edit", path="link", edits=edits), call("write", path="new/dir/é.txt", content="x"))
-    assert lab.read("real") == "two one" and (lab.project / "link").is_symlink()
-    assert (lab.project / "real").stat().st_mode & 0o777 == 0o750 and result.files == ["new/dir/é.txt", "real"]
+    assert lab.read("real") == "two one"
+    assert (lab.project / "link").is_symlink()
+    assert (lab.project / "real").stat().st_mode & 0o777 == 0o750
+    assert result.files == ["new/dir/é.txt", "real"]
 
 
 def write_in_a_process(lab, path, trouble, folder=None):
@@ -78,14 +81,18 @@ asyncio.run(write(ToolContext(site, Secrets({{}}, [])), {path!r}, "x" * 9000))""
 def test_a_write_that_fails_leaves_the_tree_as_it_was(lab, path):
     lab.write("a", "old")
     done = write_in_a_process(lab, path, "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))")
-    assert b"too large" in done.stderr and lab.read("a") == "old" and list(lab.files()) == ["a"]
+    assert b"too large" in done.stderr
+    assert lab.read("a") == "old"
+    assert list(lab.files()) == ["a"]
 
 
 @pytest.mark.parametrize("event", ["os.chown", "os.chmod", "os.rename"])
 def test_a_kill_during_a_write_leaves_no_draft_in_the_tree(lab, event):
     lab.write("a", "old")
     done = write_in_a_process(lab, "a", f"sys.addaudithook(lambda name, _: name == {event!r} and os._exit(9))")
-    assert done.returncode == 9 and lab.read("a") == "old" and list(lab.files()) == ["a"]
+    assert done.returncode == 9
+    assert lab.read("a") == "old"
+    assert list(lab.files()) == ["a"]
 
 
 @pytest.mark.parametrize("setup", ["", "del os.O_TMPFILE"], ids=["unnamed", "drafted"])
@@ -106,7 +113,8 @@ def test_a_file_is_replaced_when_the_state_is_on_another_filesystem(lab, under_g
     if not under_git:
         shutil.rmtree(lab.project / ".git")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        assert write_in_a_process(lab, "a", "", folder).returncode == 0 and not os.listdir(folder)
+        assert write_in_a_process(lab, "a", "", folder).returncode == 0
+        assert not os.listdir(folder)
     assert lab.files() == {"a": (b"x" * 9000, 0o640)}
 
 
@@ -152,7 +160,8 @@ async def test_file_tools_reach_only_the_project_and_allowed_folders(lab):
     attempts = [call("read", path=path) for path in paths] + [call("write", path=p, content="x") for p in paths]
     attempts += [call("ls", path="door"), call("grep", pattern="h", path=".."), call("find", pattern="*", path="door")]
     await lab.run(calls(*attempts, call("write", path=".git/hooks/pre-commit", content="x")))
-    assert all(text.startswith("Refused") for text in lab.told()) and secret.read_text() == "not for you"
+    assert all(text.startswith("Refused") for text in lab.told())
+    assert secret.read_text() == "not for you"
     lab.configure(f'allowed_dirs = ["{secret.parent}"]')
     assert await lab.tool("read", path="door/secret") == "not for you"
 
@@ -162,7 +171,8 @@ async def test_keys_are_masked_and_a_mask_never_replaces_a_key(lab):
     lab.write("AGENTS.md", f"Use {KEY}")
     masked = await lab.tool("read", path=".env")
     await lab.run(calls(call("grep", pattern="KEY"), call("write", path=".env", content=masked + "MORE=1\n")))
-    assert masked.startswith("KEY=[masked]") and lab.read(".env") == f"KEY={KEY}\n"
+    assert masked.startswith("KEY=[masked]")
+    assert lab.read(".env") == f"KEY={KEY}\n"
     assert not any(KEY[3:].encode() in request.raw for request in lab.model.server.received)
 
 
@@ -182,7 +192,8 @@ def test_a_teammates_file_keeps_its_group(lab):
         os.chown(path := lab.write("a", "old"), 2001, 3000)
         path.chmod(0o660)
         write_in_a_process(lab, "a", "os.setgroups([3000]), os.setgid(2002), os.setuid(2002)", f"{folder}/own")
-        assert (path.stat().st_gid, path.stat().st_size) == (3000, 9000)
+        assert path.stat().st_gid == 3000
+        assert path.stat().st_size == 9000
 
 
 async def test_secrets_of_the_environment_and_of_dotenv_work_but_reach_no_model(lab):
@@ -190,5 +201,7 @@ async def test_secrets_of_the_environment_and_of_dotenv_work_but_reach_no_model(
     lab.write(".env", '\ufeffexport DB_PASSWORD="from-the-file-123" # real\r\nCOLOUR=a-long-shade-of-teal\r\n')
     lab.write(".env.example", "DB_PASSWORD=put-yours-in-here\n")
     await lab.run(call("read", path=".env"), sh("echo $FORGE_TOKEN ${#FORGE_TOKEN}; cat .env*"))
-    assert "from-the" not in lab.sent() and " 18" in lab.told()[1] and "put-yours-in-here" in lab.told()[1]
+    assert "from-the" not in lab.sent()
+    assert " 18" in lab.told()[1]
+    assert "put-yours-in-here" in lab.told()[1]
     assert "a-long-shade-of-teal" in lab.told()[0]

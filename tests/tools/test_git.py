@@ -21,7 +21,11 @@ async def test_reads_history_and_changes(lab):
     )
     await lab.run(calls(*(call("git", args=args) for args in commands)), agent="reviewer")
     log, diff, show, status, blame = lab.told()
-    assert (log, show, status) == ("work\n", "one\n", " M a\n") and "1 file changed" in diff and "two" in blame
+    assert log == "work\n"
+    assert show == "one\n"
+    assert status == " M a\n"
+    assert "1 file changed" in diff
+    assert "two" in blame
 
 
 async def test_refuses_whatever_could_write_run_or_reach_outside(lab):
@@ -62,7 +66,9 @@ async def test_settings_start_no_program_and_nothing_is_written(lab):
     before = everything(lab.project)
     commands = "diff", "diff --name-only", "status -v", "status", "log -p", "show", "blame a"
     await lab.run(calls(*(call("git", args=args) for args in commands), call("grep", pattern="two")), agent="explore")
-    assert "+two" in lab.told()[0] and lab.told()[1] == "a\n" and everything(lab.project) == before
+    assert "+two" in lab.told()[0]
+    assert lab.told()[1] == "a\n"
+    assert everything(lab.project) == before
 
 
 async def test_settings_from_the_environment_count_but_colours_do_not(lab):

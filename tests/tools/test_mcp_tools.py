@@ -29,10 +29,10 @@ async def test_thirty_children_start_one_server_which_then_stops(lab):
     pids = serve(lab, settings="read_only = true")
     async with lab.open() as engine:
         result = await engine.run([lab.task(call("mcp__docs__look"), ECHO, agent="user")] * 30)
-        assert len(pids()) == 1 and not alive(pids()[0])
-    assert {task.output for task in result.tasks} == {"look teal None"} and lab.offered()[-1].startswith(
-        "mcp__docs__odd_name_"
-    )
+        assert len(pids()) == 1
+        assert not alive(pids()[0])
+    assert {task.output for task in result.tasks} == {"look teal None"}
+    assert lab.offered()[-1].startswith("mcp__docs__odd_name_")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,8 @@ async def test_a_tool_that_may_write_claims_the_tree_or_stays_in_its_copy(lab):
     pids = serve(lab)
     lab.commit({"a": "a"})
     await lab.run(call("mcp__docs__touch"), agent="user", workspace="scratch")
-    assert list(lab.files()) == ["a"] and not alive(pids()[0])
+    assert list(lab.files()) == ["a"]
+    assert not alive(pids()[0])
     assert (await lab.run(call("mcp__docs__touch"), agent="user")).files == ["touched"]
     assert lab.sql("SELECT count(claim) FROM runs") == [(1,)]
 
@@ -67,18 +68,22 @@ async def test_a_tool_that_may_write_claims_the_tree_or_stays_in_its_copy(lab):
 async def test_a_call_that_goes_wrong_is_a_named_error_and_the_child_goes_on(lab, tool, said):
     pids = serve(lab, settings="timeout_seconds = 3" * (tool == "hang"))
     result = await lab.run(call(f"mcp__docs__{tool}"), call("mcp__docs__look") | {"delay": 0.3}, ECHO, agent="user")
-    assert 'server "docs"' in lab.told()[0] and said in lab.told()[0]
-    assert result.output == "look teal None" and not any(map(alive, pids()))
+    assert 'server "docs"' in lab.told()[0]
+    assert said in lab.told()[0]
+    assert result.output == "look teal None"
+    assert not any(map(alive, pids()))
 
 
 async def test_a_server_that_never_starts_fails_only_its_users_and_they_can_be_cancelled(lab):
     pids = serve(lab, "deaf", settings="timeout_seconds = 1")
     async with lab.open() as engine:
         result = await engine.run([lab.task(agent="user"), lab.task("fine")])
-        assert 'server "docs" failed: no answer' in result.tasks[0].reason and result.tasks[1].output == "fine"
+        assert 'server "docs" failed: no answer' in result.tasks[0].reason
+        assert result.tasks[1].output == "fine"
         batch = await engine.start(lab.task(agent="user"))
         await until(lambda: len(pids()) == 2)
-        assert (await batch.cancel()).state == "cancelled" and not any(map(alive, pids()))
+        assert (await batch.cancel()).state == "cancelled"
+        assert not any(map(alive, pids()))
 
 
 def test_a_server_does_not_outlive_a_killed_engine(lab):
@@ -138,17 +143,22 @@ class HttpServer:
 
 async def test_an_http_server_that_restarts_is_met_again_and_one_that_floods_is_cut_off(lab):
     *restarts, flood, look = await HttpServer().told(lab, *["restart"] * 5, "flood", "look")
-    assert restarts == ["fine"] * 5 and "more than 16 MB" in flood and look == "fine"
+    assert restarts == ["fine"] * 5
+    assert "more than 16 MB" in flood
+    assert look == "fine"
 
 
 async def test_a_call_that_may_have_run_is_not_made_again(lab):
     [told] = await (server := HttpServer()).told(lab, "cut_short")
-    assert "may or may not have run" in told and server.ran.count("cut_short") == 1
+    assert "may or may not have run" in told
+    assert server.ran.count("cut_short") == 1
 
 
 async def test_large_results_data_and_refusals_over_http(lab):
     large, summary, *refused, look = await HttpServer().told(lab, "large", "summary", *["forbidden"] * 4, "look")
-    assert large.startswith("finefine") and '"rows"' in summary and all("failed" in each for each in refused)
+    assert large.startswith("finefine")
+    assert '"rows"' in summary
+    assert all("failed" in each for each in refused)
     assert look == "fine"
 
 

@@ -55,7 +55,9 @@ async def test_grep_is_bounded_and_reports_a_bad_pattern(tree):
         calls(call("grep", pattern="hay", limit=2), call("grep", pattern="straw"), call("grep", pattern="("))
     )
     many, wide, bad = tree.told()
-    assert many.startswith("many:1: hay\nmany:2: hay\n\n[Stopped at 2") and len(wide) < 600 and "wide:2: straw" in wide
+    assert many.startswith("many:1: hay\nmany:2: hay\n\n[Stopped at 2")
+    assert len(wide) < 600
+    assert "wide:2: straw" in wide
     (tree.project / "wide").unlink()  # after such a line, ripgrep reads so much at once that it sees the NUL first
     tree.write("late/[id]/a", "chaff\n" + "x\n" * 200_000 + "\0")
     tree.write("late/[id]/b", "chaff\n")

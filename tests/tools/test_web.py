@@ -54,28 +54,32 @@ async def fetched(lab, url):
     ],
 )
 def test_private_addresses_are_not_allowed(address):
-    assert not is_allowed("host", address, []) and is_allowed("host", address, ["HOST"])
-    assert is_allowed("host", "10.9.9.9", ["10.0.0.0/8"]) and is_allowed("host", "1.2.3.4", [])
+    assert not is_allowed("host", address, [])
+    assert is_allowed("host", address, ["HOST"])
+    assert is_allowed("host", "10.9.9.9", ["10.0.0.0/8"])
+    assert is_allowed("host", "1.2.3.4", [])
 
 
 async def test_by_default_loopback_is_refused_without_a_request(lab, site):
     for host in "127.0.0.1", "localhost", "2130706433":
         assert "Refused" in await fetched(lab, f"http://{host}:{site.port}/page")
-    assert not site.asked and "http or https" in await fetched(lab, "file:///")
+    assert not site.asked
+    assert "http or https" in await fetched(lab, "file:///")
 
 
 async def test_an_allowed_page_is_text_and_everything_is_bounded(lab, site):
     lab.configure('private_hosts = ["127.0.0.1"]')
     assert await fetched(lab, site.make_url("/page")) == "# Caf\xe9\n\nUse `a_b`, [here](/x)"
-    assert "first 2 MB" in (huge := await fetched(lab, site.make_url("/huge"))) and len(huge) < 60_000
-    assert "not text" in await fetched(lab, site.make_url("/zip")) and "redirects" in await fetched(
-        lab, site.make_url("/loop")
-    )
+    assert "first 2 MB" in (huge := await fetched(lab, site.make_url("/huge")))
+    assert len(huge) < 60_000
+    assert "not text" in await fetched(lab, site.make_url("/zip"))
+    assert "redirects" in await fetched(lab, site.make_url("/loop"))
 
 
 async def test_a_redirect_is_checked_too(lab, site):
     lab.configure('private_hosts = ["localhost"]')
-    assert "Refused: 127.0.0.1" in await fetched(lab, f"http://localhost:{site.port}/away") and site.asked == ["/away"]
+    assert "Refused: 127.0.0.1" in await fetched(lab, f"http://localhost:{site.port}/away")
+    assert site.asked == ["/away"]
 
 
 def test_optional_end_tags_and_a_hidden_main():

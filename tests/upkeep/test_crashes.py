@@ -58,7 +58,8 @@ async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
         asked = len(lab.model.server.received)
         result = await crashing.look_after(engine.get(run.id))
     assert [(task.state, task.output) for task in result.tasks] == [("completed", task["id"]) for task in tasks]
-    assert len(lab.model.server.received) - asked == turns - recorded and not lab.model.stats["rejected"]
+    assert len(lab.model.server.received) - asked == turns - recorded
+    assert not lab.model.stats["rejected"]
     assert {name: lab.read(name) for name in lab.files()} == {
         "a": "a\n",
         "left": "left",
@@ -66,7 +67,9 @@ async def test_a_killed_batch_resumes_without_loss_or_repetition(lab, point):
         "last": "last",
     }
     log = (effects / "log").read_text().split()
-    assert len(log) == len(set(log)) and not any(map(alive, pids_in(effects / "pids"))) and not lab.held()
+    assert len(log) == len(set(log))
+    assert not any(map(alive, pids_in(effects / "pids")))
+    assert not lab.held()
     assert lab.sql("SELECT count(*) FROM messages WHERE body LIKE '%Use tabs%'") == [(1,)]
 
 
@@ -99,8 +102,7 @@ async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
         body for (body,) in lab.sql("SELECT body FROM messages WHERE json_extract(body, '$.role') != 'assistant'")
     )
     stored = [text for (text,) in lab.sql("SELECT text FROM mail")]
-    assert len(stored) == len(set(stored)) >= 5 and [heard.count(text) for text in stored] == [1] * len(stored)
-    assert (
-        heard.count("\\nresult-of-c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
-        and not lab.model.stats["rejected"]
-    )
+    assert len(stored) == len(set(stored)) >= 5
+    assert [heard.count(text) for text in stored] == [1] * len(stored)
+    assert heard.count("\\nresult-of-c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
+    assert not lab.model.stats["rejected"]

@@ -64,7 +64,9 @@ async def test_diagnostics_are_private_bounded_and_never_fail_a_run(lab, monkeyp
     for _ in range(8):
         await lab.run({"fail": {"status": 400, "message": "private words"}})
     for path in log.parent.glob("diagnostics*"):
-        assert path.stat().st_size < 600 and not path.stat().st_mode & 0o077 and "private" not in path.read_text()
+        assert path.stat().st_size < 600
+        assert not path.stat().st_mode & 0o077
+        assert "private" not in path.read_text()
     log.unlink(missing_ok=True)
     log.mkdir()
     assert (await lab.run("fine")).output == "fine"
@@ -83,7 +85,8 @@ async def test_a_locked_store_stops_the_run_and_loses_nothing(lab, monkeypatch):
         assert (await batch.wait()).state == "interrupted"
         await batch.resume()
         result = await batch.wait()
-        assert (result.tasks[0].output, result.tasks[0].turns) == ("end", 2)
+        assert result.tasks[0].output == "end"
+        assert result.tasks[0].turns == 2
 
 
 async def test_a_full_store_interrupts_and_can_be_resumed(lab):

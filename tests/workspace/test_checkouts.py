@@ -46,8 +46,10 @@ async def test_rounds_of_eight_leave_only_a_bounded_pool(lab):
         for number in range(3):
             tasks = [lab.task(sh(f"test $(ls | wc -l) = {1 + 8 * number}; touch {number}-{n}")) for n in range(8)]
             assert {task.landing for task in (await engine.run(tasks, workspace="isolated")).tasks} == {"applied"}
-    assert lab.held() == [] and len(list(lab.home.glob("state/workspaces/*/*"))) <= 4
-    assert not list(lab.home.glob("state/tmp/*")) and len(lab.files()) == 25
+    assert lab.held() == []
+    assert len(list(lab.home.glob("state/workspaces/*/*"))) <= 4
+    assert not list(lab.home.glob("state/tmp/*"))
+    assert len(lab.files()) == 25
 
 
 async def test_ignored_paths_are_named_until_they_are_brought(lab):
@@ -60,7 +62,9 @@ async def test_ignored_paths_are_named_until_they_are_brought(lab):
     trust(lab, 'copy = [".env"]\nlink = ["data/"]')
     for _ in range(2):
         result = lab.json("run", "--workspace", "isolated", task.prompt)
-        assert (lab.told(), result["notes"], lab.read(".env")) == (["SECRETBIG"], [], "SECRET")
+        assert lab.told() == ["SECRETBIG"]
+        assert result["notes"] == []
+        assert lab.read(".env") == "SECRET"
     assert lab.git("status", "-s") == "?? new"
     trust(lab, 'copy = ["../outside"]')
     assert "workspace.copy" in lab.cli("run", "Go", status=2).stderr
@@ -89,15 +93,17 @@ async def test_a_build_that_was_tampered_with_or_whose_inputs_are_unknown_is_red
     trust(lab, 'setup = "cp source built"')
     await lab.run(sh("echo tampered > built"), workspace="isolated")
     result = await lab.run(sh("cat built; printf 2 > source"), workspace="isolated", verify="grep 2 built")
-    assert lab.told() == ["1"] and result.landing == "applied"
+    assert lab.told() == ["1"]
+    assert result.landing == "applied"
 
 
 async def test_a_failed_setup_starts_no_agent(lab):
     trust(lab, 'setup = "echo BROKEN; false"')
     result = await lab.run("ok", workspace="isolated")
-    assert (
-        result.state == "failed" and "BROKEN" in result.reason and not lab.model.stats["requests"] and lab.held() == []
-    )
+    assert result.state == "failed"
+    assert "BROKEN" in result.reason
+    assert not lab.model.stats["requests"]
+    assert lab.held() == []
 
 
 FINDER = """
@@ -136,7 +142,9 @@ async def test_an_editable_install_leads_to_the_childs_code(lab, how, where):
         check = "check"
     steps = sh(check), sh(f"echo \"VALUE = 'broken'\" > src/pkg/__init__.py; {check}")
     result = await lab.run(*steps, workspace="scratch" if where == "scratch" else "isolated", verify=check)
-    assert lab.told()[0] == "(no output)" and "SAW THE CHILD" in lab.told()[1] and "SAW THE CHILD" in result.reason
+    assert lab.told()[0] == "(no output)"
+    assert "SAW THE CHILD" in lab.told()[1]
+    assert "SAW THE CHILD" in result.reason
 
 
 @confined
@@ -159,7 +167,8 @@ async def test_npm_workspace_links_lead_to_the_childs_code(lab, where):
     trust(lab, f'{where} = ["node_modules"]')
     show = "cd node_modules; cat a/index.js @org/a/index.js .bin/a left-pad/index.js"
     result = await lab.run(sh(f"echo new > packages/a/index.js; {show}"), workspace="isolated")
-    assert lab.told() == ["new\nnew\nnew\ndependency\n"] and result.files == ["packages/a/index.js"]
+    assert lab.told() == ["new\nnew\nnew\ndependency\n"]
+    assert result.files == ["packages/a/index.js"]
 
 
 async def test_scratch_has_everything_and_leaves_nothing(lab):
@@ -170,5 +179,8 @@ async def test_scratch_has_everything_and_leaves_nothing(lab):
     result = await lab.run(
         sh("cat ../x.log; echo x > ../absolute; rm b; touch y.log; git commit -qam x"), workspace="scratch", cwd="sub"
     )
-    assert (lab.told(), result.landing, result.files) == (["ignored"], "discarded", ["a", "sub/b"])
-    assert lab.files() == before and not list(lab.home.glob("state/workspaces/*/*"))
+    assert lab.told() == ["ignored"]
+    assert result.landing == "discarded"
+    assert result.files == ["a", "sub/b"]
+    assert lab.files() == before
+    assert not list(lab.home.glob("state/workspaces/*/*"))

@@ -38,14 +38,17 @@ async def test_a_child_cannot_write_to_the_source_or_the_state(repo, workspace):
     commands += [f"echo x >> {repo.home}/state/retinue.db", "echo x >> ~/.gitconfig"]
     result = await repo.run(calls(*tools, *map(sh, commands)), workspace=workspace, verify=f"! touch {source}/verified")
     assert [text for text in repo.told() if "Refused" not in text and "Exit status" not in text] == []
-    assert repo.files() == before and result.state == "completed" and result.notes == []
+    assert repo.files() == before
+    assert result.state == "completed"
+    assert result.notes == []
 
 
 async def test_temporary_files_caches_and_git_keep_working(repo):
     script = "f=$(mktemp); echo x > $f; mv $f moved; mkdir -p ~/.cache/pip; touch ~/.cache/pip/x"
     script += "; git add -A; git commit -qm x >/dev/null"
     result = await repo.run(sh(script), workspace="isolated")
-    assert repo.told() == ["(no output)"] and result.files == ["moved"]
+    assert repo.told() == ["(no output)"]
+    assert result.files == ["moved"]
 
 
 async def test_a_childs_git_settings_start_nothing_outside_its_confinement(repo):
@@ -64,11 +67,9 @@ async def test_a_project_cannot_turn_confinement_off(repo):
     repo.write(".retinue/config.toml", "sandbox = false")
     repo.cli("trust")
     await repo.run(calls(sh("touch inside; git add inside; git commit -qm x"), sh(f"touch {repo.folder}/outside")))
-    assert (
-        (repo.project / "inside").exists()
-        and repo.told()[0] == "(no output)"
-        and not (repo.folder / "outside").exists()
-    )
+    assert (repo.project / "inside").exists()
+    assert repo.told()[0] == "(no output)"
+    assert not (repo.folder / "outside").exists()
 
 
 async def test_a_shared_shell_is_confined_by_default_and_is_told_why(repo):

@@ -28,13 +28,16 @@ async def test_both_sides_survive_and_the_index_is_untouched(repo):
     result = await repo.isolated(
         sh("cat a; git status -s"), *edits, meanwhile=lambda: repo.write("a", lines(l1="dirty", l9="late"))
     )
-    assert (result.state, result.landing, result.files) == ("completed", "applied", ["a", "b", "untracked"])
+    assert result.state == "completed"
+    assert result.landing == "applied"
+    assert result.files == ["a", "b", "untracked"]
     assert repo.told()[0] == lines(l1="dirty")
-    assert repo.read("a") == lines(l1="dirty", l5="child", l9="late") and repo.read("b") == lines(
-        l1="staged", l5="child"
-    )
-    assert (repo.project / ".git/index").read_bytes() == index and repo.git("rev-parse", "HEAD") == head
-    assert repo.held() == [] and repo.git("branch", "--format=%(refname:short)") == "main"
+    assert repo.read("a") == lines(l1="dirty", l5="child", l9="late")
+    assert repo.read("b") == lines(l1="staged", l5="child")
+    assert (repo.project / ".git/index").read_bytes() == index
+    assert repo.git("rev-parse", "HEAD") == head
+    assert repo.held() == []
+    assert repo.git("branch", "--format=%(refname:short)") == "main"
 
 
 async def test_a_conflict_is_kept_and_a_sibling_lands(repo):
@@ -46,13 +49,18 @@ async def test_a_conflict_is_kept_and_a_sibling_lands(repo):
         repo.model.open_gate("g")
         first, second = (await batch.wait()).tasks
     assert [(t.state, t.landing) for t in (first, second)] == [("failed", "conflict"), ("completed", "applied")]
-    assert (repo.read("a"), repo.read("b")) == (lines(l5="user"), lines(l5="child")) and not repo.git("ls-files", "-u")
-    assert repo.git("show", f"{first.ref}:a") + "\n" == lines(l5="child") and "+child" in repo.read(first.patch)
-    assert "<<<<<<<" in repo.read(f"{first.checkout}/a") and first.turns == 3
+    assert repo.read("a") == lines(l5="user")
+    assert repo.read("b") == lines(l5="child")
+    assert not repo.git("ls-files", "-u")
+    assert repo.git("show", f"{first.ref}:a") + "\n" == lines(l5="child")
+    assert "+child" in repo.read(first.patch)
+    assert "<<<<<<<" in repo.read(f"{first.checkout}/a")
+    assert first.turns == 3
 
     repo.write(f"{first.checkout}/a", lines(l5="both"))
     repo.cli("apply", batch.id)
-    assert repo.read("a") == lines(l5="both") and repo.held() == []
+    assert repo.read("a") == lines(l5="both")
+    assert repo.held() == []
 
 
 async def test_the_agent_repairs_a_conflict(repo):
@@ -60,7 +68,9 @@ async def test_the_agent_repairs_a_conflict(repo):
     result = await repo.isolated(
         replace("a", "<5>", "child"), then=mend, meanwhile=lambda: repo.write("a", lines(l5="user"))
     )
-    assert (result.landing, result.output, repo.read("a")) == ("applied", "mended", lines(l5="both"))
+    assert result.landing == "applied"
+    assert result.output == "mended"
+    assert repo.read("a") == lines(l5="both")
     assert "user\n=======\nchild" in repo.told()[1]
 
 
@@ -77,7 +87,9 @@ async def test_the_agent_repairs_a_conflict(repo):
 async def test_a_conflict_without_markers_is_not_taken_for_repaired(repo, child, user):
     seen = []
     result = await repo.isolated(sh(child), meanwhile=lambda: (user(repo), seen.append(repo.files())))
-    assert (result.state, result.landing) == ("failed", "conflict") and repo.files() == seen[0]
+    assert result.state == "failed"
+    assert result.landing == "conflict"
+    assert repo.files() == seen[0]
 
 
 async def test_landings_keep_task_order_and_dependents_start_from_them(repo):
@@ -96,7 +108,8 @@ async def test_landings_keep_task_order_and_dependents_start_from_them(repo):
         repo.model.open_gate("g")
         result = await batch.wait()
     assert [task.landing for task in result.tasks] == ["applied", None, "conflict", "applied"]
-    assert repo.read("a") == lines(l5="first, then") and "overlap: quick also changed a" in result["slow"].notes
+    assert repo.read("a") == lines(l5="first, then")
+    assert "overlap: quick also changed a" in result["slow"].notes
 
 
 async def test_every_kind_of_change_lands_and_can_be_undone(repo):
@@ -113,7 +126,10 @@ async def test_every_kind_of_change_lands_and_can_be_undone(repo):
     result = await repo.isolated(sh(script), call("write", path="build/asked", content="x"))
     assert result.landing == "applied", result.reason
     after = repo.files()
-    assert (after["run"][1], after["secret"], after["link"], after["b"]) == (0o755, (b"s\nmore\n", 0o600), "a", "a")
+    assert after["run"][1] == 0o755
+    assert after["secret"] == ((b"s\nmore\n", 0o600))
+    assert after["link"] == "a"
+    assert after["b"] == "a"
     added = {"moved", "was-file/y", "was-dir", "link", "binary", "-dash", 'sp ace "q"', "new\nline", "世界", ":(top)*"}
     assert after.keys() - before.keys() == added | {"y.log", "build/asked", os.fsdecode(b"bad\xff")}
     assert before.keys() - after.keys() == {"old", "was-file", "was-dir/x", "gone", "dir/c"}
@@ -132,7 +148,8 @@ async def test_commits_and_untracked_files_both_land_despite_hooks_and_signing(r
     tasks = [repo.task(sh("echo 1 > one; git add -A; git commit -qm Mine")), repo.task(sh("echo 2 > two"))]
     async with repo.open() as engine:
         result = await engine.run(tasks, workspace="isolated")
-    assert [task.files for task in result.check().tasks] == [["one"], ["two"]] and repo.read("one") == "1\n"
+    assert [task.files for task in result.check().tasks] == [["one"], ["two"]]
+    assert repo.read("one") == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +171,8 @@ async def test_an_edit_follows_the_users_rename(repo):
     await repo.isolated(
         replace("a", "<5>", "child"), meanwhile=lambda: (repo.git("rm", "-q", "b"), repo.git("mv", "a", "z"))
     )
-    assert repo.read("z") == lines(l5="child") and not (repo.project / "a").exists()
+    assert repo.read("z") == lines(l5="child")
+    assert not (repo.project / "a").exists()
 
 
 @pytest.mark.parametrize(
@@ -183,7 +201,8 @@ async def test_clean_and_smudge_filters(lab):
         lab.git("config", f"filter.rot.{direction}", "tr a-z n-za-m")
     lab.commit({".gitattributes": "*.txt filter=rot", "a.txt": "hello\n"})
     await lab.isolated(replace("a.txt", "hello", "goodbye"), sh("git status -s"))
-    assert lab.read("a.txt") == "goodbye\n" and lab.told()[1] == " M a.txt\n"
+    assert lab.read("a.txt") == "goodbye\n"
+    assert lab.told()[1] == " M a.txt\n"
 
 
 async def test_an_unborn_head_and_a_nested_repository_without_commits(lab):
@@ -200,7 +219,9 @@ async def test_shallow_clones_and_linked_worktrees(repo, how):
     repo.git(*how.format(url=repo.project.as_uri(), new=repo.folder / "second").split())
     repo.project = repo.folder / "second"
     result = await repo.isolated(sh("git log --oneline; git commit -qm x --allow-empty; echo x > here"), cwd="dir")
-    assert result.files == ["dir/here"] and repo.read("dir/here") == "x\n" and "Exit status" not in repo.told()[0]
+    assert result.files == ["dir/here"]
+    assert repo.read("dir/here") == "x\n"
+    assert "Exit status" not in repo.told()[0]
 
 
 def hide_an_edit(lab):
@@ -237,14 +258,18 @@ async def test_what_cannot_land_safely_is_kept_whole(repo, user, child, said):
     user(repo)
     before = repo.files()
     result = await repo.isolated(sh(f"echo x > also; {child}"))
-    assert (result.state, result.landing) == ("failed", "kept") and said in result.reason
-    assert repo.files() == before and repo.read(f"{result.checkout}/also") == "x\n"
+    assert result.state == "failed"
+    assert result.landing == "kept"
+    assert said in result.reason
+    assert repo.files() == before
+    assert repo.read(f"{result.checkout}/also") == "x\n"
 
 
 async def test_a_sparse_source_keeps_what_it_hides(repo):
     repo.git("sparse-checkout", "set", "other")
     result = await repo.isolated(replace("a", "<5>", "child"), meanwhile=lambda: repo.write("a", lines(l1="user")))
-    assert (result.landing, result.files) == ("applied", ["a"])
+    assert result.landing == "applied"
+    assert result.files == ["a"]
 
 
 async def test_submodules_are_usable_and_a_write_inside_one_is_kept(repo):
@@ -253,10 +278,14 @@ async def test_submodules_are_usable_and_a_write_inside_one_is_kept(repo):
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(other), "lib")
     repo.commit()
     result = await repo.isolated(sh("cp lib/dir/c copied; echo x > lib/test.log"))
-    assert (result.landing, result.files) == ("applied", ["copied"])
+    assert result.landing == "applied"
+    assert result.files == ["copied"]
     result = await repo.isolated(replace("lib/a", "<5>", "child"))
-    assert (result.state, result.landing) == ("failed", "kept") and "submodule lib" in result.reason
-    assert repo.read("lib/a") == lines() and "child" in repo.read(f"{result.checkout}/lib/a")
+    assert result.state == "failed"
+    assert result.landing == "kept"
+    assert "submodule lib" in result.reason
+    assert repo.read("lib/a") == lines()
+    assert "child" in repo.read(f"{result.checkout}/lib/a")
 
 
 @pytest.mark.parametrize(
@@ -269,17 +298,23 @@ async def test_submodules_are_usable_and_a_write_inside_one_is_kept(repo):
 )
 async def test_work_that_is_not_in_the_files_keeps_the_checkout(repo, aside):
     result = await repo.isolated(sh(f"{aside}; echo x > new"))
-    assert (result.landing, result.files) == ("applied", ["new"]) and "checkout was kept" in result.notes[-1]
-    assert "no ref does" in repo.cli("gc").stdout and os.path.isdir(result.checkout)
+    assert result.landing == "applied"
+    assert result.files == ["new"]
+    assert "checkout was kept" in result.notes[-1]
+    assert "no ref does" in repo.cli("gc").stdout
+    assert os.path.isdir(result.checkout)
     repo.cli("discard", result.run)
-    assert repo.held() == [] and repo.read("new") == "x\n"
+    assert repo.held() == []
+    assert repo.read("new") == "x\n"
 
 
 async def test_a_failure_to_capture_is_never_no_changes(repo):
     repo.git("config", "filter.broken.clean", "false")
     repo.git("config", "filter.broken.required", "true")
     result = await repo.isolated(sh("echo 'new filter=broken' > .gitattributes; echo precious > new"))
-    assert (result.state, result.landing) == ("failed", "kept") and result.checkout in result.reason
+    assert result.state == "failed"
+    assert result.landing == "kept"
+    assert result.checkout in result.reason
     repo.cli("gc")
     assert repo.read(f"{result.checkout}/new") == "precious\n"
 
@@ -288,7 +323,8 @@ async def test_a_file_that_is_being_written_is_not_replaced(repo):
     with (repo.project / "a").open("a") as log:
         result = await repo.isolated(replace("a", "<5>", "child"))
         log.write("late\n")
-    assert result.landing == "kept" and repo.read("a") == lines() + "late\n"
+    assert result.landing == "kept"
+    assert repo.read("a") == lines() + "late\n"
 
 
 async def test_keep_leaves_branches_that_build_on_each_other(repo):
@@ -301,7 +337,10 @@ async def test_keep_leaves_branches_that_build_on_each_other(repo):
     async with repo.open() as engine:
         result = (await engine.run(tasks, keep=True)).check()
     first, second = result.tasks
-    assert (first.landing, second.files) == ("kept", ["two"]) and repo.files() == before and repo.held() == []
+    assert first.landing == "kept"
+    assert second.files == ["two"]
+    assert repo.files() == before
+    assert repo.held() == []
     assert repo.git("log", "--format=%s", second.ref).split("\n")[1:] == ["Mine", "work"]
     repo.cli("apply", result.id)
     assert repo.read("two") == "1\n"
@@ -312,7 +351,9 @@ async def test_a_task_that_is_stopped_keeps_its_work_and_a_follow_up_lands_it(re
         batch = await engine.start(repo.task(sh("echo x > half"), {"gate": "never"}, agent="implementer"))
         await until(lambda: repo.model.stats["at:never"])
         [task] = (await batch.cancel()).tasks
-        assert (task.landing, task.files) == ("kept", ["half"]) and not (repo.project / "half").exists()
+        assert task.landing == "kept"
+        assert task.files == ["half"]
+        assert not (repo.project / "half").exists()
         assert (await engine.run(repo.task(sh("cp half rest"), resume_from=batch.id))).files == ["half", "rest"]
     assert repo.read("rest") == repo.read("half") == "x\n"
 
@@ -323,9 +364,9 @@ async def test_outside_git(lab):
         with pytest.raises(RetinueError, match="needs a Git repository"):
             await engine.run(Task("Go", workspace="isolated"))
         result = await engine.run([lab.task(sh("touch a"), agent="implementer")])
-    assert (
-        "works in place" in result.notes[0] and "unknown" in result.tasks[0].notes[0] and (lab.project / "a").exists()
-    )
+    assert "works in place" in result.notes[0]
+    assert "unknown" in result.tasks[0].notes[0]
+    assert (lab.project / "a").exists()
 
 
 async def test_retinues_own_state_inside_the_project_is_left_out(repo):

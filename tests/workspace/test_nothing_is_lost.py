@@ -71,7 +71,8 @@ async def test_random_edits_by_the_user_and_four_children(lab, seed):
         assert task.landing in ("applied", "conflict")
         assert {in_tree(token) for token in own} == {task.landing == "applied"}
         assert task.landing == "applied" or all(token in Path(task.patch).read_text() for token in own)
-    assert {in_tree(token) for token in by_user} == {1} and not in_tree("<<<<<<<")
+    assert {in_tree(token) for token in by_user} == {1}
+    assert not in_tree("<<<<<<<")
     assert (lab.project / ".git/index").read_bytes() == index
 
 
@@ -226,5 +227,7 @@ async def test_work_that_cannot_be_stored_is_named(lab):
                 folder.write_text("")
 
     result = await lab.isolated(*(call("write", path=name, content=name) for name in "xyz"), meanwhile=no_room)
-    assert result.state == "failed" and result.checkout in result.reason and result.files == ["x", "y", "z"]
+    assert result.state == "failed"
+    assert result.checkout in result.reason
+    assert result.files == ["x", "y", "z"]
     assert lab.read(f"{result.checkout}/x") == "x"

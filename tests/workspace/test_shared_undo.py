@@ -151,7 +151,8 @@ def test_undo_after_a_power_cut_keeps_what_the_user_did_since(repo):
     owner.wait()
     repo.shell("sleep 0.3; echo mine > new.md; git mv dir lib; git commit -qm renamed")
     repo.cli("undo", repo.json("ls")[0]["id"])
-    assert (repo.read("b"), repo.read("draft.md")) == (lines(), "my own draft\n")
+    assert repo.read("b") == lines()
+    assert repo.read("draft.md") == "my own draft\n"
     assert [name for name in ("new.md", "lib", "dir") if (repo.project / name).exists()] == ["new.md", "lib"]
 
 
@@ -171,7 +172,9 @@ async def test_what_the_user_writes_during_verify_stays(repo):
         repo.shell("echo more >> a; echo mine > notes.md")
         await batch.wait()
         await batch.undo()
-    assert (repo.read("a"), repo.read("b"), repo.read("notes.md")) == (lines(l9="MINE") + "more\n", lines(), "mine\n")
+    assert repo.read("a") == lines(l9="MINE") + "more\n"
+    assert repo.read("b") == lines()
+    assert repo.read("notes.md") == "mine\n"
 
 
 async def test_a_folder_that_the_user_moves_in_stays(repo):
@@ -256,7 +259,8 @@ async def test_commands_that_overlap_each_own_the_files_that_they_name(repo):
 async def test_outside_git_a_file_that_the_task_wrote_and_removed_is_not_missed(repo):
     shutil.rmtree(repo.project / ".git")
     result = await repo.run(call("write", path="scratch", content="x"), sh("rm scratch"))
-    assert (result.state, result.files) == ("completed", [])
+    assert result.state == "completed"
+    assert result.files == []
 
 
 async def test_an_ignored_file_that_changed_again_does_not_block_the_rest(repo):

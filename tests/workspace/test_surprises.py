@@ -21,7 +21,8 @@ async def test_a_child_that_moves_its_head_does_not_delete_uncommitted_work(lab,
     lab.write("a", lines(l1="user"))
     lab.write("notes", "mine")
     assert (await lab.isolated(sh(f"{move}; sed -i s/.9./child/ a"))).files == ["a"]
-    assert (lab.read("a"), lab.read("notes")) == (lines(l1="user", l9="child"), "mine")
+    assert lab.read("a") == lines(l1="user", l9="child")
+    assert lab.read("notes") == "mine"
 
 
 async def test_what_a_filter_keeps_out_of_git_is_not_lost(lab):
@@ -29,7 +30,9 @@ async def test_what_a_filter_keeps_out_of_git_is_not_lost(lab):
     lab.commit({".gitattributes": "*.nb filter=strip\n", "x.nb": lines()})
     lab.write("x.nb", lines() + "OUTPUT of three hours\n")
     result = await lab.isolated(replace("x.nb", "<1>", "one"))
-    assert result.landing == "kept" and '"strip"' in result.reason and "OUTPUT" in lab.read("x.nb")
+    assert result.landing == "kept"
+    assert '"strip"' in result.reason
+    assert "OUTPUT" in lab.read("x.nb")
     lab.write("x.nb", lines())
     lab.cli("apply", result.run)
     assert lab.read("x.nb") == lines(l1="one")
@@ -50,9 +53,8 @@ async def test_a_move_into_an_ignored_folder_lands_whole_and_the_rest_is_named(l
     lab.commit({".gitignore": "lib/\nout/\n"})
     lab.write("u.py", "untracked")
     result = await lab.isolated(sh("mkdir lib out; mv u.py lib; touch out/built"))
-    assert result.files == ["lib/u.py", "u.py"] and result.notes == [
-        "not part of its work, because Git ignores them: out"
-    ]
+    assert result.files == ["lib/u.py", "u.py"]
+    assert result.notes == ["not part of its work, because Git ignores them: out"]
 
 
 async def test_an_ignored_file_that_landed_is_seen_by_what_follows(lab):
@@ -64,7 +66,8 @@ async def test_an_ignored_file_that_landed_is_seen_by_what_follows(lab):
     ]
     async with lab.open() as engine:
         result = await engine.run(tasks, workspace="isolated")
-    assert (result.tasks[1].landing, result.tasks[2].output) == ("rejected", "landed")
+    assert result.tasks[1].landing == "rejected"
+    assert result.tasks[2].output == "landed"
 
 
 async def test_private_files_stay_private(lab):
@@ -80,7 +83,8 @@ async def test_an_idle_attempt_does_not_hide_a_failed_one(lab):
     lab.model.on("Try", write("bad"), "ok", "ok", model="busy")
     async with lab.open() as engine:
         result = await engine.run(Task("Try", attempts=["lab/idle", "lab/busy"], verify="test ! -e bad"))
-    assert (result.state, result.landing) == ("failed", "rejected")
+    assert result.state == "failed"
+    assert result.landing == "rejected"
 
 
 async def test_copy_fills_a_folder_that_has_a_tracked_file(lab):
@@ -96,7 +100,8 @@ async def test_an_active_environment_among_the_caches_cannot_be_written(lab):
     other = lab.write(lab.folder / "home/.cache/pip/old", "").parent
     lab.env["PATH"] = f"{venv}/bin:{lab.env['PATH']}"
     await lab.isolated(sh(f"touch {other}/new; echo x > {venv}/editable.pth"))
-    assert (other / "new").exists() and not (venv / "editable.pth").exists()
+    assert (other / "new").exists()
+    assert not (venv / "editable.pth").exists()
 
 
 @pytest.mark.parametrize("more", [write("second"), call("ls")])
@@ -122,7 +127,8 @@ async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, driver, lin
     edit = replace("a", f"<{line}>", "child")
     then = [sh("echo more >> a"), "ok"]
     result = await lab.isolated(edit, meanwhile=lambda: lab.write("a", lines(l1="user")), then=then)
-    assert (result.landing, lab.read("a")) == (landing, lines(**{f"l{line}": "child", "l1": "user"}))
+    assert result.landing == landing
+    assert lab.read("a") == lines(**{f"l{line}": "child", "l1": "user"})
 
 
 async def test_the_large_files_of_a_childs_commits_are_kept(lab):
