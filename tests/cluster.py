@@ -14,13 +14,15 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._argv = [program, "server", "start-dev", "--ip", "127.0.0.1", "--port", str(self.port), "--headless"]
-        self._argv += ["--db-filename", folder / "temporal.db"] * durable
+        if durable:
+            self._argv += ["--db-filename", folder / "temporal.db"]
         self._folder = folder
         self.start()
 
     def start(self):
         env = {"HOME": str(self._folder), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
-        with (log := self._folder / "temporal.log").open("w") as output:
+        log = self._folder / "temporal.log"
+        with log.open("w") as output:
             self.process = subprocess.Popen(self._argv, env=env, stdout=output, stderr=output)
         while "Metrics:" not in log.read_text():
             assert self.process.poll() is None, log.read_text()
@@ -62,5 +64,6 @@ class Cluster:
 
     def check(self):
         for worker in self.logs:
-            print(said := self.said(worker))
+            said = self.said(worker)
+            print(said)
             assert "Traceback" not in said

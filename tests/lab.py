@@ -153,7 +153,8 @@ class Lab:
     def files(self, root=None):
         """Every file of the working tree, with its permissions; for a link, its target."""
         found = {}
-        for folder, folders, names in os.walk(root := root or self.project):
+        root = root or self.project
+        for folder, folders, names in os.walk(root):
             folders[:] = [name for name in folders if name != ".git"]
             for path in (Path(folder, name) for name in names + folders):
                 if path.is_symlink():
@@ -164,7 +165,7 @@ class Lab:
 
     def held(self):
         """The workspaces that are not free."""
-        return [slot for slot in self.home.glob("state/workspaces/*/*") if (slot / "holder").is_symlink()]
+        return [folder for folder in self.home.glob("state/workspaces/*/*") if (folder / "holder").is_symlink()]
 
     async def isolated(self, *steps, meanwhile=lambda: None, then=(), **options):
         """Run one isolated task. `meanwhile` is what the user does between its work and its landing."""

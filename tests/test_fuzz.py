@@ -67,7 +67,8 @@ def test_streams(api, kind, data):
     events = [json.loads(line[5:]) for line in lines if line.startswith("data: {")]
     position = data.draw(st.integers(0, len(events) - 1) | st.sampled_from([0, 1, -3, -2, -1]))
     events[position] = mutated(data, events[position])
-    stream = Events(assembler := import_module(f"retinue.models.{api}").assembler())
+    assembler = import_module(f"retinue.models.{api}").assembler()
+    stream = Events(assembler)
     try:
         stream.feed("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
         reply = assembler.finish()
@@ -92,9 +93,8 @@ FLOW = {"units": [{"id": "u", "name": "n", "task": "t", "validation": [{"command
 @fuzzing
 @given(st.sampled_from([(read_plan, PLAN), (read_units, FLOW)]), st.sampled_from(["yaml", "json"]), st.data())
 def test_plans_and_flows(tmp_path_factory, case, suffix, data):
-    (path := tmp_path_factory.getbasetemp() / f"fuzz.{suffix}").write_text(
-        scrambled(data, json.dumps(mutated(data, case[1]), indent=1))
-    )
+    path = tmp_path_factory.getbasetemp() / f"fuzz.{suffix}"
+    path.write_text(scrambled(data, json.dumps(mutated(data, case[1]), indent=1)))
     with suppress(RetinueError):
         msgspec.json.encode(case[0](path))
 
@@ -111,7 +111,8 @@ def test_the_pi_bridge(stop, data):
     result = {"message": message, "response": {"status": 429, "headers": {"retry-after": "1"}}}
 
     async def complete():
-        models = PiModels(channel := Channel(lambda *_: asyncio.sleep(0)))
+        channel = Channel(lambda *_: asyncio.sleep(0))
+        models = PiModels(channel)
         asking = asyncio.create_task(models.attempt("p/m", Request("", [], (), True, None, None, ""), lambda *_: None))
         await asyncio.sleep(0)
         channel.take(json.dumps(mutated(data, {"id": 1, "result": result})).encode())

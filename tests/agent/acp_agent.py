@@ -26,8 +26,11 @@ def work(mood):
         say("more ")
         time.sleep(0.1)
     if mood == "muses":
-        return say("42"), update("tool_call", toolCallId="t", kind="think", status="completed")
-    time.sleep(300 * (mood == "hangs"))
+        say("42")
+        update("tool_call", toolCallId="t", kind="think", status="completed")
+        return
+    if mood == "hangs":
+        time.sleep(300)
     answers = []
     for kind in "read", "edit", "execute":
         options = [

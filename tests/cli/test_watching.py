@@ -24,7 +24,8 @@ async def test_a_report_holds_results_diffs_and_transcripts_as_text(lab):
     lab.commit({"a": "old\n"})
     task = await lab.isolated(call("write", path="a", content=NASTY) | {"text": NASTY}, description=NASTY)
     lab.cli("report", lab.json("ls")[0]["id"], "-o", "../out.html")
-    page = BeautifulSoup(source := lab.read("../out.html"), "html.parser")
+    source = lab.read("../out.html")
+    page = BeautifulSoup(source, "html.parser")
     assert not page.select("script, img, link, [src]")
     assert KEY not in source
     assert "\x1b" not in source

@@ -80,7 +80,10 @@ def test_how_a_synchronous_call_can_end(lab, ending, state):
     if ending == "cancel":
         host.send("notifications/cancelled", {"requestId": 1})
     else:
-        host.process.stdin.close() if ending == "eof" else host.process.send_signal(signal.SIGTERM)
+        if ending == "eof":
+            host.process.stdin.close()
+        else:
+            host.process.send_signal(signal.SIGTERM)
         assert host.process.wait() == 0
         assert not host.process.stderr.read()
     wait_for(lambda: lab.sql("SELECT state FROM calls") == [(state,)])

@@ -125,11 +125,13 @@ def temporal_program():
 
 @pytest.fixture(scope="module")
 def temporal(temporal_program, tmp_path_factory):
-    yield (server := Server(temporal_program, tmp_path_factory.mktemp("temporal")))
+    server = Server(temporal_program, tmp_path_factory.mktemp("temporal"))
+    yield server
     server.kill()
 
 
 @pytest.fixture
 def cluster(lab, temporal):
-    yield (cluster := Cluster(lab, temporal))
+    cluster = Cluster(lab, temporal)
+    yield cluster
     cluster.check()

@@ -52,11 +52,15 @@ for k, m in json.loads(raw[8 : 8 + n]).items():
     assert m["dtype"] == "BF16"
     a, b = m["data_offsets"]
     t = (np.frombuffer(raw, "<u2", (b - a) // 2, 8 + n + a).astype("<u4") << 16).view("<f4").reshape(m["shape"])
-    if h := (H if "q_proj" in k else KV if "k_proj" in k else 0):  # HF rotary layout -> ggml's
+    if "q_proj" in k or "k_proj" in k:  # HF rotary layout -> ggml's
+        h = H if "q_proj" in k else KV
         t = t.reshape(h, 2, -1, t.shape[1]).swapaxes(1, 2).reshape(t.shape)
     name = names.get_name(k, try_suffixes=(".weight",))
     Q = gguf.GGMLQuantizationType.Q8_0
-    w.add_tensor(name, gguf.quants.quantize(t, Q), raw_dtype=Q) if t.ndim == 2 else w.add_tensor(name, t)
+    if t.ndim == 2:
+        w.add_tensor(name, gguf.quants.quantize(t, Q), raw_dtype=Q)
+    else:
+        w.add_tensor(name, t)
 w.write_header_to_file()
 w.write_kv_data_to_file()
 w.write_tensors_to_file()

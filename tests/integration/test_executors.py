@@ -21,10 +21,12 @@ def executor(request, lab):
         request.getfixturevalue("pi")
         lab.env["npm_config_offline"] = "true"  # the adapter would look for updates
         front += "\nacpCommand: pi-acp\nstateDirs: ~/.pi"
-    (shared := lab.folder / "shared").mkdir()
+    shared = lab.folder / "shared"
+    shared.mkdir()
     lab.configure(f'allowed_dirs = ["{shared}"]')
     if request.param == "temporal":
-        (cluster := request.getfixturevalue("cluster")).configure(f'allowed_dirs = ["{shared}"]')
+        cluster = request.getfixturevalue("cluster")
+        cluster.configure(f'allowed_dirs = ["{shared}"]')
         cluster.worker()
     lab.profile("task", front)
     lab.profile("reader", f"{front}\ncapabilityCeiling: read")

@@ -268,11 +268,11 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
     done = subprocess.run(
         ["pi", "-p", "Hello"], cwd=lab.project, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
+    assert done.returncode == 0, done.stderr
     assert done.stdout == "done\n", done.stderr
     assert ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
-    assert (
-        trouble == "only uv" or {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
-    )
+    if trouble != "only uv":
+        assert {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
 
 
 def test_a_result_that_settles_before_escape_is_saved_without_a_wake(lab):

@@ -31,7 +31,9 @@ def test_it_draws_folds_and_loads_nothing(lab):
     nasty = "<script>document.title = 'hit'</script><img src=missing.png>" + "界" * 300 + "x" * 5000
     run = lab.json("run", lab.prompt(call("ls"), {"text": nasty, "delay": 1}))["id"]
     lab.cli("report", run, "-o", "report.html")
-    flags = [*FLAGS.split(), f"--user-data-dir={lab.folder}/browser", *["--no-sandbox"] * (os.geteuid() == 0)]
+    flags = [*FLAGS.split(), f"--user-data-dir={lab.folder}/browser"]
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
     flags.append("--host-resolver-rules=MAP * ~NOTFOUND")
     page = lab.write("outer.html", MEASURER).as_uri()
     done = subprocess.run([chromium, *flags, page], env=lab.env, capture_output=True, timeout=90, check=True)

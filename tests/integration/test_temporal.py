@@ -78,7 +78,8 @@ def test_another_worker_goes_on_from_the_last_step(lab, cluster, how):
 
 @pytest.mark.parametrize("during", ["reply", "command", "verify"])
 def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, during):
-    (shared := lab.folder / "shared").mkdir()
+    shared = lab.folder / "shared"
+    shared.mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
     cluster.worker()
     lab.commit()
@@ -104,7 +105,8 @@ def test_a_resumed_owner_collects_what_was_finished_without_it(lab, cluster, dur
 def test_a_run_outlasts_a_restart_of_the_server_whose_records_hold_no_key(lab, temporal_program, durable):
     server = Server(temporal_program, lab.folder, durable=durable)
     try:
-        (cluster := Cluster(lab, server)).worker()
+        cluster = Cluster(lab, server)
+        cluster.worker()
         lab.commit()
         lab.cli("run", "--detach", lab.prompt(sh("env; echo one >> log"), HOLD))
         at(lab, "hold")
@@ -218,7 +220,8 @@ async def test_what_a_worker_cannot_do_is_refused(lab, cluster):
     for options, said in ({"workspace": "shared"}, "no shared workspace"), ({"tools": [tool]}, "Python function"):
         with pytest.raises(RetinueError, match=said):
             await lab.run(**options)
-    assert "nobody" in (cluster.worker() and await lab.run(model="nobody/x")).reason
+    cluster.worker()
+    assert "nobody" in (await lab.run(model="nobody/x")).reason
     cluster.configure(temporal=", tls = true")
     assert "cannot reach Temporal" in (await lab.run()).reason
     assert "cannot reach Temporal" in lab.cli("worker", status=2).stderr
@@ -239,7 +242,8 @@ async def test_a_step_that_collides_with_a_teammates_is_undone_and_its_agent_tol
         (lab.folder / "go").touch()
         lab.model.open_gate("hold")
         (await batch.wait()).check()
-    assert lab.read("a") == lab.read("seen") == "quick\n"
+    assert lab.read("a") == "quick\n"
+    assert lab.read("seen") == "quick\n"
     assert "were undone" in str(lab.model.requests)
 
 
@@ -295,7 +299,8 @@ def test_what_cannot_move_with_an_agent_keeps_its_work_from_landing(lab, cluster
 
 
 def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
-    (shared := lab.folder / "shared").mkdir()
+    shared = lab.folder / "shared"
+    shared.mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
     cluster.worker(1)
     lab.commit()
@@ -309,7 +314,8 @@ def test_a_cancel_reaches_the_worker_of_an_owner_that_died(lab, cluster):
 
 
 async def test_agents_that_come_back_from_a_wait_take_turns_at_a_slot(lab, cluster):
-    (shared := lab.folder / "shared").mkdir()
+    shared = lab.folder / "shared"
+    shared.mkdir()
     cluster.configure(f'allowed_dirs = ["{shared}"]')
     cluster.worker(1)
     lab.commit()

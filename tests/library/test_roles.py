@@ -14,11 +14,11 @@ EXAMPLES = runpy.run_path(str(Path(__file__).parents[2] / "examples/compositions
 async def test_a_launch_can_be_resolved_without_starting(lab):
     lab.profile("mine", "tools: [read]\nskills: [absent]", "Own words.")
     async with lab.open() as engine:
-        launch = engine.roles.resolve(Task("Go", agent="mine"))
-    assert launch.model == "lab/scripted"
-    assert launch.tools == (("read",))
-    assert "Own words." in launch.system_prompt
-    assert "absent" in launch.notes[0]
+        resolved = engine.roles.resolve(Task("Go", agent="mine"))
+    assert resolved.model == "lab/scripted"
+    assert resolved.tools == ("read",)
+    assert "Own words." in resolved.system_prompt
+    assert "absent" in resolved.notes[0]
 
 
 async def test_preparation_follows_the_slot_and_callbacks_see_the_work_in_order(lab):
@@ -39,7 +39,8 @@ async def test_preparation_follows_the_slot_and_callbacks_see_the_work_in_order(
         assert not prepared
         lab.model.open_gate("g")
         result = await child
-    assert result.output == "".join(text) == "teal\n"
+    assert result.output == "teal\n"
+    assert "".join(text) == "teal\n"
     assert tokens == sorted(tokens)
     assert tokens[-1] == result.usage.tokens
     assert [event.kind for event in activity] == ["turn", "tool", "result"] * 2 + ["turn"]

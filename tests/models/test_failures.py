@@ -115,7 +115,8 @@ async def test_ollama_is_asked_for_its_window_and_a_cut_request_is_never_answere
     async def loaded(_):
         return web.json_response({"models": [{"name": "m:latest", "context_length": 4096}]})
 
-    (app := web.Application()).add_routes([web.post("/v1/chat/completions", chat), web.get("/api/ps", loaded)])
+    app = web.Application()
+    app.add_routes([web.post("/v1/chat/completions", chat), web.get("/api/ps", loaded)])
     earlier = await lab.run("word " * 9000)
     async with TestServer(app) as server:
         lab.env["OLLAMA_HOST"] = str(server.make_url(""))

@@ -83,7 +83,9 @@ async def test_each_request_extends_the_last_and_siblings_share_a_prefix(lab, ap
     *turns, sibling = (r.raw.replace(b',"cache_control":{"type":"ephemeral"}', b"") for r in lab.model.server.received)
     for earlier, later in pairwise(turns):
         assert later.startswith(earlier.rstrip(b"]}"))
-    assert sibling.partition(b"Sibling")[0] == turns[0].partition(b"Go.")[0] != b""
+    prefix = turns[0].partition(b"Go.")[0]
+    assert prefix
+    assert sibling.partition(b"Sibling")[0] == prefix
     assert b"Shared" in sibling.partition(b"Sibling")[0]
 
 
@@ -99,7 +101,8 @@ async def test_cache_hints(lab):
     await lab.run("b")
     await lab.run("c", agent="explore")
     a, b, c = (body["prompt_cache_key"] for body in lab.model.requests[-3:])
-    assert a == b != c
+    assert a == b
+    assert b != c
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,8 @@ async def test_cache_hints(lab):
 async def test_a_breakpoint_ends_the_system_prompt_where_a_model_needs_one(lab, api, dialect, name, marked):
     lab.configure(api=api, provider=f'dialect = "{dialect}"')
     assert (await lab.run("ok", model=f"lab/{name}")).output == "ok"
-    assert ("_cache_breakpoint" in (first := str(history(lab.model.requests[0])[0])) or "ephemeral" in first) == marked
+    first = str(history(lab.model.requests[0])[0])
+    assert ("_cache_breakpoint" in first or "ephemeral" in first) == marked
     assert api == "chat" or fits(lab.model.requests[0], sdk_type(api))
 
 

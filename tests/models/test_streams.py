@@ -18,7 +18,8 @@ RECORDED = Path(__file__).with_name("streams")
 
 
 def assemble(api, *chunks):
-    events = Events(assembler := import_module(f"retinue.models.{api}").assembler())
+    assembler = import_module(f"retinue.models.{api}").assembler()
+    events = Events(assembler)
     for chunk in [*chunks, b"\n\n"]:
         events.feed(chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode())
     return assembler.finish()

@@ -45,16 +45,16 @@ def test_what_cannot_be_translated_grants_nothing(front):
 
 def test_limits_levels_and_servers():
     gemini = parsed("tools: [mcp_docs_*, mcp_db_run_query]\nmax_turns: 5\ntimeout_mins: 2\ntemperature: 0.2")
-    assert gemini.mcp == (("mcp__docs__*", "mcp__db__run_query"))
-    assert gemini.ignored == (("temperature",))
+    assert gemini.mcp == ("mcp__docs__*", "mcp__db__run_query")
+    assert gemini.ignored == ("temperature",)
     assert gemini.limits.max_turns == 5
     assert gemini.limits.timeout_seconds == 120
     assert parsed("steps: 7").limits.max_turns == 7
     claude = parsed("effort: max\nmcpServers: [docs]\ndisallowedTools: mcp__docs__delete\nextensions: false")
     assert claude.thinking == "max"
-    assert claude.mcp == (("mcp__docs",))
-    assert claude.mcp_barred == (("mcp__docs__delete",))
-    assert claude.extensions == (())
+    assert claude.mcp == ("mcp__docs",)
+    assert claude.mcp_barred == ("mcp__docs__delete",)
+    assert claude.extensions == ()
     assert parse_profile(CODEX + 'sandbox_mode = "workspace-write"', Path("x.toml")).sandbox
 
 
@@ -75,8 +75,8 @@ def test_a_codex_profile_runs_and_shows_what_it_resolved_to(lab):
 
 def test_a_servers_filters_hold_in_any_spelling():
     profile = parsed("mcp_servers:\n  s:\n    include_tools: [look]\n    exclude_tools: [touch]")
-    assert profile.mcp == (("mcp__s__look",))
-    assert profile.mcp_barred == (("mcp__s__touch",))
+    assert profile.mcp == ("mcp__s__look",)
+    assert profile.mcp_barred == ("mcp__s__touch",)
 
 
 async def test_a_task_cannot_ask_for_what_its_profile_forbids(lab):

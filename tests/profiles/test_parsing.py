@@ -45,13 +45,14 @@ def test_defaults_and_none():
     assert profile.name == "stem"
     assert profile.tools == DEFAULT_TOOLS
     assert profile.prompt == "Body\n\n---\nMore"
-    assert parse("tools: []").tools == parse("tools:").tools == ()
+    assert parse("tools: []").tools == ()
+    assert parse("tools:").tools == ()
 
 
 def test_unknown_tools_grant_nothing():
     profile = parse("tools: WebSearch, Bash(git status:*), read")
-    assert profile.tools == (("read",))
-    assert profile.unknown_tools == (("WebSearch", "Bash(git status:*)"))
+    assert profile.tools == ("read",)
+    assert profile.unknown_tools == ("WebSearch", "Bash(git status:*)")
 
 
 def test_the_keys_of_every_spec():
@@ -61,10 +62,10 @@ def test_the_keys_of_every_spec():
     )
     assert profile.name == "审阅"
     assert profile.description == "Two lines"
-    assert profile.models == (("a/b", "sonnet"))
+    assert profile.models == ("a/b", "sonnet")
     assert profile.thinking == "off"
     assert profile.workspace == "isolated"
-    assert profile.loaded_skills == (("x", "y"))
+    assert profile.loaded_skills == ("x", "y")
     assert profile.limits == Limits(max_turns=7, max_tool_calls=8, timeout_seconds=9)
 
 

@@ -116,7 +116,7 @@ async def test_a_unit_with_nothing_left_is_a_no_op_and_a_conflict_is_terminal(la
 async def test_trouble_starts_no_implementer(lab, trouble):
     units = [
         unit(lab, "a"),
-        unit(lab, "a" if trouble == "twins" else "b", validation=TRUE * (trouble != "no validation")),
+        unit(lab, "a" if trouble == "twins" else "b", validation=[] if trouble == "no validation" else TRUE),
     ]
     if trouble in ("dirty", "untracked"):
         lab.write("start" if trouble == "dirty" else "new", "changed")
@@ -138,8 +138,11 @@ async def test_nothing_of_the_users_is_overwritten(lab, act):
         flow = asyncio.create_task(ask("delegate_flow", error=act != "commits", units=[unit(lab, "a", review="Tidy?")]))
         await until(lambda: lab.model.stats["at:review"])
         mine = lab.write("mine" if act == "commits" else "a", "mine")
-        lab.write(".git/info/exclude", "a" * (act == "ignores"))
-        lab.commit() if act == "commits" else lab.git("switch", "-c", "other") if act == "switches" else None
+        lab.write(".git/info/exclude", "a" if act == "ignores" else "")
+        if act == "commits":
+            lab.commit()
+        elif act == "switches":
+            lab.git("switch", "-c", "other")
         lab.model.open_gate("review")
         await flow
     assert mine.read_text() == "mine"
@@ -166,7 +169,8 @@ async def test_a_killed_flow_resumes_without_redoing_or_merging_twice(lab, point
     assert crashed.returncode == -signal.SIGKILL, crashed
     async with lab.open() as engine:
         [run] = await until(lambda: [run for run in engine.runs() if run.state.settled])
-        await (flow := engine.get(run.id)).resume()
+        flow = engine.get(run.id)
+        await flow.resume()
         (await flow.wait()).check()
     assert history(lab) == ["a", "b"]
     assert lab.sql("SELECT sum(turns) FROM tasks WHERE profile = 'implementer'") == [(6,)]

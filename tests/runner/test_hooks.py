@@ -9,15 +9,13 @@ ECHO = {"echo": True}
 
 async def guard(use):
     command = use.arguments.get("command", "")
-    return (
-        Refuse("No removing.")
-        if "rm" in command
-        else Ask("Touch it?")
-        if "touch" in command
-        else 1 / 0
-        if "oops" in command
-        else None
-    )
+    if "rm" in command:
+        return Refuse("No removing.")
+    if "touch" in command:
+        return Ask("Touch it?")
+    if "oops" in command:
+        return 1 / 0
+    return None
 
 
 async def test_a_callback_refuses_or_asks_and_one_that_fails_refuses(lab):

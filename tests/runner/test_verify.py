@@ -51,7 +51,8 @@ async def test_where_the_command_comes_from(repo):
     assert repo.model.stats["requests"] == 1
     assert "PROFILE" in (await repo.run("ok", agent="own")).reason
     assert "TASK" in (await repo.run("ok", agent="own", verify="echo TASK; false")).reason
-    assert (await repo.run("ok", agent="explore")).state == (await repo.run("ok", verify="")).state == "completed"
+    assert (await repo.run("ok", agent="explore")).state == "completed"
+    assert (await repo.run("ok", verify="")).state == "completed"
 
 
 async def test_a_command_that_hangs_is_a_failure(repo):

@@ -139,7 +139,8 @@ def test_a_detached_run_is_supervised_by_commands(lab):
     lab.model.open_gate("hold")
     lab.cli("resume", run, "--detach")
     assert lab.cli("tail", run).stdout == "task-1> ask_parent Which port?\ntask-1> ls\ntask-1: Port set.\n"
-    assert heard(lab, "Use tabs") == heard(lab, "8080") == 1
+    assert heard(lab, "Use tabs") == 1
+    assert heard(lab, "8080") == 1
     assert "Port set." in lab.cli("notices").stdout
     assert lab.cli("notices").stdout == "Nothing new.\n"
     assert run in lab.cli("cancel", "r_nope", status=2).stderr

@@ -35,7 +35,8 @@ async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
         failed = await engine.run(tasks)
         assert [task.state for task in failed.tasks] == ["completed", "failed", "skipped"]
     async with lab.open() as engine:
-        await (batch := engine.get(failed.id)).resume()
+        batch = engine.get(failed.id)
+        await batch.resume()
         result = await batch.wait()
     assert [task.output for task in result.tasks] == ["fine", "recovered", "after"]
     assert lab.read("log") == "x\n"
@@ -87,7 +88,8 @@ async def test_what_cannot_be_resumed_says_why(lab):
     lab.model.open_gate("hold")
     assert "Python function lookup" in lab.cli("resume", batch.id, status=2).stderr
     async with lab.open() as engine:
-        await (batch := engine.get(batch.id)).resume(tools=[lookup])
+        batch = engine.get(batch.id)
+        await batch.resume(tools=[lookup])
         assert (await batch.wait()).tasks[0].output == "found"
 
 

@@ -23,7 +23,8 @@ def test_the_scheduler_agrees_with_a_plain_queue(cap, steps):
         running = set()
 
         async def hold(number):
-            await scheduler.acquire(lane := scheduler.lane(models[number]))
+            lane = scheduler.lane(models[number])
+            await scheduler.acquire(lane)
             holding.add(number)
             try:
                 await asyncio.Future()

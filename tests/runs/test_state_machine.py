@@ -66,12 +66,14 @@ class Fleet(RuleBasedStateMachine):
     def start(self, endings, chain):
         tasks = []
         for number, ending in enumerate(endings):
-            self.gates.append(gate := f"g{next(self.names)}")
-            needs = [f"task-{number}"] * bool(chain and number)
+            gate = f"g{next(self.names)}"
+            self.gates.append(gate)
+            needs = [f"task-{number}"] if chain and number else []
             tasks.append(
                 self.lab.task(call("ls") | {"gate": gate}, *ENDINGS[ending], agent="explore", depends_on=needs)
             )
-        self.batches.append(batch := self.do(self.engine.start(tasks)))
+        batch = self.do(self.engine.start(tasks))
+        self.batches.append(batch)
         return multiple(batch, *(batch[task.id] for task in batch.result().tasks))
 
     @rule(handle=handles, verb=st.sampled_from(["pause", "resume"]))
@@ -123,7 +125,8 @@ class Fleet(RuleBasedStateMachine):
             for batch in self.batches:
                 self.do(asyncio.wait_for(self.finish(batch), 30))
             self.do(until(lambda: not self.engine.core.live))
-            assert self.engine.core.scheduler.running == self.lab.model.stats["rejected"] == 0
+            assert self.engine.core.scheduler.running == 0
+            assert self.lab.model.stats["rejected"] == 0
         finally:
             self.runner.run(self.stack.aclose())
             self.runner.close()

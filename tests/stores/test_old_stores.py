@@ -14,7 +14,8 @@ async def test_it_is_read_and_resumed(lab, dump):
         db.executescript(dump.read_text().replace("/project", str(lab.project)))
     lab.configure("retention.days = 100000")
     async with lab.open() as engine:
-        asking, team, workflow, landed, reviewed, read = runs = [engine.get(run.id) for run in engine.runs()]
+        runs = [engine.get(run.id) for run in engine.runs()]
+        asking, team, workflow, landed, reviewed, read = runs
         assert [run.result().state for run in runs] == ["interrupted", *["completed"] * 5]
         assert workflow.result().result == "done"
         assert workflow.result().tasks[0].phase == "One"

@@ -26,7 +26,8 @@ def test_processes_that_start_together_share_a_new_private_store(lab):
         assert process.communicate()[0] == "done\n"
     assert len(lab.json("ls")) == 6
     assert lab.sql("PRAGMA journal_mode") == [("wal",)]
-    assert (lab.home / "state").stat().st_mode & 0o077 == (lab.home / "state/retinue.db").stat().st_mode & 0o077 == 0
+    assert (lab.home / "state").stat().st_mode & 0o077 == 0
+    assert (lab.home / "state/retinue.db").stat().st_mode & 0o077 == 0
 
 
 def test_a_newer_or_corrupt_store_is_named_and_left_alone(lab):

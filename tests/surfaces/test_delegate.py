@@ -87,7 +87,8 @@ async def test_a_synchronous_call_gives_outcomes_in_order_and_offers_no_question
 )
 async def test_a_wrong_call_starts_nothing_and_is_recorded(lab, surface, arguments, said):
     async with lab.desk(surface=surface) as ask:
-        assert said in (answer := await ask("delegate", error=True, **arguments))
+        answer = await ask("delegate", error=True, **arguments)
+        assert said in answer
     assert lab.sql("SELECT phase, message FROM misfires") == [("validation", answer)]
     assert not lab.sql("SELECT * FROM calls")
 

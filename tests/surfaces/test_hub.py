@@ -54,7 +54,8 @@ async def test_nesting_reaches_its_depth_with_one_slot_and_results_come_back_up(
         said = await finish(ask, "top")
         assert said.count("Your job") == 7
         assert "task is not available" in said
-        assert ask.engine.runs()[0].usage.input == lab.model.stats["input"] == sum(t.input for t in ask.engine.stats())
+        assert ask.engine.runs()[0].usage.input == lab.model.stats["input"]
+        assert sum(t.input for t in ask.engine.stats()) == lab.model.stats["input"]
 
 
 async def test_every_agent_delegating_five_more_meets_the_trees_limit(lab):
@@ -135,7 +136,9 @@ async def test_an_inbox_can_be_peeked_and_a_full_one_refuses(lab):
         await ask("task", name="w", task=lab.prompt(*(hub("send", to="Main", message=f"m{n}") for n in range(3)), ECHO))
         assert "mailbox of Main is full" in await finish(ask, "w")
         assert "2 unread" in ask.desk.reminders()[0]
-        assert await ask("hub", op="inbox", peek=True) == await ask("hub", op="inbox") != await ask("hub", op="inbox")
+        peeked = await ask("hub", op="inbox", peek=True)
+        assert await ask("hub", op="inbox") == peeked
+        assert await ask("hub", op="inbox") != peeked
 
 
 async def test_mail_wakes_an_idle_agent_even_if_it_came_in_the_last_turn_or_from_a_person(lab):

@@ -64,7 +64,8 @@ async def test_background_processes_live_as_long_as_the_task(lab):
     result = await lab.run(call("bash", command=ESCAPEES), call("bash", command="kill -0 $(cat pids)"), "answer")
     assert result.output == "answer"
     assert lab.told()[1] == "(no output)"
-    assert len(pids := pids_in(lab.project / "pids")) == 5
+    pids = pids_in(lab.project / "pids")
+    assert len(pids) == 5
     assert not any(map(alive, pids))
 
 

@@ -71,9 +71,9 @@ import asyncio, concurrent.futures.thread, os, resource, sys
 from retinue.tools.secrets import Secrets
 from retinue.tools.scope import ToolContext, ToolScope
 from retinue.tools.writing import write
-site = ToolScope(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
+scope = ToolScope(os.getcwd(), os.getcwd(), {str(folder or lab.home)!r}, {{os.getcwd(): "write"}})
 {trouble}
-asyncio.run(write(ToolContext(site, Secrets({{}}, [])), {path!r}, "x" * 9000))"""
+asyncio.run(write(ToolContext(scope, Secrets({{}}, [])), {path!r}, "x" * 9000))"""
     return subprocess.run([sys.executable, "-Bc", code], cwd=lab.project, capture_output=True)
 
 
@@ -129,7 +129,9 @@ async def test_all_of_a_long_file_can_be_reached(lab):
         if not (more := re.search(r"\n\n\[Line.*Use (.*) for more\.\]$", text)):
             break
         place = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", more[1])}
-        seen += text[: more.start()] + "\n" * ("column" not in place)
+        seen += text[: more.start()]
+        if "column" not in place:
+            seen += "\n"
     assert seen + text == content
 
 
@@ -189,7 +191,8 @@ def test_a_teammates_file_keeps_its_group(lab):
     with tempfile.TemporaryDirectory() as folder:
         lab.project = Path(folder)
         os.chown(folder, 2002, 2002)
-        os.chown(path := lab.write("a", "old"), 2001, 3000)
+        path = lab.write("a", "old")
+        os.chown(path, 2001, 3000)
         path.chmod(0o660)
         write_in_a_process(lab, "a", "os.setgroups([3000]), os.setgid(2002), os.setuid(2002)", f"{folder}/own")
         assert path.stat().st_gid == 3000

@@ -111,7 +111,8 @@ async def test_a_short_value_is_masked_only_where_it_stands_as_the_secret(lab):
 async def test_tracked_files_stay_as_they_are(lab, workspace):
     text = f"{PEM}token = '{TOKEN}'\nDB_PASSWORD=postgres\nSECRET_KEY=change-me-in-production\n"
     lab.commit({"tests/fixture.pem": text})
-    lab.write("tests/fixture.pem", text := text + "url = 'https://me:uncommitted@example.invalid'\n")
+    text = text + "url = 'https://me:uncommitted@example.invalid'\n"
+    lab.write("tests/fixture.pem", text)
     lab.write(".env", "DB_PASSWORD=postgres\nSECRET_KEY=change-me-in-production\n")
     await lab.run(call("read", path="tests/fixture.pem"), sh("cat tests/fixture.pem"), workspace=workspace)
     assert lab.told() == [text, text]

@@ -66,7 +66,7 @@ async def test_a_tool_that_may_write_claims_the_tree_or_stays_in_its_copy(lab):
     ("tool", "said"), [("hang", "no answer in 3 s"), ("die", "its last words"), ("flood", "floods")]
 )
 async def test_a_call_that_goes_wrong_is_a_named_error_and_the_child_goes_on(lab, tool, said):
-    pids = serve(lab, settings="timeout_seconds = 3" * (tool == "hang"))
+    pids = serve(lab, settings="timeout_seconds = 3" if tool == "hang" else "")
     result = await lab.run(call(f"mcp__docs__{tool}"), call("mcp__docs__look") | {"delay": 0.3}, ECHO, agent="user")
     assert 'server "docs"' in lab.told()[0]
     assert said in lab.told()[0]
@@ -113,14 +113,17 @@ class HttpServer:
         message = await request.json()
         if message["method"] != "initialize" and request.headers["Mcp-Session-Id"] != str(self.session):
             return self.error(404, "Session expired")
-        self.ran.append(name := message.get("params", {}).get("name"))
-        self.session += name == "restart"
+        name = message.get("params", {}).get("name")
+        self.ran.append(name)
+        if name == "restart":
+            self.session += 1
         if name in ("cut_short", "forbidden"):
             return self.error(500 if name == "cut_short" else 401, "Session terminated before the request completed")
         result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
         result["tools"] = [{"name": each, "inputSchema": {"type": "object"}} for each in self.TOOLS]
         result["content"] = [{"type": "text", "text": "fine" * {"flood": 2**23, "large": 2**19}.get(name, 1)}]
-        result |= {"structuredContent": {"rows": [1, 2]}} if name == "summary" else {}
+        if name == "summary":
+            result["structuredContent"] = {"rows": [1, 2]}
         reply = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
         if name == "large":
             return web.Response(text=f"data: {reply}\n\n", content_type="text/event-stream")
@@ -133,7 +136,8 @@ class HttpServer:
         )
 
     async def told(self, lab, *tools, on_delete=None):
-        (app := web.Application()).router.add_post("/", self.answer)
+        app = web.Application()
+        app.router.add_post("/", self.answer)
         app.add_routes([web.delete("/", on_delete)] if on_delete else [])
         async with TestServer(app) as server:
             lab.configure(f'mcp_servers.s = {{ url = "{server.make_url("/")}", timeout_seconds = 30 }}')
@@ -149,7 +153,8 @@ async def test_an_http_server_that_restarts_is_met_again_and_one_that_floods_is_
 
 
 async def test_a_call_that_may_have_run_is_not_made_again(lab):
-    [told] = await (server := HttpServer()).told(lab, "cut_short")
+    server = HttpServer()
+    [told] = await server.told(lab, "cut_short")
     assert "may or may not have run" in told
     assert server.ran.count("cut_short") == 1
 

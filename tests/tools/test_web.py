@@ -70,7 +70,8 @@ async def test_by_default_loopback_is_refused_without_a_request(lab, site):
 async def test_an_allowed_page_is_text_and_everything_is_bounded(lab, site):
     lab.configure('private_hosts = ["127.0.0.1"]')
     assert await fetched(lab, site.make_url("/page")) == "# Caf\xe9\n\nUse `a_b`, [here](/x)"
-    assert "first 2 MB" in (huge := await fetched(lab, site.make_url("/huge")))
+    huge = await fetched(lab, site.make_url("/huge"))
+    assert "first 2 MB" in huge
     assert len(huge) < 60_000
     assert "not text" in await fetched(lab, site.make_url("/zip"))
     assert "redirects" in await fetched(lab, site.make_url("/loop"))

@@ -94,7 +94,8 @@ async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
     assert crashed.returncode == -signal.SIGKILL, crashed
     async with lab.open() as engine:
         [run] = await until(lambda: [run for run in engine.runs() if run.state.settled])
-        await (batch := engine.get(run.id)).resume()
+        batch = engine.get(run.id)
+        await batch.resume()
         (await batch.wait()).check()
         await engine.team.restart()
         await until(lambda: not engine.core.live)
@@ -102,7 +103,8 @@ async def test_mail_that_was_stored_arrives_once_after_a_kill(lab, point):
         body for (body,) in lab.sql("SELECT body FROM messages WHERE json_extract(body, '$.role') != 'assistant'")
     )
     stored = [text for (text,) in lab.sql("SELECT text FROM mail")]
-    assert len(stored) == len(set(stored)) >= 5
+    assert len(stored) == len(set(stored))
+    assert len(stored) >= 5
     assert [heard.count(text) for text in stored] == [1] * len(stored)
     assert heard.count("\\nresult-of-c") == len(lab.sql("SELECT 1 FROM tasks WHERE name = 'c'"))
     assert not lab.model.stats["rejected"]

@@ -42,6 +42,13 @@ def tree():
     return [(path, path.is_symlink() or path.is_dir() or path.read_bytes()) for path in paths]
 
 
+def state_of_tree(old, new):
+    now = tree()
+    if now == old:
+        return "old"
+    return "new" if now == new else "torn"
+
+
 def land_with_fault(at):
     """In a process of its own. Returns whether the fault was reached."""
     if pid := os.fork():
@@ -72,10 +79,9 @@ new = tree()
 do("undo")
 for step in count(1):
     reached = land_with_fault(step)
-    states = ["old" if tree() == old else "new" if tree() == new else "torn"]
+    before_recovery = state_of_tree(old, new)
     landing = do(None)
-    states.append("old" if tree() == old else "new" if tree() == new else "torn")
-    print(json.dumps([*states, landing]), flush=True)
+    print(json.dumps([before_recovery, state_of_tree(old, new), landing]), flush=True)
     if landing == "applied":
         do("undo")
     if not reached:

@@ -162,7 +162,8 @@ async def test_npm_workspace_links_lead_to_the_childs_code(lab, where):
     lab.write("node_modules/left-pad/index.js", "dependency\n")
     links = {"a": "../packages/a", "@org/a": lab.project / "packages/a", ".bin/a": "../a/index.js"}
     for name, target in links.items():
-        (link := Path(lab.project, "node_modules", name)).parent.mkdir(exist_ok=True)
+        link = Path(lab.project, "node_modules", name)
+        link.parent.mkdir(exist_ok=True)
         link.symlink_to(target)
     trust(lab, f'{where} = ["node_modules"]')
     show = "cd node_modules; cat a/index.js @org/a/index.js .bin/a left-pad/index.js"

@@ -86,7 +86,12 @@ async def test_the_agent_repairs_a_conflict(repo):
 )
 async def test_a_conflict_without_markers_is_not_taken_for_repaired(repo, child, user):
     seen = []
-    result = await repo.isolated(sh(child), meanwhile=lambda: (user(repo), seen.append(repo.files())))
+
+    def meanwhile():
+        user(repo)
+        seen.append(repo.files())
+
+    result = await repo.isolated(sh(child), meanwhile=meanwhile)
     assert result.state == "failed"
     assert result.landing == "conflict"
     assert repo.files() == seen[0]
@@ -127,7 +132,7 @@ async def test_every_kind_of_change_lands_and_can_be_undone(repo):
     assert result.landing == "applied", result.reason
     after = repo.files()
     assert after["run"][1] == 0o755
-    assert after["secret"] == ((b"s\nmore\n", 0o600))
+    assert after["secret"] == (b"s\nmore\n", 0o600)
     assert after["link"] == "a"
     assert after["b"] == "a"
     added = {"moved", "was-file/y", "was-dir", "link", "binary", "-dash", 'sp ace "q"', "new\nline", "世界", ":(top)*"}
@@ -168,9 +173,11 @@ async def test_the_user_goes_on_with_git(repo, user):
 
 
 async def test_an_edit_follows_the_users_rename(repo):
-    await repo.isolated(
-        replace("a", "<5>", "child"), meanwhile=lambda: (repo.git("rm", "-q", "b"), repo.git("mv", "a", "z"))
-    )
+    def rename():
+        repo.git("rm", "-q", "b")
+        repo.git("mv", "a", "z")
+
+    await repo.isolated(replace("a", "<5>", "child"), meanwhile=rename)
     assert repo.read("z") == lines(l5="child")
     assert not (repo.project / "a").exists()
 
@@ -355,7 +362,8 @@ async def test_a_task_that_is_stopped_keeps_its_work_and_a_follow_up_lands_it(re
         assert task.files == ["half"]
         assert not (repo.project / "half").exists()
         assert (await engine.run(repo.task(sh("cp half rest"), resume_from=batch.id))).files == ["half", "rest"]
-    assert repo.read("rest") == repo.read("half") == "x\n"
+    assert repo.read("rest") == "x\n"
+    assert repo.read("half") == "x\n"
 
 
 async def test_outside_git(lab):

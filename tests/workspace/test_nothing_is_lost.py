@@ -195,7 +195,8 @@ def kept(lab):
     lab.cli("apply", run)
     new = lab.files()
     lab.cli("undo", run)
-    assert lab.files() == old != new
+    assert lab.files() == old
+    assert old != new
     return run, old, new
 
 
@@ -223,7 +224,8 @@ async def test_work_that_cannot_be_stored_is_named(lab):
     def no_room():
         [objects] = lab.home.glob("state/snapshots/*/objects")
         for number in range(256):
-            if not os.path.exists(folder := objects / f"{number:02x}"):
+            folder = objects / f"{number:02x}"
+            if not os.path.exists(folder):
                 folder.write_text("")
 
     result = await lab.isolated(*(call("write", path=name, content=name) for name in "xyz"), meanwhile=no_room)

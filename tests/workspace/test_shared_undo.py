@@ -43,8 +43,12 @@ def repo(lab):
 )
 async def test_undo_restores_the_tree_exactly_and_apply_redoes_the_change(repo, command):
     before = repo.files()
-    is_late = command.endswith("&")
-    result = await repo.paused(sh(command), meanwhile=lambda: is_late and wait_for((repo.project / "done").exists))
+
+    def wait_if_in_background():
+        if command.endswith("&"):
+            wait_for((repo.project / "done").exists)
+
+    result = await repo.paused(sh(command), meanwhile=wait_if_in_background)
     after = repo.files()
     assert after != before
     repo.cli("undo", result.run)
@@ -143,7 +147,8 @@ def test_undo_after_a_power_cut_keeps_what_the_user_did_since(repo):
     owner = repo.spawn(
         "run", repo.prompt(sh("rm draft.md; echo x >> b; echo $PPID $$ > ../home/.cache/in; exec sleep 60"))
     )
-    pids = wait_for(lambda: (ids := repo.folder / "home/.cache/in").exists() and ids.read_text().split())
+    ids = repo.folder / "home/.cache/in"
+    pids = wait_for(lambda: ids.exists() and ids.read_text().split())
     everything = [owner.pid, *map(int, pids)]
     for number in signal.SIGSTOP, signal.SIGKILL:
         for pid in everything:
