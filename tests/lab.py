@@ -72,8 +72,9 @@ class Lab:
     def profile(self, name, front="", body="Be useful."):
         return self.write(self.home / f"agents/{name}.md", f"---\nname: {name}\n{front}\n---\n{body}\n")
 
-    def git(self, *args, cwd=None, check=True):
-        done = subprocess.run(["git", *args], cwd=cwd or self.project, env=self.env, capture_output=True, check=check)
+    def git(self, *args, cwd=None, status=0):
+        done = subprocess.run(["git", *args], cwd=cwd or self.project, env=self.env, capture_output=True)
+        assert done.returncode == status, os.fsdecode(done.stderr)
         return os.fsdecode(done.stdout).rstrip("\n")
 
     def commit(self, files=None):

@@ -48,4 +48,6 @@ import pathlib, sys
 from retinue.models.prices import Prices
 listing = Prices({{}}, pathlib.Path({str(file)!r})).listing("openai/gpt-5")
 print(listing.tiers[0].input, "genai_prices" in sys.modules)"""
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1.25 False\n"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "1.25 False\n"

@@ -159,10 +159,8 @@ POINTS = random.Random(7).sample(range(1, 430), 80)
 async def test_a_killed_flow_resumes_without_redoing_or_merging_twice(lab, point):
     lab.model.on("Judge it by", "PASS")
     # A call that was cut short is not made again, so each agent makes its commit twice.
-    twice = {
-        name: [sh(f"rm -f .git/*.lock; echo x > {name}; git add -A; git commit -qm {name} || true")] * 2
-        for name in "ab"
-    }
+    commit = "rm -f .git/*.lock; echo x > {0}; git add -A; if ! git diff --cached --quiet; then git commit -qm {0}; fi"
+    twice = {name: [sh(commit.format(name))] * 2 for name in "ab"}
     units = [unit(lab, name, *steps, review="Tidy?") for name, steps in twice.items()]
     argv = [sys.executable, crashing.__file__, str(point), json.dumps({"units": units})]
     crashed = subprocess.run(argv, cwd=lab.project, env=lab.env, capture_output=True, text=True)

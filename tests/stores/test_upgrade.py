@@ -15,9 +15,9 @@ PROJECT = Path(__file__).parents[2]
 @pytest.fixture(scope="session")
 def released_source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=PROJECT, capture_output=True)
-    if archive.returncode:
+    if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=PROJECT, capture_output=True).returncode:
         pytest.skip("needs the project's Git history")
+    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=PROJECT, stdout=subprocess.PIPE, check=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder / "src"
 

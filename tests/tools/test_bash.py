@@ -9,11 +9,12 @@ from retinue import Limits
 from retinue.testing import call
 
 ESCAPEES = """
+touch pids
 for how in '' nohup setsid 'setsid env -i'; do
     $how /bin/sh -c 'trap "" TERM; echo $$ >> pids; while :; do sleep 1; done' &
 done
 (set -m; sleep 600 & echo $! >> pids)
-until [ "$(wc -l < pids)" -eq 5 ]; do sleep 0.01; done 2>/dev/null
+until [ "$(wc -l < pids)" -eq 5 ]; do sleep 0.01; done
 """
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
 

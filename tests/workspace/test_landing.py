@@ -241,7 +241,7 @@ def start_a_merge(lab):
     lab.commit({"b": "other"})
     lab.git("switch", "-q", "main")
     lab.commit({"b": "main"})
-    lab.git("merge", "other", check=False)
+    lab.git("merge", "other", status=1)  # it stops at the conflict
 
 
 def link_a_parent(lab):

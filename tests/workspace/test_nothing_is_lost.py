@@ -85,7 +85,7 @@ DESTRUCTIVE = [
 ]
 COLLECT = "git reflog expire --expire=now HEAD refs/heads/main; git gc -q --prune=now"
 USERS_GIT = [
-    "git stash -q; git stash list | grep -q . && git stash pop -q; true",
+    "git stash -q; if git stash list | grep -q .; then git stash pop -q; fi",
     "git rebase -q --autostash --force-rebase HEAD~1",
     f"git commit -q --allow-empty --amend --only -m amended; {COLLECT}",
     COLLECT,

@@ -71,16 +71,19 @@ async def test_rewritten_history_and_gc_take_nothing_from_a_task(repo, workspace
 
 
 async def test_gc_at_any_moment_leaves_every_ref_whole(repo):
+    runs_have_ended = asyncio.Event()
+
     async def collect():
-        while True:
-            await asyncio.to_thread(repo.git, "gc", "-q", "--prune=now", check=False)
+        while not runs_have_ended.is_set():
+            await asyncio.to_thread(repo.git, "gc", "-q", "--prune=now")
 
     repo.write("untracked", "mine")
     collecting = asyncio.create_task(collect())
     async with repo.open() as engine:
         tasks = [repo.task(call("write", path=f"f{n}", content=str(n))) for n in range(8)]
         results = await asyncio.gather(engine.run(tasks, workspace="isolated"), engine.run(tasks, keep=True))
-    collecting.cancel()
+    runs_have_ended.set()
+    await collecting
     assert [result.reason for result in results] == [None, None]
     assert len(repo.git("log", "--all", "--oneline").split("\n")) == 9
 
