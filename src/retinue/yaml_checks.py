@@ -84,7 +84,10 @@ def _check_is_not_cut(lines: list[str], key: yaml.ScalarEvent, value: yaml.Scala
 
 def _doubtful_comments(lines: list[str], key: yaml.ScalarEvent, value: yaml.ScalarEvent) -> Iterator[tuple[int, str]]:
     """The comments around an unquoted value that may have been meant as part of it, with their lines."""
-    assert key.start_mark and key.end_mark and value.start_mark and value.end_mark
+    assert key.start_mark
+    assert key.end_mark
+    assert value.start_mark
+    assert value.end_mark
     first = value.start_mark.line
     last = value.end_mark.line
     ends = [(last, lines[last][value.end_mark.column :])]

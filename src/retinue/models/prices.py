@@ -116,7 +116,8 @@ class Prices:
 def _edition() -> int:
     """A number that changes when the published table is upgraded."""
     package = find_spec("genai_prices")
-    assert package and package.origin
+    assert package
+    assert package.origin
     return os.stat(package.origin).st_ctime_ns
 
 

@@ -222,7 +222,8 @@ class Isolation:
         """
         work = self.work
         source = self._source
-        assert work.base and work.proposal
+        assert work.base
+        assert work.proposal
         with self.project.journal.locked():
             if self._find_landed():  # by another process
                 return True

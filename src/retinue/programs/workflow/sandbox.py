@@ -94,7 +94,8 @@ class Sandbox:
 @asynccontextmanager
 async def open_sandbox() -> AsyncIterator[Sandbox]:
     quickjs = find_spec("_quickjs")
-    assert quickjs and quickjs.origin
+    assert quickjs
+    assert quickjs.origin
     limits = Path(quickjs.origin).parent, MAX_MEMORY_BYTES, MAX_CPU_SECONDS
     argv = [sys.executable, "-I", "-S", *map(str, [Path(__file__).with_name("interpreter.py"), *limits])]
     ours, theirs = socket.socketpair()
