@@ -36,7 +36,8 @@ api_key_env = "LAB_KEY"
 class Said(str):
     def __new__(cls, text, details):
         said = super().__new__(cls, text)
-        said.details, said.run = details, details.get("run")
+        said.details = details
+        said.run = details.get("run")
         return said
 
 
@@ -71,8 +72,9 @@ class Lab:
     def profile(self, name, front="", body="Be useful."):
         return self.write(self.home / f"agents/{name}.md", f"---\nname: {name}\n{front}\n---\n{body}\n")
 
-    def git(self, *args, cwd=None, check=True):
-        done = subprocess.run(["git", *args], cwd=cwd or self.project, env=self.env, capture_output=True, check=check)
+    def git(self, *args, cwd=None, status=0):
+        done = subprocess.run(["git", *args], cwd=cwd or self.project, env=self.env, capture_output=True)
+        assert done.returncode == status, os.fsdecode(done.stderr)
         return os.fsdecode(done.stdout).rstrip("\n")
 
     def commit(self, files=None):
@@ -85,20 +87,21 @@ class Lab:
         return retinue.open(self.project / cwd, env=self.env, **settings)
 
     @asynccontextmanager
-    async def desk(self, *surfaces, read_only=False, host="test", **settings):
+    async def router(self, *surfaces, read_only=False, host="test", **settings):
         """A function that makes tool calls as a host's model would."""
         async with self.open(host=host, **settings) as engine:
-            desk = ToolRouter(
+            router = ToolRouter(
                 Caller(engine, permissions_of_host(engine, "read" if read_only else "exec")), surfaces or ["delegate"]
             )
 
             async def ask(tool, /, *, error=False, **arguments):
-                answer = await desk.call(Call(tool, arguments))
+                answer = await router.call(Call(tool, arguments))
                 assert answer.error == error, answer.text
                 return Said(answer.text, answer.details)
 
-            ask.desk, ask.engine = desk, engine
-            await desk.open()
+            ask.router = router
+            ask.engine = engine
+            await router.open()
             yield ask
 
     def prompt(self, *steps):
@@ -151,7 +154,8 @@ class Lab:
     def files(self, root=None):
         """Every file of the working tree, with its permissions; for a link, its target."""
         found = {}
-        for folder, folders, names in os.walk(root := root or self.project):
+        root = root or self.project
+        for folder, folders, names in os.walk(root):
             folders[:] = [name for name in folders if name != ".git"]
             for path in (Path(folder, name) for name in names + folders):
                 if path.is_symlink():
@@ -162,7 +166,7 @@ class Lab:
 
     def held(self):
         """The workspaces that are not free."""
-        return [slot for slot in self.home.glob("state/workspaces/*/*") if (slot / "holder").is_symlink()]
+        return [folder for folder in self.home.glob("state/workspaces/*/*") if (folder / "holder").is_symlink()]
 
     async def isolated(self, *steps, meanwhile=lambda: None, then=(), **options):
         """Run one isolated task. `meanwhile` is what the user does between its work and its landing."""

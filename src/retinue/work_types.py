@@ -101,7 +101,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
 
     @property
     def commits_of_change(self) -> tuple[str, str]:
-        assert self.base and self.proposal
+        assert self.base
+        assert self.proposal
         return self.base, self.proposal
 
     @property

@@ -18,7 +18,9 @@ class Host:
     def __init__(self, lab, *options):
         self.process = lab.spawn("mcp", *options, stdin=subprocess.PIPE)
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "editor", "version": "1"}}
-        self.send("initialize", hello, id=0), self.receive(), self.send("notifications/initialized", {})
+        self.send("initialize", hello, id=0)
+        self.receive()
+        self.send("notifications/initialized", {})
 
     def send(self, method, params, **more):
         print(
@@ -52,7 +54,8 @@ async def test_the_sdks_client_delegates_and_a_missing_key_is_explained(lab):
         assert (await client.call_tool("delegate", arguments)).content[0].text.endswith("found it")
     async with Client(StdioServerParameters(**argv, env=lab.env | {"LAB_KEY": ""})) as client:
         refused = await client.call_tool("delegate", arguments)
-        assert refused.is_error and "almost no environment" in refused.content[0].text
+        assert refused.is_error
+        assert "almost no environment" in refused.content[0].text
 
 
 def test_a_wait_shows_progress_and_only_detaches_and_the_result_rides_once(lab):
@@ -77,8 +80,12 @@ def test_how_a_synchronous_call_can_end(lab, ending, state):
     if ending == "cancel":
         host.send("notifications/cancelled", {"requestId": 1})
     else:
-        host.process.stdin.close() if ending == "eof" else host.process.send_signal(signal.SIGTERM)
-        assert host.process.wait() == 0 and not host.process.stderr.read()
+        if ending == "eof":
+            host.process.stdin.close()
+        else:
+            host.process.send_signal(signal.SIGTERM)
+        assert host.process.wait() == 0
+        assert not host.process.stderr.read()
     wait_for(lambda: lab.sql("SELECT state FROM calls") == [(state,)])
 
 
@@ -88,7 +95,8 @@ def test_work_can_outlast_its_host(lab, setting):
     host = Host(lab)
     ticket = host.call("delegate", tasks=[{"prompt": lab.prompt(call("ls"), HOLD)}]).split()[0]
     wait_for(lambda: lab.model.stats["at:hold"])
-    host.process.kill(), host.process.wait()
+    host.process.kill()
+    host.process.wait()
     lab.model.open_gate("hold")
     assert Host(lab).call("delegate_ticket", action="wait", ticket=ticket).endswith("held")
     assert lab.model.stats["requests"] == (2 if setting == "detach" else 3)

@@ -13,7 +13,9 @@ from lab import alive, pids_in, sh, wait_for
 from retinue.testing import call
 
 ROOT = Path(__file__).parents[2]
-ECHO, SYNC, HOLD = {"echo": True}, {"async": False}, {"text": "held", "gate": "hold"}
+ECHO = {"echo": True}
+SYNC = {"async": False}
+HOLD = {"text": "held", "gate": "hold"}
 GUARD = """export default (pi) => pi.on("tool_call", ({ input }) =>
     JSON.stringify(input).includes("forbidden") && !input.tasks
         ? { block: true, reason: "The guard says no." } : undefined)"""
@@ -29,7 +31,8 @@ def unconfigured(lab, pi):
 
 class Rpc:
     def __init__(self, lab, *args):
-        self.lab, self.seen = lab, []
+        self.lab = lab
+        self.seen = []
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen(["pi", "--mode", "rpc", *args], cwd=lab.project, env=lab.env, **pipes)
         lab.processes.append(self.process)
@@ -74,25 +77,30 @@ def test_the_glue_and_the_workflow_types_check(lab):
 
 def test_a_child_uses_the_parents_model_login_level_and_prompt_but_not_its_history(lab, pi):
     lab.write(lab.folder / "home/.pi/agent/APPEND_SYSTEM.md", "Always answer in haiku.")
-    lab.write(lab.folder / "home/.pi/agent/AGENTS.md", "Global words."), lab.write("AGENTS.md", "Project words.")
+    lab.write(lab.folder / "home/.pi/agent/AGENTS.md", "Global words.")
+    lab.write("AGENTS.md", "Project words.")
     busy = call("ls") | {"thinking": "Hmm.", "fail": {"status": 429, "times": 1}}
     said = pi("-p", "--thinking", "high", "Our secret. " + lab.prompt(delegate(lab, busy, "found it"), ECHO))
     sent = json.dumps(children(lab)[-1])
-    assert "found it" in said and len(children(lab)) == 3 and "Hmm." in sent
+    assert "found it" in said
+    assert len(children(lab)) == 3
+    assert "Hmm." in sent
     assert [text in sent for text in ("haiku", "Project words", "Global words", "Our secret")] == [
         True,
         True,
         False,
         False,
     ]
-    assert (children(lab)[0]["model"], children(lab)[0]["reasoning_effort"]) == ("parent", "high")
+    assert children(lab)[0]["model"] == "parent"
+    assert children(lab)[0]["reasoning_effort"] == "high"
     assert {request.headers["authorization"] for request in lab.model.server.received} == {"Bearer pis-own-key"}
 
 
 def test_print_mode_waits_for_background_work_even_if_a_question_goes_unanswered(lab, pi):
     child = call("ask_parent", question="Port?") | {"delay": 0.5}, ECHO
     said = pi("-p", lab.prompt(delegate(lab, *child, background=True), "Started.", "Who knows.", ECHO))
-    assert "completed" in said and "Nobody is there to answer" in said
+    assert "completed" in said
+    assert "Nobody is there to answer" in said
 
 
 def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
@@ -101,23 +109,22 @@ def test_forks_skills_other_models_and_a_parent_without_write_tools(lab, pi):
     steps = call("ls", path="."), delegate(lab, "forked", agent="maker", fork=True), ECHO
     assert "forked" in pi("-p", "--tools", "ls,delegate", "--skill", skill.parent, "Our secret. " + lab.prompt(*steps))
     [child] = children(lab)
-    assert [m["role"] for m in child["messages"][1:]] == ["user", "assistant", "tool", "user"] and child[
-        "model"
-    ] == "other"
-    assert (
-        "Boil water." in json.dumps(child)
-        and "Our secret" in json.dumps(child)
-        and '"bash"' not in json.dumps(child["tools"])
-    )
+    assert [m["role"] for m in child["messages"][1:]] == ["user", "assistant", "tool", "user"]
+    assert child["model"] == "other"
+    assert "Boil water." in json.dumps(child)
+    assert "Our secret" in json.dumps(child)
+    assert '"bash"' not in json.dumps(child["tools"])
 
 
 @pytest.mark.parametrize("background", [False, True])
 def test_a_shared_childs_writes_and_commands_pass_the_users_guards(lab, pi, background):
-    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", GUARD), lab.commit({"sub/a": "a"})
+    lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", GUARD)
+    lab.commit({"sub/a": "a"})
     steps = [sh("touch forbidden-1") | {"delay": 0.5}, call("write", path="forbidden-2", content="x")]
     steps += [sh("touch allowed"), call("write", path="fine", content="x")]
     said = pi("-p", lab.prompt(delegate(lab, *steps, cwd="sub", background=background), ECHO, ECHO))
-    assert json.dumps(children(lab)[-1]).count("The guard says no.") == 2 and "files: sub/allowed, sub/fine" in said
+    assert json.dumps(children(lab)[-1]).count("The guard says no.") == 2
+    assert "files: sub/allowed, sub/fine" in said
     assert sorted(lab.files()) == ["sub/a", "sub/allowed", "sub/fine"]
 
 
@@ -139,34 +146,38 @@ def test_the_other_surfaces_and_the_intent_hook(lab, pi):
         text in sent
         for text in ('asked for the agent \\"researcher', "result:\\ndone", "Look (completed)", "Mail from w")
     )
-    assert sent.count("\\n\\nyielded") == 1 and children(lab)[0]["model"] == "other"
+    assert sent.count("\\n\\nyielded") == 1
+    assert children(lab)[0]["model"] == "other"
 
 
 def test_results_share_one_wake_and_usage_counts_in_pis_totals(lab):
     rpc = Rpc(lab)
     rpc.say(lab.prompt(*[delegate(lab, HOLD, agent="explore", background=True) for _ in "12"], "Started.", "Noted."))
     wait_for(lambda: lab.model.stats["at:hold"] == 2)
-    assert rpc.command("/retinue").count("running") == 2 and "explore" in rpc.command("/agents")
+    assert rpc.command("/retinue").count("running") == 2
+    assert "explore" in rpc.command("/agents")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert (
-        lab.model.requests[-1]["messages"][-1]["content"][0]["text"].count("held") == 2
-        and lab.model.stats["requests"] == 6
-    )
+    assert lab.model.requests[-1]["messages"][-1]["content"][0]["text"].count("held") == 2
+    assert lab.model.stats["requests"] == 6
     rpc.send("get_session_stats")
     assert rpc.until('"get_session_stats"')["data"]["tokens"]["output"] == lab.model.stats["output"]
-    assert any('"setWidget"' in line and "task-1" in line for line in rpc.seen) and "review" in rpc.command(
-        "/workflows"
-    )
+    assert any('"setWidget"' in line and "task-1" in line for line in rpc.seen)
+    assert "review" in rpc.command("/workflows")
 
 
 def test_a_result_that_settles_while_the_model_is_asking_for_it_is_not_delivered_too(lab):
-    rpc, job = Rpc(lab, "--retinue-tools", "hub"), call("task", description="Work", task=lab.prompt(HOLD))
+    rpc = Rpc(lab, "--retinue-tools", "hub")
+    job = call("task", description="Work", task=lab.prompt(HOLD))
     rpc.send("prompt", message=lab.prompt(job, call("hub", op="jobs") | {"gate": "think"}, "Done."))
-    wait_for(lambda: lab.model.stats["at:think"]), lab.model.open_gate("hold")
-    wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'")), lab.model.open_gate("think")
+    wait_for(lambda: lab.model.stats["at:think"])
+    lab.model.open_gate("hold")
+    wait_for(lambda: lab.sql("SELECT 1 FROM calls WHERE state = 'completed'"))
+    lab.model.open_gate("think")
     rpc.until('"agent_settled"')
-    assert "completed" in rpc.command("/retinue") and "held" in lab.told()[-1] and "[Background" not in lab.sent()
+    assert "completed" in rpc.command("/retinue")
+    assert "held" in lab.told()[-1]
+    assert "[Background" not in lab.sent()
 
 
 def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
@@ -175,11 +186,14 @@ def test_a_result_for_another_branch_is_appended_without_a_wake(lab):
         ctx.ui.notify("moved") } })"""
     lab.write(lab.folder / "home/.pi/agent/extensions/back.ts", back)
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    rpc.say("Hello")
+    rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started."))
+    rpc.command("/back")
     lab.model.open_gate("hold")
     rpc.until('"message_end"', "held")
     rpc.send("get_state")
-    assert not rpc.until('"get_state"')["data"]["isStreaming"] and lab.model.stats["requests"] == 4
+    assert not rpc.until('"get_state"')["data"]["isStreaming"]
+    assert lab.model.stats["requests"] == 4
 
 
 def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
@@ -191,11 +205,14 @@ def test_steer_diff_and_undo_and_quitting_leaves_no_process(lab):
     assert rpc.command(f"/retinue steer {run} Use tabs").startswith("steered")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert "+x" in rpc.command(f"/retinue diff {run}") and "Undid" in rpc.command(f"/retinue undo {run}")
+    assert "+x" in rpc.command(f"/retinue diff {run}")
+    assert "Undid" in rpc.command(f"/retinue undo {run}")
     rpc.say(lab.prompt(delegate(lab, sh("echo $$ > pids; sleep 300"), background=True), "Started."))
     pids = [*wait_for(lambda: pids_in(lab.project / "pids")), rpc.python().pid]
-    rpc.process.stdin.close(), rpc.process.wait()
-    assert not any(map(alive, pids)) and lab.json("ls")[0]["state"] == "interrupted"
+    rpc.process.stdin.close()
+    rpc.process.wait()
+    assert not any(map(alive, pids))
+    assert lab.json("ls")[0]["state"] == "interrupted"
 
 
 @pytest.mark.parametrize("automatic", [False, True])
@@ -210,19 +227,24 @@ def test_a_killed_conversation_reports_and_resumes_its_work(lab, automatic):
     )
     wait_for(lambda: lab.model.stats["at:hold"])
     python = rpc.python().pid
-    rpc.process.kill(), wait_for(lambda: not alive(python)), lab.model.open_gate("hold")
+    rpc.process.kill()
+    wait_for(lambda: not alive(python))
+    lab.model.open_gate("hold")
     run = lab.json("ls")[0]["id"]
     assert "Pi's login" in lab.cli("resume", run, status=2).stderr
     rpc = Rpc(lab, "--continue")
     if not automatic:
-        rpc.until("interrupted", f"/retinue resume {run}"), rpc.command(f"/retinue resume {run}")
+        rpc.until("interrupted", f"/retinue resume {run}")
+        rpc.command(f"/retinue resume {run}")
     rpc.until('"agent_settled"')
-    assert "finished" in lab.sent() and lab.read("log") == "1\n2\n"
+    assert "finished" in lab.sent()
+    assert lab.read("log") == "1\n2\n"
 
 
 def test_pi_goes_on_when_python_dies(lab):
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.python().kill()
+    rpc.say("Hello")
+    rpc.python().kill()
     assert "/retinue starts it again" in rpc.until('"notify"')["message"]
     rpc.say(lab.prompt(delegate(lab, "back again"), "Done."))
     assert lab.told()[-1].endswith("back again")
@@ -239,16 +261,18 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
             0o755
         )
     if trouble == "only uv":
-        (lab.folder / "bin").mkdir(), (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")
+        (lab.folder / "bin").mkdir()
+        (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")
         lab.env |= {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_"))}
         lab.env["UV_PYTHON"] = str(ROOT / ".venv/bin/python")
     done = subprocess.run(
         ["pi", "-p", "Hello"], cwd=lab.project, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
-    assert done.stdout == "done\n" and ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
-    assert (
-        trouble == "only uv" or {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
-    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "done\n", done.stderr
+    assert ("delegate" in lab.offered()) == (trouble == "only uv"), done.stderr
+    if trouble != "only uv":
+        assert {"missing": "pipx install", "version": "upgrade the older one"}[trouble] in done.stderr
 
 
 def test_a_result_that_settles_before_escape_is_saved_without_a_wake(lab):
@@ -288,7 +312,8 @@ def test_a_guard_sees_a_childs_path_as_it_would_the_parents(lab, pi):
     lab.write(lab.folder / "home/.pi/agent/extensions/guard.ts", guard)
     writes = [call("write", path=path, content="x") for path in ("secrets/a", "@b")]
     pi("-p", lab.prompt(delegate(lab, *writes, "ok"), "done"))
-    assert not (lab.project / "secrets").exists() and lab.read("@b") == "x"
+    assert not (lab.project / "secrets").exists()
+    assert lab.read("@b") == "x"
 
 
 def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
@@ -298,10 +323,13 @@ def test_a_cancelled_navigation_does_not_keep_a_result_from_waking(lab):
         ctx.ui.notify("stayed") } }) }"""
     lab.write(lab.folder / "home/.pi/agent/extensions/stay.ts", stay)
     rpc = Rpc(lab)
-    rpc.say("Hello"), rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started.")), rpc.command("/back")
+    rpc.say("Hello")
+    rpc.say(lab.prompt(delegate(lab, HOLD, background=True), "Started."))
+    rpc.command("/back")
     lab.model.open_gate("hold")
     rpc.until('"agent_settled"')
-    assert "held" in lab.sent() and lab.model.stats["requests"] == 5
+    assert "held" in lab.sent()
+    assert lab.model.stats["requests"] == 5
 
 
 def test_a_guard_sees_a_childs_command_as_written_and_may_rewrite_it(lab, pi):

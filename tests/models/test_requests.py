@@ -24,7 +24,8 @@ PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4
 
 def fits(value, kind):
     """Whether JSON fits one of an SDK's request types, with no field to spare."""
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    args = typing.get_args(kind)
     if typing_extensions.is_typeddict(kind):
         hints = typing_extensions.get_type_hints(kind, include_extras=True)
         required = {name for name, hint in hints.items() if typing.get_origin(hint) is typing.Required}
@@ -65,7 +66,8 @@ async def test_requests_fit_the_vendors_types(lab, api):
     look = calls(call("read", path="dot.png"), call("ls"), call("read", path="missing"))
     first = look | {"text": "Looking."} | ({} if api == "chat" else {"thinking": "Hmm."})
     await lab.run(first, {}, call("ls") | {"text": "More."}, "end", thinking="high", limits=Limits(max_turns=4))
-    assert len(lab.model.requests) == 4 and not lab.model.stats["rejected"]
+    assert len(lab.model.requests) == 4
+    assert not lab.model.stats["rejected"]
     assert base64.b64encode(PNG).decode() in json.dumps(lab.model.requests[1])
     for body in lab.model.requests:
         assert fits(body, sdk_type(api))
@@ -81,7 +83,9 @@ async def test_each_request_extends_the_last_and_siblings_share_a_prefix(lab, ap
     *turns, sibling = (r.raw.replace(b',"cache_control":{"type":"ephemeral"}', b"") for r in lab.model.server.received)
     for earlier, later in pairwise(turns):
         assert later.startswith(earlier.rstrip(b"]}"))
-    assert sibling.partition(b"Sibling")[0] == turns[0].partition(b"Go.")[0] != b""
+    prefix = turns[0].partition(b"Go.")[0]
+    assert prefix
+    assert sibling.partition(b"Sibling")[0] == prefix
     assert b"Shared" in sibling.partition(b"Sibling")[0]
 
 
@@ -89,12 +93,16 @@ async def test_cache_hints(lab):
     lab.configure(api="messages")
     await lab.run(call("ls"))
     body = lab.model.requests[-1]
-    assert "cache_control" in body["system"][-1] and "cache_control" in body["messages"][-1]["content"][-1]
+    assert "cache_control" in body["system"][-1]
+    assert "cache_control" in body["messages"][-1]["content"][-1]
     assert json.dumps(body).count("cache_control") == 2
     lab.configure(api="responses")
-    await lab.run("a"), await lab.run("b"), await lab.run("c", agent="explore")
+    await lab.run("a")
+    await lab.run("b")
+    await lab.run("c", agent="explore")
     a, b, c = (body["prompt_cache_key"] for body in lab.model.requests[-3:])
-    assert a == b != c
+    assert a == b
+    assert b != c
 
 
 @pytest.mark.parametrize(
@@ -110,7 +118,8 @@ async def test_cache_hints(lab):
 async def test_a_breakpoint_ends_the_system_prompt_where_a_model_needs_one(lab, api, dialect, name, marked):
     lab.configure(api=api, provider=f'dialect = "{dialect}"')
     assert (await lab.run("ok", model=f"lab/{name}")).output == "ok"
-    assert ("_cache_breakpoint" in (first := str(history(lab.model.requests[0])[0])) or "ephemeral" in first) == marked
+    first = str(history(lab.model.requests[0])[0])
+    assert ("_cache_breakpoint" in first or "ephemeral" in first) == marked
     assert api == "chat" or fits(lab.model.requests[0], sdk_type(api))
 
 
@@ -169,9 +178,12 @@ async def test_thinking_goes_back_to_its_own_model_only(lab, api):
     await lab.run("same", resume_from=first.run)
     await lab.run("other", resume_from=first.run, model="lab/other")
     _, second, continued, moved = map(json.dumps, map(history, lab.model.requests))
-    assert "a private thought" in second and "a private thought" in continued
+    assert "a private thought" in second
+    assert "a private thought" in continued
     assert api == "chat" or "signed" in continued
-    assert "a private thought" not in moved and "signed" not in moved and not lab.model.stats["rejected"]
+    assert "a private thought" not in moved
+    assert "signed" not in moved
+    assert not lab.model.stats["rejected"]
 
 
 async def test_gemini_signatures(lab):
@@ -181,13 +193,15 @@ async def test_gemini_signatures(lab):
     first = await lab.run({"raw": [{"choices": [{"delta": {"tool_calls": [made]}, "finish_reason": "stop"}]}]})
     await lab.run("ok", resume_from=first.run, model="lab/other")
     own, other = (body["messages"][2]["tool_calls"][0]["extra_content"] for body in lab.model.requests[1:])
-    assert own == signature and other == {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    assert own == signature
+    assert other == {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 async def test_a_model_that_refuses_images_goes_on_without_them(lab):
     lab.write("dot.png", PNG)
     result = await lab.run(call("read", path="dot.png"), {"text": "ok", "fail": {"status": 400, "times": 1}})
-    assert result.state == "completed" and "cannot view" in lab.told()[0]
+    assert result.state == "completed"
+    assert "cannot view" in lab.told()[0]
     assert "image_url" not in json.dumps(lab.model.requests[-1])
 
 
@@ -199,7 +213,8 @@ async def test_proxies_come_from_the_environment(lab):
         await lab.run("ok")
         assert [r.target for r in proxy.server.received] == [f"{lab.model.url}/v1/chat/completions"]
         lab.env["no_proxy"] = "example.com, 127.0.0.1"
-        assert (await lab.run("direct")).output == "direct" and proxy.stats["requests"] == 1
+        assert (await lab.run("direct")).output == "direct"
+        assert proxy.stats["requests"] == 1
 
 
 async def test_a_built_in_provider_reads_its_usual_variables_and_has_a_published_price(lab):

@@ -18,7 +18,8 @@ RECORDED = Path(__file__).with_name("streams")
 
 
 def assemble(api, *chunks):
-    events = Events(assembler := import_module(f"retinue.models.{api}").assembler())
+    assembler = import_module(f"retinue.models.{api}").assembler()
+    events = Events(assembler)
     for chunk in [*chunks, b"\n\n"]:
         events.feed(chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode())
     return assembler.finish()
@@ -36,9 +37,12 @@ def piece(index=None, id=None, name=None, arguments=None):
 def test_llama_cpp_call_and_answer(api):
     called = assemble(api, (RECORDED / f"{api}-call.sse").read_bytes())
     assert [(call.name, call.arguments) for call in called.calls] == [("read", {"path": "config.txt"})]
-    assert (called.usage.input, called.usage.output, called.usage.cache_read) == (599, 31, 0 if api == "chat" else 582)
+    assert called.usage.input == 599
+    assert called.usage.output == 31
+    assert called.usage.cache_read == (0 if api == "chat" else 582)
     answered = assemble(api, (RECORDED / f"{api}-answer.sse").read_bytes())
-    assert "port" in answered.text and not answered.calls
+    assert "port" in answered.text
+    assert not answered.calls
 
 
 @given(st.sampled_from(APIS), st.sampled_from(["call", "answer"]), st.integers(1, 300), st.booleans())
@@ -52,7 +56,8 @@ def test_an_event_may_span_lines():
     assert assemble("chat", b'data: {"choices": [{"delta":\ndata: {"content": "hi"}}]}\n\ndata:[DONE]').text == "hi"
 
 
-A, B = '{"path": "a"}', '{"path": "b"}'
+A = '{"path": "a"}'
+B = '{"path": "b"}'
 
 
 @pytest.mark.parametrize(
@@ -148,7 +153,8 @@ def test_a_servers_own_finish_reason_is_not_taken_for_an_answer(finish, stop):
 
 
 def test_pings_are_progress_only_within_a_thought_and_not_for_ever():
-    assembler, ping = messages.assembler(), b'{"type": "ping"}\n'
+    assembler = messages.assembler()
+    ping = b'{"type": "ping"}\n'
     assembler.feed(ping)
     assert assembler.progress == 0
     assembler.feed(b'{"type": "content_block_start", "content_block": {"type": "thinking"}}\n' + ping * 500)
@@ -176,4 +182,6 @@ def test_reasoning_that_is_sealed_only_at_the_end_is_kept():
 )
 def test_refusals_as_providers_word_them(status, headers, error, fault, said, wait):
     found = faults.from_response(status, headers, json.dumps({"error": error}).encode())
-    assert (found.fault, found.retry_after) == (fault, wait) and said in str(found)
+    assert found.fault == fault
+    assert found.retry_after == wait
+    assert said in str(found)

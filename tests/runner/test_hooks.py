@@ -9,15 +9,13 @@ ECHO = {"echo": True}
 
 async def guard(use):
     command = use.arguments.get("command", "")
-    return (
-        Refuse("No removing.")
-        if "rm" in command
-        else Ask("Touch it?")
-        if "touch" in command
-        else 1 / 0
-        if "oops" in command
-        else None
-    )
+    if "rm" in command:
+        return Refuse("No removing.")
+    if "touch" in command:
+        return Ask("Touch it?")
+    if "oops" in command:
+        return 1 / 0
+    return None
 
 
 async def test_a_callback_refuses_or_asks_and_one_that_fails_refuses(lab):
@@ -49,20 +47,19 @@ async def test_a_command_hook_and_only_the_user_can_approve(lab):
     hook = "read -r use; case $use in *slow*) sleep 300;; *rm*) echo Never >&2; exit 1;; "
     hook += "*touch*) echo Sure?; exit 3;; esac"
     lab.configure(f"hooks.mine = {{ command = '{hook}', tools = ['bash'], timeout_seconds = 3 }}")
-    lab.write(".retinue/config.toml", "hooks.mine.command = 'true'"), lab.cli("trust")
-    async with lab.desk() as ask:
+    lab.write(".retinue/config.toml", "hooks.mine.command = 'true'")
+    lab.cli("trust")
+    async with lab.router() as ask:
         steps = sh("slow"), sh("rm x"), call("write", path="rm", content="x"), sh("touch a")
         ticket = (await ask("delegate", tasks=[{"prompt": lab.prompt(*steps)}])).run
         assert "Sure?" in await ask("delegate_ticket", action="wait", ticket=ticket)
         assert "for the user" in await ask("delegate_ticket", error=True, action="answer", ticket=ticket, answer="yes")
         lab.cli("answer", ticket, "yes")
         await ask.engine.get(ticket).wait()
-    assert (
-        "out of time" in lab.told()[0]
-        and lab.told()[1] == "Refused: Never"
-        and (lab.project / "a").exists()
-        and lab.read("rm")
-    )
+    assert "out of time" in lab.told()[0]
+    assert lab.told()[1] == "Refused: Never"
+    assert (lab.project / "a").exists()
+    assert lab.read("rm")
 
 
 async def test_a_command_may_name_tools_as_other_hosts_do_and_all_that_it_says_is_kept(lab):

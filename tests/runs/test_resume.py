@@ -14,13 +14,18 @@ def test_a_kill_among_three_calls_repeats_none_however_many_resume(lab, api):
     turn = calls(sh("echo one >> log; echo kept"), sh("echo two >> log; sleep 300"), sh("echo three >> log"))
     owner = lab.spawn("run", lab.task(turn, "finished").prompt)
     wait_for(lambda: (lab.project / "log").exists() and "two" in lab.read("log"))
-    owner.kill(), owner.wait()
+    owner.kill()
+    owner.wait()
     run = lab.json("ls")[0]["id"]
     for process in [lab.spawn("resume", run) for _ in range(2)]:
-        assert "finished" in process.communicate()[0] and process.returncode == 0
-    assert lab.read("log") == "one\ntwo\n" and (lab.model.stats["requests"], lab.model.stats["rejected"]) == (2, 0)
+        assert "finished" in process.communicate()[0]
+        assert process.returncode == 0
+    assert lab.read("log") == "one\ntwo\n"
+    assert lab.model.stats["requests"] == 2
+    assert lab.model.stats["rejected"] == 0
     sent = json.dumps(lab.model.requests[-1])
-    assert "kept" in sent and sent.count("it may have run") == 2
+    assert "kept" in sent
+    assert sent.count("it may have run") == 2
 
 
 async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
@@ -30,10 +35,13 @@ async def test_resume_after_an_outage_goes_on_with_only_what_is_unfinished(lab):
         failed = await engine.run(tasks)
         assert [task.state for task in failed.tasks] == ["completed", "failed", "skipped"]
     async with lab.open() as engine:
-        await (batch := engine.get(failed.id)).resume()
+        batch = engine.get(failed.id)
+        await batch.resume()
         result = await batch.wait()
-    assert [task.output for task in result.tasks] == ["fine", "recovered", "after"] and lab.read("log") == "x\n"
-    assert result.usage.input == lab.model.stats["input"] and lab.model.stats["replies"] == 4
+    assert [task.output for task in result.tasks] == ["fine", "recovered", "after"]
+    assert lab.read("log") == "x\n"
+    assert result.usage.input == lab.model.stats["input"]
+    assert lab.model.stats["replies"] == 4
 
 
 @pytest.mark.parametrize("workspace", ["isolated", "scratch"])
@@ -48,7 +56,8 @@ async def test_a_resumed_task_finds_its_files(lab, workspace):
         lab.model.open_gate("hold")
         await batch.resume()
         assert (await batch.wait()).tasks[0].output.strip() == "mine"
-    assert (lab.project / "new").exists() == (workspace == "isolated") and not lab.held()
+    assert (lab.project / "new").exists() == (workspace == "isolated")
+    assert not lab.held()
 
 
 async def test_a_limit_is_renewed_and_a_budget_must_be_raised(lab):
@@ -59,7 +68,8 @@ async def test_a_limit_is_renewed_and_a_budget_must_be_raised(lab):
         await limited.resume()
         assert (await limited.wait()).check().tasks[0].output == "the rest"
         capped = await engine.start(lab.task(step, "the rest"), max_tokens=50)
-        await capped.wait(), await capped.resume()
+        await capped.wait()
+        await capped.resume()
         assert (await capped.wait()).tasks[0].turns == 1
         await capped.resume(max_tokens=10**6)
         assert (await capped.wait()).state == "completed"
@@ -78,7 +88,8 @@ async def test_what_cannot_be_resumed_says_why(lab):
     lab.model.open_gate("hold")
     assert "Python function lookup" in lab.cli("resume", batch.id, status=2).stderr
     async with lab.open() as engine:
-        await (batch := engine.get(batch.id)).resume(tools=[lookup])
+        batch = engine.get(batch.id)
+        await batch.resume(tools=[lookup])
         assert (await batch.wait()).tasks[0].output == "found"
 
 
@@ -101,7 +112,8 @@ async def test_a_session_is_one_conversation_for_one_host(lab):
 def test_a_transcript_exports_redacted_and_imports_as_people_save_it(lab):
     run = lab.json("run", lab.task(call("ls"), f"the key is {KEY}").prompt)["id"]
     exported = lab.cli("export", run).stdout
-    assert KEY not in exported and KEY in lab.cli("export", run, "--exact").stdout
+    assert KEY not in exported
+    assert KEY in lab.cli("export", run, "--exact").stdout
     lab.write("saved.JSONL", "\ufeff" + exported.replace("\n", "\r\n\r\n"))
     lab.cli("run", "--continue", "saved.JSONL", "More")
     assert [m["role"] for m in lab.model.requests[-1]["messages"][1:]] == [
@@ -128,15 +140,20 @@ async def test_a_dependent_gets_exact_text_after_a_resume_and_a_program_can_ask_
     url = "postgres://app:devpass@db/x"
     async with lab.open() as engine:
         batch = await engine.start([lab.task(url), lab.task("ok", depends_on=["task-1"])])
-        await batch["task-2"].pause(), await batch["task-1"].wait(), await batch.interrupt(), await batch.resume()
-        assert url not in (await batch.wait()).tasks[0].output and batch.result(exact=True).tasks[0].output == url
+        await batch["task-2"].pause()
+        await batch["task-1"].wait()
+        await batch.interrupt()
+        await batch.resume()
+        assert url not in (await batch.wait()).tasks[0].output
+        assert batch.result(exact=True).tasks[0].output == url
     assert url in json.dumps(lab.model.requests[-1])
 
 
 async def test_cancel_is_for_good_even_after_a_failure(lab):
     async with lab.open() as engine:
         batch = await engine.start(lab.task({"fail": {"status": 400}}))
-        await batch.wait(), await batch.cancel()
+        await batch.wait()
+        await batch.cancel()
         with pytest.raises(RetinueError, match="nothing to resume"):
             await batch.resume()
 
@@ -153,10 +170,15 @@ async def test_a_continuation_takes_over_mail_and_work(lab):
     lab.commit({"a": "a"})
     async with lab.open() as engine:
         first = await engine.start(lab.task(sh("touch b"), call("ask_parent", question="Port?"), workspace="isolated"))
-        await engine.notices(30), await first.steer("Use tabs"), await first.interrupt(), await first.answer("8080")
+        await engine.notices(30)
+        await first.steer("Use tabs")
+        await first.interrupt()
+        await first.answer("8080")
         assert (await engine.run(lab.task("ok", resume_from=first.id))).files == ["b"]
-        assert (first.result().state, first.result().tasks[0].landing) == ("cancelled", "discarded")
-    assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080")) and not lab.held()
+        assert first.result().state == "cancelled"
+        assert first.result().tasks[0].landing == "discarded"
+    assert all(text in json.dumps(lab.model.requests[-1]) for text in ("Use tabs", "8080"))
+    assert not lab.held()
 
 
 async def test_a_task_without_a_price_does_not_lift_a_cost_cap(lab):

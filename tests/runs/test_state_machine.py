@@ -34,23 +34,22 @@ class Fleet(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.runner, self.stack, self.names, self.batches, self.gates = (
-            asyncio.Runner(),
-            AsyncExitStack(),
-            count(),
-            [],
-            [],
-        )
+        self.runner = asyncio.Runner()
+        self.stack = AsyncExitStack()
+        self.names = count()
+        self.batches = []
+        self.gates = []
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         self.lab = Lab(folder, self.stack.enter_context(ScriptedModel()))
         self.engine = self.do(self.stack.enter_async_context(self.lab.open(max_concurrent=CAP)))
-        self.changes, self.cancelled = [], set()
+        self.changes = []
+        self.cancelled = set()
         runs = self.engine._engine.store.runs
         set_state = runs.set_state
 
-        def watched(run_id, state, reason):
+        def watched(run_id, state, reason, cause):
             self.changes.append((runs.get(run_id).state, state))
-            set_state(run_id, state, reason)
+            set_state(run_id, state, reason, cause)
 
         runs.set_state = watched
 
@@ -67,12 +66,14 @@ class Fleet(RuleBasedStateMachine):
     def start(self, endings, chain):
         tasks = []
         for number, ending in enumerate(endings):
-            self.gates.append(gate := f"g{next(self.names)}")
-            needs = [f"task-{number}"] * bool(chain and number)
+            gate = f"g{next(self.names)}"
+            self.gates.append(gate)
+            needs = [f"task-{number}"] if chain and number else []
             tasks.append(
                 self.lab.task(call("ls") | {"gate": gate}, *ENDINGS[ending], agent="explore", depends_on=needs)
             )
-        self.batches.append(batch := self.do(self.engine.start(tasks)))
+        batch = self.do(self.engine.start(tasks))
+        self.batches.append(batch)
         return multiple(batch, *(batch[task.id] for task in batch.result().tasks))
 
     @rule(handle=handles, verb=st.sampled_from(["pause", "resume"]))
@@ -124,7 +125,8 @@ class Fleet(RuleBasedStateMachine):
             for batch in self.batches:
                 self.do(asyncio.wait_for(self.finish(batch), 30))
             self.do(until(lambda: not self.engine._engine.supervisor.live))
-            assert self.engine._engine.scheduler.running == self.lab.model.stats["rejected"] == 0
+            assert self.engine._engine.scheduler.running == 0
+            assert self.lab.model.stats["rejected"] == 0
         finally:
             self.runner.run(self.stack.aclose())
             self.runner.close()

@@ -24,7 +24,8 @@ RESIDUE = """
 
 def trust(lab, settings):
     lab.write(".retinue/config.toml", f"[workspace]\n{settings}")
-    lab.commit(), lab.cli("trust")
+    lab.commit()
+    lab.cli("trust")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses GNU find")
@@ -45,19 +46,25 @@ async def test_rounds_of_eight_leave_only_a_bounded_pool(lab):
         for number in range(3):
             tasks = [lab.task(sh(f"test $(ls | wc -l) = {1 + 8 * number}; touch {number}-{n}")) for n in range(8)]
             assert {task.landing for task in (await engine.run(tasks, workspace="isolated")).tasks} == {"applied"}
-    assert lab.held() == [] and len(list(lab.home.glob("state/workspaces/*/*"))) <= 4
-    assert not list(lab.home.glob("state/tmp/*")) and len(lab.files()) == 25
+    assert lab.held() == []
+    assert len(list(lab.home.glob("state/workspaces/*/*"))) <= 4
+    assert not list(lab.home.glob("state/tmp/*"))
+    assert len(lab.files()) == 25
 
 
 async def test_ignored_paths_are_named_until_they_are_brought(lab):
     lab.commit({".gitignore": ".env\ndata/\n__pycache__/\n"})
-    lab.write(".env", "SECRET"), lab.write("data/big", "BIG"), lab.write("__pycache__/x", "")
+    lab.write(".env", "SECRET")
+    lab.write("data/big", "BIG")
+    lab.write("__pycache__/x", "")
     task = lab.task(sh("cat .env data/big; echo changed > .env; touch new"))
     assert "folders: data/. To bring" in lab.json("run", "--workspace", "isolated", task.prompt)["notes"][0]
     trust(lab, 'copy = [".env"]\nlink = ["data/"]')
     for _ in range(2):
         result = lab.json("run", "--workspace", "isolated", task.prompt)
-        assert (lab.told(), result["notes"], lab.read(".env")) == (["SECRETBIG"], [], "SECRET")
+        assert lab.told() == ["SECRETBIG"]
+        assert result["notes"] == []
+        assert lab.read(".env") == "SECRET"
     assert lab.git("status", "-s") == "?? new"
     trust(lab, 'copy = ["../outside"]')
     assert "workspace.copy" in lab.cli("run", "Go", status=2).stderr
@@ -81,19 +88,22 @@ async def test_what_setup_built_is_reused_while_it_and_its_inputs_are_unchanged(
 
 
 async def test_a_build_that_was_tampered_with_or_whose_inputs_are_unknown_is_redone(lab):
-    lab.write(".gitignore", "built\n"), lab.write("source", "1")
+    lab.write(".gitignore", "built\n")
+    lab.write("source", "1")
     trust(lab, 'setup = "cp source built"')
     await lab.run(sh("echo tampered > built"), workspace="isolated")
     result = await lab.run(sh("cat built; printf 2 > source"), workspace="isolated", verify="grep 2 built")
-    assert lab.told() == ["1"] and result.landing == "applied"
+    assert lab.told() == ["1"]
+    assert result.landing == "applied"
 
 
 async def test_a_failed_setup_starts_no_agent(lab):
     trust(lab, 'setup = "echo BROKEN; false"')
     result = await lab.run("ok", workspace="isolated")
-    assert (
-        result.state == "failed" and "BROKEN" in result.reason and not lab.model.stats["requests"] and lab.held() == []
-    )
+    assert result.state == "failed"
+    assert "BROKEN" in result.reason
+    assert not lab.model.stats["requests"]
+    assert lab.held() == []
 
 
 FINDER = """
@@ -115,7 +125,8 @@ def install_editable(lab, venv, how):
     script = lab.write(
         venv / "bin/check", f"#!{venv}/bin/python\nimport pkg\nassert pkg.VALUE == 'good', 'SAW THE CHILD'\n"
     )
-    script.chmod(0o755), subprocess.run([script], check=True)
+    script.chmod(0o755)
+    subprocess.run([script], check=True)
 
 
 @pytest.mark.parametrize("how", ["path", "finder"])
@@ -127,10 +138,13 @@ async def test_an_editable_install_leads_to_the_childs_code(lab, how, where):
         trust(lab, f'{where} = [".venv"]')
     check = ".venv/bin/check"
     if where in ("active", "outside"):
-        lab.env["PATH"], check = f"{venv}/bin:{lab.env['PATH']}", "check"
+        lab.env["PATH"] = f"{venv}/bin:{lab.env['PATH']}"
+        check = "check"
     steps = sh(check), sh(f"echo \"VALUE = 'broken'\" > src/pkg/__init__.py; {check}")
     result = await lab.run(*steps, workspace="scratch" if where == "scratch" else "isolated", verify=check)
-    assert lab.told()[0] == "(no output)" and "SAW THE CHILD" in lab.told()[1] and "SAW THE CHILD" in result.reason
+    assert lab.told()[0] == "(no output)"
+    assert "SAW THE CHILD" in lab.told()[1]
+    assert "SAW THE CHILD" in result.reason
 
 
 @confined
@@ -148,20 +162,26 @@ async def test_npm_workspace_links_lead_to_the_childs_code(lab, where):
     lab.write("node_modules/left-pad/index.js", "dependency\n")
     links = {"a": "../packages/a", "@org/a": lab.project / "packages/a", ".bin/a": "../a/index.js"}
     for name, target in links.items():
-        (link := Path(lab.project, "node_modules", name)).parent.mkdir(exist_ok=True)
+        link = Path(lab.project, "node_modules", name)
+        link.parent.mkdir(exist_ok=True)
         link.symlink_to(target)
     trust(lab, f'{where} = ["node_modules"]')
     show = "cd node_modules; cat a/index.js @org/a/index.js .bin/a left-pad/index.js"
     result = await lab.run(sh(f"echo new > packages/a/index.js; {show}"), workspace="isolated")
-    assert lab.told() == ["new\nnew\nnew\ndependency\n"] and result.files == ["packages/a/index.js"]
+    assert lab.told() == ["new\nnew\nnew\ndependency\n"]
+    assert result.files == ["packages/a/index.js"]
 
 
 async def test_scratch_has_everything_and_leaves_nothing(lab):
     lab.commit({"a": "a", "sub/b": "b", ".gitignore": "*.log"})
-    lab.write("x.log", "ignored"), (lab.project / "absolute").symlink_to(lab.project / "a")
+    lab.write("x.log", "ignored")
+    (lab.project / "absolute").symlink_to(lab.project / "a")
     before = lab.files()
     result = await lab.run(
         sh("cat ../x.log; echo x > ../absolute; rm b; touch y.log; git commit -qam x"), workspace="scratch", cwd="sub"
     )
-    assert (lab.told(), result.landing, result.files) == (["ignored"], "discarded", ["a", "sub/b"])
-    assert lab.files() == before and not list(lab.home.glob("state/workspaces/*/*"))
+    assert lab.told() == ["ignored"]
+    assert result.landing == "discarded"
+    assert result.files == ["a", "sub/b"]
+    assert lab.files() == before
+    assert not list(lab.home.glob("state/workspaces/*/*"))

@@ -43,8 +43,12 @@ def repo(lab):
 )
 async def test_undo_restores_the_tree_exactly_and_apply_redoes_the_change(repo, command):
     before = repo.files()
-    is_late = command.endswith("&")
-    result = await repo.paused(sh(command), meanwhile=lambda: is_late and wait_for((repo.project / "done").exists))
+
+    def wait_if_in_background():
+        if command.endswith("&"):
+            wait_for((repo.project / "done").exists)
+
+    result = await repo.paused(sh(command), meanwhile=wait_if_in_background)
     after = repo.files()
     assert after != before
     repo.cli("undo", result.run)
@@ -143,7 +147,8 @@ def test_undo_after_a_power_cut_keeps_what_the_user_did_since(repo):
     owner = repo.spawn(
         "run", repo.prompt(sh("rm draft.md; echo x >> b; echo $PPID $$ > ../home/.cache/in; exec sleep 60"))
     )
-    pids = wait_for(lambda: (ids := repo.folder / "home/.cache/in").exists() and ids.read_text().split())
+    ids = repo.folder / "home/.cache/in"
+    pids = wait_for(lambda: ids.exists() and ids.read_text().split())
     everything = [owner.pid, *map(int, pids)]
     for number in signal.SIGSTOP, signal.SIGKILL:
         for pid in everything:
@@ -151,7 +156,8 @@ def test_undo_after_a_power_cut_keeps_what_the_user_did_since(repo):
     owner.wait()
     repo.shell("sleep 0.3; echo mine > new.md; git mv dir lib; git commit -qm renamed")
     repo.cli("undo", repo.json("ls")[0]["id"])
-    assert (repo.read("b"), repo.read("draft.md")) == (lines(), "my own draft\n")
+    assert repo.read("b") == lines()
+    assert repo.read("draft.md") == "my own draft\n"
     assert [name for name in ("new.md", "lib", "dir") if (repo.project / name).exists()] == ["new.md", "lib"]
 
 
@@ -171,7 +177,9 @@ async def test_what_the_user_writes_during_verify_stays(repo):
         repo.shell("echo more >> a; echo mine > notes.md")
         await batch.wait()
         await batch.undo()
-    assert (repo.read("a"), repo.read("b"), repo.read("notes.md")) == (lines(l9="MINE") + "more\n", lines(), "mine\n")
+    assert repo.read("a") == lines(l9="MINE") + "more\n"
+    assert repo.read("b") == lines()
+    assert repo.read("notes.md") == "mine\n"
 
 
 async def test_a_folder_that_the_user_moves_in_stays(repo):
@@ -256,7 +264,8 @@ async def test_commands_that_overlap_each_own_the_files_that_they_name(repo):
 async def test_outside_git_a_file_that_the_task_wrote_and_removed_is_not_missed(repo):
     shutil.rmtree(repo.project / ".git")
     result = await repo.run(call("write", path="scratch", content="x"), sh("rm scratch"))
-    assert (result.state, result.files) == ("completed", [])
+    assert result.state == "completed"
+    assert result.files == []
 
 
 async def test_an_ignored_file_that_changed_again_does_not_block_the_rest(repo):

@@ -18,9 +18,11 @@ def write(path, content="x"):
 )
 async def test_a_child_that_moves_its_head_does_not_delete_uncommitted_work(lab, move):
     lab.commit({"a": lines()})
-    lab.write("a", lines(l1="user")), lab.write("notes", "mine")
+    lab.write("a", lines(l1="user"))
+    lab.write("notes", "mine")
     assert (await lab.isolated(sh(f"{move}; sed -i s/.9./child/ a"))).files == ["a"]
-    assert (lab.read("a"), lab.read("notes")) == (lines(l1="user", l9="child"), "mine")
+    assert lab.read("a") == lines(l1="user", l9="child")
+    assert lab.read("notes") == "mine"
 
 
 async def test_what_a_filter_keeps_out_of_git_is_not_lost(lab):
@@ -28,7 +30,9 @@ async def test_what_a_filter_keeps_out_of_git_is_not_lost(lab):
     lab.commit({".gitattributes": "*.nb filter=strip\n", "x.nb": lines()})
     lab.write("x.nb", lines() + "OUTPUT of three hours\n")
     result = await lab.isolated(replace("x.nb", "<1>", "one"))
-    assert result.landing == "kept" and '"strip"' in result.reason and "OUTPUT" in lab.read("x.nb")
+    assert result.landing == "kept"
+    assert '"strip"' in result.reason
+    assert "OUTPUT" in lab.read("x.nb")
     lab.write("x.nb", lines())
     lab.cli("apply", result.run)
     assert lab.read("x.nb") == lines(l1="one")
@@ -49,9 +53,8 @@ async def test_a_move_into_an_ignored_folder_lands_whole_and_the_rest_is_named(l
     lab.commit({".gitignore": "lib/\nout/\n"})
     lab.write("u.py", "untracked")
     result = await lab.isolated(sh("mkdir lib out; mv u.py lib; touch out/built"))
-    assert result.files == ["lib/u.py", "u.py"] and result.notes == [
-        "not part of its work, because Git ignores them: out"
-    ]
+    assert result.files == ["lib/u.py", "u.py"]
+    assert result.notes == ["not part of its work, because Git ignores them: out"]
 
 
 async def test_an_ignored_file_that_landed_is_seen_by_what_follows(lab):
@@ -63,7 +66,8 @@ async def test_an_ignored_file_that_landed_is_seen_by_what_follows(lab):
     ]
     async with lab.open() as engine:
         result = await engine.run(tasks, workspace="isolated")
-    assert (result.tasks[1].landing, result.tasks[2].output) == ("rejected", "landed")
+    assert result.tasks[1].landing == "rejected"
+    assert result.tasks[2].output == "landed"
 
 
 async def test_private_files_stay_private(lab):
@@ -75,10 +79,12 @@ async def test_private_files_stay_private(lab):
 
 async def test_an_idle_attempt_does_not_hide_a_failed_one(lab):
     lab.commit({"a": "a"})
-    lab.model.on("Try", "I could not", model="idle"), lab.model.on("Try", write("bad"), "ok", "ok", model="busy")
+    lab.model.on("Try", "I could not", model="idle")
+    lab.model.on("Try", write("bad"), "ok", "ok", model="busy")
     async with lab.open() as engine:
         result = await engine.run(Task("Try", attempts=["lab/idle", "lab/busy"], verify="test ! -e bad"))
-    assert (result.state, result.landing) == ("failed", "rejected")
+    assert result.state == "failed"
+    assert result.landing == "rejected"
 
 
 async def test_copy_fills_a_folder_that_has_a_tracked_file(lab):
@@ -94,7 +100,8 @@ async def test_an_active_environment_among_the_caches_cannot_be_written(lab):
     other = lab.write(lab.folder / "home/.cache/pip/old", "").parent
     lab.env["PATH"] = f"{venv}/bin:{lab.env['PATH']}"
     await lab.isolated(sh(f"touch {other}/new; echo x > {venv}/editable.pth"))
-    assert (other / "new").exists() and not (venv / "editable.pth").exists()
+    assert (other / "new").exists()
+    assert not (venv / "editable.pth").exists()
 
 
 @pytest.mark.parametrize("more", [write("second"), call("ls")])
@@ -103,7 +110,9 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
     async with lab.open() as engine:
         batch = await engine.start(lab.task(write("first"), more | {"gate": "hold"}, workspace="isolated"))
         await until(lambda: lab.model.stats["at:hold"])
-        await batch.interrupt(), await batch.apply(), await batch.resume()
+        await batch.interrupt()
+        await batch.apply()
+        await batch.resume()
         lab.model.open_gate("hold")
         assert (await batch.wait()).tasks[0].landing == "applied"
         await batch.undo()
@@ -113,10 +122,13 @@ async def test_work_applied_before_a_resume_can_still_be_undone(lab, more):
 @pytest.mark.parametrize("driver", ["true", "cp %B %A"])
 @pytest.mark.parametrize(("line", "landing"), [(9, "applied"), (1, "conflict")])
 async def test_a_merge_driver_that_keeps_one_side_drops_no_edit(lab, driver, line, landing):
-    lab.git("config", "merge.ours.driver", driver), lab.commit({".gitattributes": "a merge=ours", "a": lines()})
-    edit, then = replace("a", f"<{line}>", "child"), [sh("echo more >> a"), "ok"]
+    lab.git("config", "merge.ours.driver", driver)
+    lab.commit({".gitattributes": "a merge=ours", "a": lines()})
+    edit = replace("a", f"<{line}>", "child")
+    then = [sh("echo more >> a"), "ok"]
     result = await lab.isolated(edit, meanwhile=lambda: lab.write("a", lines(l1="user")), then=then)
-    assert (result.landing, lab.read("a")) == (landing, lines(**{f"l{line}": "child", "l1": "user"}))
+    assert result.landing == landing
+    assert lab.read("a") == lines(**{f"l{line}": "child", "l1": "user"})
 
 
 async def test_the_large_files_of_a_childs_commits_are_kept(lab):
@@ -127,12 +139,14 @@ async def test_the_large_files_of_a_childs_commits_are_kept(lab):
 
 
 async def test_a_queued_task_outlives_the_pruning_of_its_batchs_snapshot(lab):
-    lab.commit(), lab.write("notes", "mine")
+    lab.commit()
+    lab.write("notes", "mine")
     tasks = [lab.task("Nothing to do.", workspace="isolated"), lab.task({"text": "", "gate": "hold"}, "ok")]
     tasks += [lab.task(sh("cp notes copy"), workspace="isolated")]
     async with lab.open(max_concurrent=1) as engine:
         batch = await engine.start(tasks)
         await until(lambda: lab.model.stats["at:hold"] and batch.result().tasks[0].state.settled)
-        lab.git("gc", "-q", "--prune=now"), lab.model.open_gate("hold")
+        lab.git("gc", "-q", "--prune=now")
+        lab.model.open_gate("hold")
         (await batch.wait()).check()
     assert lab.read("copy") == "mine"

@@ -17,17 +17,20 @@ class History:
     def __init__(self, preamble_tokens: int) -> None:
         self.messages: list[Visible] = []
         self.task: UserMessage | None = None
+        self.preamble_tokens = preamble_tokens
         # The provider's last count, plus an estimate for what came after.
-        self.tokens = self.preamble_tokens = preamble_tokens
+        self.tokens = preamble_tokens
         self._call_order: dict[str, int] = {}
         self._results_from = 0
 
     def add(self, message: Message) -> None:
         match message:
             case Summary():
-                return self._replace_past(message)
+                self._replace_past(message)
+                return
             case UserMessage():
-                self.task = message if message.kind == "task" else self.task
+                if message.kind == "task":
+                    self.task = message
                 self.messages.append(message)
             case Reply():
                 self.messages.append(message)
@@ -36,8 +39,10 @@ class History:
             case ToolResult():
                 # Results arrive in any order, but some providers match them to calls by position.
                 insort(self.messages, message, lo=self._results_from, key=self._position)
-        counted = isinstance(message, Reply) and message.usage.input and message.usage.tokens
-        self.tokens = counted or self.tokens + estimate([message])
+        if isinstance(message, Reply) and message.usage.input and message.usage.tokens:
+            self.tokens = message.usage.tokens
+        else:
+            self.tokens += estimate([message])
 
     def _position(self, result: Any) -> int:
         return self._call_order[result.call_id]
@@ -49,18 +54,6 @@ class History:
         task = [self.task] if self.task and not any(m is self.task for m in recent) else []
         self.messages = [*task, UserMessage(prompts("summary", text=summary.text), "mail"), *kept]
         self.tokens = self.preamble_tokens + estimate(self.messages)
-
-
-def interrupted_results(transcript: Sequence[Message]) -> list[ToolResult]:
-    """Results for the calls that were left without one. Such a call may have had its effect, so it never runs again."""
-    answered = set()
-    for message in reversed(transcript):
-        if isinstance(message, Reply):
-            unanswered = (call for call in message.calls if call.id not in answered)
-            return [ToolResult(prompts("call_interrupted"), call.id, error=True) for call in unanswered]
-        if isinstance(message, ToolResult):
-            answered.add(message.call_id)
-    return []
 
 
 def estimate(messages: Sequence[Visible]) -> int:

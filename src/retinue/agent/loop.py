@@ -14,7 +14,8 @@ import msgspec
 
 from retinue.agent import compaction
 from retinue.agent.clock import Clock
-from retinue.agent.history import History, interrupted_results
+from retinue.agent.history import History
+from retinue.open_calls import interrupted_results
 from retinue.agent.progress import TaskProgress
 from retinue.agent.protocol import AgentConfig, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage

@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from retinue.agent.history import History, interrupted_results
+from retinue.agent.history import History
+from retinue.open_calls import interrupted_results
 from retinue.documents import blamed_on, read_text
 from retinue.errors import RetinueError
 from retinue.messages import Message, Reply, Summary, ToolResult, UserMessage

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from retinue.agent.history import interrupted_results
+from retinue.open_calls import interrupted_results
 from retinue.agent.progress import TaskProgress
 from retinue.agent.protocol import AgentConfig, Executor, Handover
 from retinue.messages import Message, ToolCall, UserMessage

@@ -41,7 +41,8 @@ class Questions:
             mail.ask(self._store.runs.get(run_id), key, question)
         async with self._slot.waiting(f"question: {one_line(question, 300)}", Cause.QUESTION):
             answered = await self._watcher.until(lambda: mail.question(run_id, key, answered=True), mailbox=self._agent)
-        assert answered and answered.answer
+        assert answered
+        assert answered.answer
         return answered.answer
 
     async def result_after_interruption(self, interrupted: ToolResult, *, can_wait: bool) -> ToolResult:

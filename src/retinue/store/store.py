@@ -21,7 +21,7 @@ class Store:
         self.commit = Grouping(self.transaction).commit
         self.runs = Runs(self.transaction)
         self.claims = Claims(self.transaction)
-        self.chores = PendingRecoveries(self.transaction)
+        self.pending_recoveries = PendingRecoveries(self.transaction)
         self.mail = Mailboxes(self.transaction)
         self.plans = Plans(self.transaction)
         self.pruning = Pruning(self.transaction)
@@ -29,7 +29,7 @@ class Store:
         self.transcripts = Transcripts(self.transaction)
 
     def version(self) -> int:
-        """Changes whenever another connection commits."""
+        """A number that changes whenever another connection commits."""
         return int(self.transaction.query("PRAGMA data_version")[0][0])
 
     def check(self) -> None:

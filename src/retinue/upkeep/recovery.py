@@ -61,9 +61,9 @@ class Recovery:
     @contextmanager
     def pending(self, run_ids: Sequence[str]) -> Iterator[None]:
         """Guard a change to these runs' files. If this process dies in it, the next brings their reports up to date."""
-        self._store.chores.add(run_ids, self.owner.id)
+        self._store.pending_recoveries.add(run_ids, self.owner.id)
         yield
-        self._store.chores.finish(run_ids, self.owner.id)
+        self._store.pending_recoveries.finish(run_ids, self.owner.id)
 
     async def finish(self) -> None:
         """Let a salvage that is under way end, and begin no other."""
@@ -78,18 +78,18 @@ class Recovery:
 
     def _interrupt_runs_of(self, owner: str) -> None:
         with self._store.transaction:
-            self._store.chores.add_live_runs_of(owner)
+            self._store.pending_recoveries.add_live_runs_of(owner)
             self._store.runs.interrupt_all_of(owner, _DIED)
         owners.forget(self._state, owner)
         self._diagnostics.log("recovered from a dead owner")
         self._watcher.notify()
 
     def _orphaned(self) -> list[tuple[str, str]]:
-        return [(run_id, owner) for run_id, owner in self._store.chores.all() if not self.is_alive(owner)]
+        return [(run_id, owner) for run_id, owner in self._store.pending_recoveries.all() if not self.is_alive(owner)]
 
     def _being_salvaged(self) -> list[str]:
         self.mark_dead()
-        return [run_id for run_id, owner in self._store.chores.all() if SALVAGER in owner or not self.is_alive(owner)]
+        return [run_id for run_id, owner in self._store.pending_recoveries.all() if SALVAGER in owner or not self.is_alive(owner)]
 
     async def _salvage_all(self) -> None:
         try:

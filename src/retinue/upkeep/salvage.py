@@ -40,13 +40,13 @@ class Salvager:
         store = self._store
         with closing(Owner(self._paths.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
             with store.transaction:
-                taken = [run_id for run_id, owner in pending if store.chores.take_over(run_id, owner, salvager.id)]
+                taken = [run_id for run_id, owner in pending if store.pending_recoveries.take_over(run_id, owner, salvager.id)]
             await self._blocking(temporary.sweep, self._paths.state)
             for run_id in taken:
                 record = self._runs.get(run_id)
                 if record.state.settled:  # otherwise it was resumed, and looks after itself
                     await self._salvage(record)
-                store.chores.finish([run_id], salvager.id)
+                store.pending_recoveries.finish([run_id], salvager.id)
 
     async def _salvage(self, record: Record) -> None:
         """Finish or undo a landing that was cut short, and bring the run's report up to date with its files."""

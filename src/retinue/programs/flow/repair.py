@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from retinue.agent.history import interrupted_results
+from retinue.open_calls import interrupted_results
 from retinue.config import routing
 from retinue.config.settings import Pin
 from retinue.environment import Environment
