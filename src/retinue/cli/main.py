@@ -9,33 +9,43 @@ from retinue.errors import RetinueError
 
 REJECTED = 2
 CTRL_C = 130
-_MODULES = {
-    "run": "run",
-    "workflow": "workflows",
-    "flow": "flows",
-    "ls": "reading",
-    "show": "reading",
-    **dict.fromkeys(("wait", "tail", "steer", "answer", "pause", "resume", "interrupt", "cancel"), "control"),
-    "notices": "control",
-    "export": "control",
-    "diff": "work",
-    "apply": "work",
-    "undo": "work",
-    "discard": "work",
-    "gc": "work",
-    **dict.fromkeys(("mail", "todo", "goal"), "teams"),
-    "top": "watching",
-    "report": "watching",
-    "stats": "reading",
-    "mcp": "serving",
-    "pi": "serving",
-    "worker": "worker",
-    "agents": "profiles",
-    "trust": "profiles",
-    "doctor": "doctor",
-    "completion": "completing",
-    "demo": "demo",
+# Room for a whole first sentence, which wraps on a narrow terminal.
+_SUMMARY_LENGTH = 120
+# Each heading of `--help`, with its commands and the module in `retinue.cli` that defines each.
+_GROUPS = {
+    "Start work": {"run": "run", "workflow": "workflows", "flow": "flows"},
+    "Watch runs and read results": {
+        "ls": "reading",
+        "show": "reading",
+        "wait": "control",
+        "tail": "control",
+        "notices": "control",
+        "top": "watching",
+        "report": "watching",
+        "export": "control",
+        "stats": "reading",
+    },
+    "Steer and stop runs": {
+        "steer": "control",
+        "answer": "control",
+        "pause": "control",
+        "resume": "control",
+        "interrupt": "control",
+        "cancel": "control",
+    },
+    "Review, apply and undo changes": {"diff": "work", "apply": "work", "undo": "work", "discard": "work"},
+    "Work with a team": {"mail": "teams", "todo": "teams", "goal": "teams"},
+    "Serve other programs": {"mcp": "serving", "pi": "serving", "worker": "worker"},
+    "Set up and maintain": {
+        "demo": "demo",
+        "doctor": "doctor",
+        "agents": "profiles",
+        "trust": "profiles",
+        "completion": "completing",
+        "gc": "work",
+    },
 }
+_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
 
 class _Commands(click.Group):
@@ -44,6 +54,18 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"retinue.cli.{_MODULES[cmd_name]}"), cmd_name) if cmd_name in _MODULES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands under their headings, with one column of summaries throughout."""
+        name_width = max(map(len, _MODULES))
+        for heading, names in _GROUPS.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                if command and not command.hidden:
+                    rows.append((name.ljust(name_width), command.get_short_help_str(_SUMMARY_LENGTH)))
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
