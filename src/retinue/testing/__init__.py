@@ -1,4 +1,4 @@
-"""A scripted model on loopback, for testing code that uses Retinue. See `docs/library.md`."""
+"""A scripted model on loopback, for testing code that uses Retinue. See `docs/reference/library.md`."""
 
 from retinue.testing.model import ScriptedModel, call
 
