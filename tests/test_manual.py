@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere. test_tutorial.py checks the output that it shows."""
 
 import ast
 import asyncio
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from lab import wait_for
 
 import retinue
 from retinue.cli.main import retinue as command_line
@@ -20,6 +21,11 @@ from retinue.testing import call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TOPICS = [page for page in PAGES if page.parent.name in ("guides", "reference")]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def examples(language, page="*"):
@@ -69,34 +75,41 @@ def test_commands_and_their_options_exist(text):
         command_line.get_command(None, name).make_context(name, words)  # raises if they do not
 
 
-@pytest.mark.parametrize("page", ["supervision", "teams", "workspaces"])
-def test_shell_sessions(project, page):
-    script = re.sub(r"(?m)^retinue steer.*", r"\g<0> || true", example("sh", page))  # it has finished by then
-    subprocess.run(["bash", "-ec", script], cwd=project.project, env=project.env, check=True, capture_output=True)
+def test_a_script_steers_a_detached_run(project):
+    project.model.on("Port the tests", {"gate": "steered"})
+    argv = ["bash", "-ec", example("sh", "supervision")]
+    script = subprocess.Popen(argv, cwd=project.project, env=project.env, stdout=subprocess.PIPE, text=True)
+    project.processes.append(script)
+    wait_for(lambda: project.model.stats["at:steered"])
+    receipt = script.stdout.readline()
+    project.model.open_gate("steered")
+    script.communicate()
+    assert receipt.startswith(("steered", "activated"))
+    assert script.returncode == 0
     assert project.json("ls")[0]["state"] == "completed"
 
 
-def test_the_plan_the_workflow_the_profile_and_the_flow(project):
+def test_the_profile_runs(project):
     project.configure('aliases.frontier = "lab/scripted"')
-    files = {"plan.yaml": ("yaml", "cli"), "audit.js": ("js", "workflows"), "units.yaml": ("yaml", "roles")}
-    project.commit({name: example(*source) for name, source in files.items()})
-    project.write(project.home / "agents/m.md", example("markdown", "profiles"))
-    project.model.on("patchPath", "PASS")
-    project.model.on("trailing comma", call("bash", command="touch p; git add p; git commit -qm p"), "Done.")
-    for words in (
-        "run --plan plan.yaml",
-        'workflow audit.js --args ["a"]',
-        "run --agent migrations Go",
-        "flow units.yaml",
-    ):
-        assert project.json(*words.split())["state"] == "completed"
+    project.write(project.home / "agents/migrations.md", example("markdown", "profiles"))
+    assert project.json("run", "--agent", "migrations", "Go")["state"] == "completed"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (path or page.name)).read_text())
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)], path
+
+
+@pytest.mark.parametrize("page", TOPICS, ids=name_of)
+def test_the_index_lists_each_page(page):
+    assert f"]({page.parent.name}/{page.name})" in (ROOT / "docs/README.md").read_text()
+
+
+@pytest.mark.parametrize("page", TOPICS, ids=name_of)
+def test_corner_cases_come_last(page):
+    assert "Corner cases" not in re.findall(r"(?m)^## (.*)", page.read_text())[:-1]
 
 
 def test_every_prompt_that_the_code_names_exists():

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, for testing code that uses Retinue. See `docs/reference/library.md`."""
+"""A scripted model on loopback, for testing code that uses Retinue. See `docs/guides/testing.md`."""
 
 from retinue.testing.model import ScriptedModel, call
 
