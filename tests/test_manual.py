@@ -49,11 +49,14 @@ def project(lab):
 
 @pytest.mark.parametrize("source", examples("python"))
 def test_python(project, monkeypatch, capsys, source):
-    project.model.on("Map the auth flow", *[call("structured_output", files=["a"])] * ("schema=" in source), "Mapped.")
-    monkeypatch.chdir(project.project), monkeypatch.setattr(os, "environ", project.env)
+    delivery = [call("structured_output", files=["a"])] if "schema=" in source else []
+    project.model.on("Map the auth flow", *delivery, "Mapped.")
+    monkeypatch.chdir(project.project)
+    monkeypatch.setattr(os, "environ", project.env)
     code = compile(source, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     names = {"retinue": retinue, "Task": retinue.Task, "__name__": "builtins"}
-    if inspect.isawaitable(ran := eval(code, names)):
+    ran = eval(code, names)
+    if inspect.isawaitable(ran):
         asyncio.run(ran)
     assert "def main" not in source or capsys.readouterr().out == "Mapped.\n"
     if "result" in names:
@@ -113,6 +116,9 @@ def test_corner_cases_come_last(page):
 
 
 def test_every_prompt_that_the_code_names_exists():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
-    text = (ROOT / "src/retinue/agent/prompts.md").read_text()
-    assert {*re.findall(r'\bprompts\(\s*"(\w+)"', source)} <= {*re.findall(r"(?m)^# (\w+)$", text)}
+    for path in (ROOT / "src").rglob("*.py"):
+        source = path.read_text()
+        if named := set(re.findall(r'\bprompts\(\s*"(\w+)"', source)):
+            own_file = re.search(r'prompts = Texts\("(.*)"\)', source)
+            file = ROOT / "src/retinue" / own_file[1] if own_file else path.with_name("prompts.md")
+            assert named <= set(re.findall(r"(?m)^# (\w+)$", file.read_text())), path

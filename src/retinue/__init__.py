@@ -65,6 +65,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that each command pays only for what it needs.
     if name in __all__:
         for module in "errors", "types", "library.handles", "library.api", "specs.units", "library.roles":
-            if hasattr(loaded := import_module(f"retinue.{module}"), name):
+            loaded = import_module(f"retinue.{module}")
+            if hasattr(loaded, name):
                 return getattr(loaded, name)
     raise AttributeError(f"module 'retinue' has no attribute {name!r}")

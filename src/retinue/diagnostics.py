@@ -15,7 +15,7 @@ class Diagnostics:
         self.path = state / "diagnostics.jsonl"
 
     def log(self, event: str, run_id: str | None = None, error: BaseException | None = None, **codes: object) -> None:
-        """`codes` are Retinue's own words and numbers. Of an error, only its class and its place are kept."""
+        """Add a line. `codes` are Retinue's own words and numbers, and of an error only its class and place go in."""
         line = {"at": round(time.time(), 3), "pid": os.getpid(), "event": event, "run": run_id, **codes}
         if error is not None:
             line |= {"error": type(error).__name__, "where": _origin(error)}
@@ -28,7 +28,8 @@ class Diagnostics:
 
 
 def _origin(error: BaseException) -> list[str]:
-    places, frame = [], error.__traceback__
+    places = []
+    frame = error.__traceback__
     while frame:
         places.append(f"{os.path.basename(frame.tb_frame.f_code.co_filename)}:{frame.tb_lineno}")
         frame = frame.tb_next

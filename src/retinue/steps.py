@@ -28,7 +28,8 @@ async def uninterrupted(work: Awaitable[T]) -> T:
 
 async def in_steps(slow: Iterable[T]) -> list[T]:
     """Take all of the items, and let other tasks run meanwhile."""
-    items, began = [], time.monotonic()
+    items = []
+    began = time.monotonic()
     for item in slow:
         items.append(item)
         if time.monotonic() - began > _STEP_SECONDS:

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from lab import lines, replace, sh, wait_for
 
+from retinue.testing import call
+
 RELEASE = "9c72700"
 PROJECT = Path(__file__).parents[2]
 
@@ -106,3 +108,35 @@ def test_an_interrupted_workflow_is_resumed_and_undone(lab, released):
     assert lab.read("log") == "1\n2\n"
     lab.cli("undo", run)
     assert sorted(lab.files()) == ["a", "untracked"]
+
+
+def test_a_resumed_team_keeps_its_rules(lab, released):
+    job = lab.prompt(call("yield", text="from the job"))
+    prompt = lab.prompt(call("task", task=job) | {"gate": "go"}, call("hub", op="wait"), "plain text")
+    run = released.killed_at("go", "run", "--team", prompt)
+    [task] = lab.json("resume", run)["tasks"]
+    assert task["output"].endswith("exited without calling yield")
+    assert "from the job" in lab.told()[-1]
+
+
+def test_a_resumed_task_must_still_fit_its_schema(lab, released):
+    schema = lab.write(lab.folder / "schema.json", '{"type": "object", "properties": {"n": {"type": "integer"}}}')
+    prompt = lab.prompt({"text": "only text", "gate": "go"}, call("structured_output", n=1))
+    run = released.killed_at("go", "run", "--schema", str(schema), prompt)
+    assert lab.json("resume", run)["tasks"][0]["data"] == {"n": 1}
+
+
+def test_a_blocked_flow_is_repaired(lab, released):
+    (lab.project / "untracked").unlink()
+    steps = sh("touch one; git add .; git commit -qm one"), "done", sh("touch two; git add .; git commit -qm two")
+    unit = {"id": "u", "name": "u", "task": lab.prompt(*steps), "validation": [{"command": "ls", "args": ["two"]}]}
+    flow = released.run("flow", str(lab.write(lab.folder / "flow.json", json.dumps({"units": [unit]}))))
+    assert flow["result"]["outcome"] == "blocked"
+    lab.cli("flow", "--continue", flow["id"], "--guidance", "Add two")
+    assert sorted(lab.files()) == ["a", "one", "two"]
+
+
+@pytest.mark.parametrize(("option", "cause"), [("--max-turns", "turn_limit"), ("--max-tokens", "run_cap")])
+def test_a_reason_gets_its_cause(lab, released, option, cause):
+    run = released.run("run", option, "2", lab.prompt(sh("true"), sh("true"), sh("true")))
+    assert lab.json("show", run["id"])["tasks"][0]["cause"] == cause

@@ -24,7 +24,9 @@ async def test_the_compact_tools_and_an_explorers_first_request_are_small(lab):
     for number in range(400):
         lab.profile(f"profile-{number}", "description: " + "words " * 100)
     async with lab.router() as ask:
-        tools = [{"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in ask.router.tools()]
+        tools = [
+            {"name": t.name, "description": t.description, "inputSchema": t.parameters} for t in ask.router.tools()
+        ]
         assert len(json.dumps(tools)) <= 2750
         assert "dependsOn" not in json.dumps(tools)
         await ask(

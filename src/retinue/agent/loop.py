@@ -15,11 +15,11 @@ import msgspec
 from retinue.agent import compaction
 from retinue.agent.clock import Clock
 from retinue.agent.history import History
-from retinue.open_calls import interrupted_results
 from retinue.agent.progress import TaskProgress
 from retinue.agent.protocol import AgentConfig, Link
 from retinue.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from retinue.models.protocol import CHARS_PER_TOKEN, Fault, Model, ModelError, Request
+from retinue.open_calls import interrupted_results
 from retinue.tools.toolbox import Toolbox
 from retinue.types import Cause, Outcome, State, Stop
 

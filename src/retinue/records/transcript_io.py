@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from retinue.agent.history import History
-from retinue.open_calls import interrupted_results
 from retinue.documents import blamed_on, read_text
 from retinue.errors import RetinueError
 from retinue.messages import Message, Reply, Summary, ToolResult, UserMessage
+from retinue.open_calls import interrupted_results
 from retinue.redaction import Redactor
 
 MAX_BYTES = 256 * 2**20

@@ -15,7 +15,9 @@ from retinue.types import EventKind, Outcome
 from retinue.work_types import CheckResult
 from retinue.workspace.checkout import Capture
 
-LEASE, CALL = "retinue.shift", "retinue.call"
+# The activities' names. They never change, so that a worker of another version can say that it is one.
+LEASE = "retinue.shift"
+CALL = "retinue.call"
 # Temporal takes 2 MB in a payload, and a frame's bytes grow by a third.
 FRAME_BYTES = 2**20
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from retinue.open_calls import interrupted_results
 from retinue.agent.progress import TaskProgress
 from retinue.agent.protocol import AgentConfig, Executor, Handover
 from retinue.messages import Message, ToolCall, UserMessage
+from retinue.open_calls import interrupted_results
 from retinue.runner.link import AgentLink
 from retinue.runs.run import Run
 from retinue.store.runs import encoded

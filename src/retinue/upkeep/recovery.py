@@ -89,7 +89,11 @@ class Recovery:
 
     def _being_salvaged(self) -> list[str]:
         self.mark_dead()
-        return [run_id for run_id, owner in self._store.pending_recoveries.all() if SALVAGER in owner or not self.is_alive(owner)]
+        return [
+            run_id
+            for run_id, owner in self._store.pending_recoveries.all()
+            if SALVAGER in owner or not self.is_alive(owner)
+        ]
 
     async def _salvage_all(self) -> None:
         try:

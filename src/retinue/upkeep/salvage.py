@@ -40,7 +40,11 @@ class Salvager:
         store = self._store
         with closing(Owner(self._paths.state, f"{SALVAGER}-{os.urandom(6).hex()}")) as salvager:
             with store.transaction:
-                taken = [run_id for run_id, owner in pending if store.pending_recoveries.take_over(run_id, owner, salvager.id)]
+                taken = [
+                    run_id
+                    for run_id, owner in pending
+                    if store.pending_recoveries.take_over(run_id, owner, salvager.id)
+                ]
             await self._blocking(temporary.sweep, self._paths.state)
             for run_id in taken:
                 record = self._runs.get(run_id)

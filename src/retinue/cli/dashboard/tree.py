@@ -125,7 +125,7 @@ class RunTree(ScrollView, can_focus=True):
         began = record.started or record.created
         return [
             f"{'>' if is_cursor else ' '}{'  ' * row.depth}{fold} {inert(one_line(f'{name} {record.title}', 200))}",
-            f"{'?' if need == 'question' else '!' if need else ' '} {need or record.state}",
+            f"{'?' if need == 'question' else '!'} {need}" if need else f"  {record.state}",
             inert(one_line(doing, 200)),
             wording.duration((record.finished or time.time()) - began) if record.started else "",
             wording.tokens(record.usage),

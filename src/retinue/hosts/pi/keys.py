@@ -16,7 +16,8 @@ _REFERENCE = re.compile(r'(?i)(?:key|token|authorization)"\s*:\s*"[^"$]*\$\{?(\w
 
 def keys_of_pi(folder: Path) -> tuple[set[str], set[str]]:
     """The variables that its files name as keys, and the keys that they hold."""
-    names, values = set(_UNLISTED), set()
+    names = set(_UNLISTED)
+    values = set()
     for path in (folder / name for name in _FILES):
         values |= {
             each.value for each in credentials_in(str(path)) if _LABEL.search(each.label) and "$" not in each.value

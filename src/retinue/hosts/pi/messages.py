@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from retinue.open_calls import interrupted_results
 from retinue.messages import Image, Message, Reply, ToolCall, ToolResult, UserMessage, Visible
 from retinue.models.calls import DraftCall, finish_calls, spoken
+from retinue.open_calls import interrupted_results
 from retinue.types import Json, Usage
 
 _COUNTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)

@@ -3,12 +3,12 @@
 import msgspec
 from msgspec.structs import replace
 
-from retinue.open_calls import interrupted_results
 from retinue.config import routing
 from retinue.config.settings import Pin
 from retinue.environment import Environment
 from retinue.errors import RetinueError
 from retinue.messages import UserMessage
+from retinue.open_calls import interrupted_results
 from retinue.programs.flow.drafting import blocked_unit
 from retinue.records.reader import RunReader
 from retinue.runs.control import checked_text

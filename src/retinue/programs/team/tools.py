@@ -16,7 +16,9 @@ from retinue.tools.team import ARGUMENTS, Assignment, GoalCall, HubCall, TaskCal
 from retinue.types import Cause, Json, State, Task, TaskResult, Todo
 
 WAIT_SECONDS = 120.0
-HISTORY_LINES, MOST_HISTORY_LINES, HISTORY_BYTES = 50, 200, 32 * 1024
+HISTORY_LINES = 50
+MOST_HISTORY_LINES = 200
+HISTORY_BYTES = 32 * 1024
 _ROOM = 40_000
 _MOST_LISTED = 100
 _STOP_SECONDS = 30
