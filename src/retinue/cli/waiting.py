@@ -19,6 +19,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 async def wait_and_show(batch: Batch, timeout: float | None = None, *, as_json: bool) -> int:
     """Wait for a run, and show its result. A signal interrupts it only if this process owns it."""
+    await asyncio.sleep(0)  # to admit a large batch and to read it are each a long step of the loop
     start = batch.result()
     for note in start.notes:
         tell(f"note: {note}")
@@ -38,6 +39,7 @@ async def wait_and_show(batch: Batch, timeout: float | None = None, *, as_json: 
         progress.cancel()
         with suppress(asyncio.CancelledError, StoreError):
             await progress
+    await asyncio.sleep(0)  # and so are reading its result and showing it
     status = show_result(result, start.notes, as_json=as_json)
     return 128 + caught.result() if caught.done() and status else status
 

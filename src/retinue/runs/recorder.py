@@ -1,6 +1,7 @@
 """Writing to the store what a live run does, and waking whoever waits for that."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from retinue.environment import Environment
 from retinue.records.watcher import Watcher
@@ -15,6 +16,9 @@ class RunRecorder:
         self._environment = environment
         self._store = store
         self._watcher = watcher
+
+    def folder_of(self, agent: str) -> Path:
+        return self._environment.paths.run_folder(agent)
 
     def redacted(self, text: str) -> str:
         return self._environment.redactor.text(well_formed(text))

@@ -35,13 +35,7 @@ class Tracer(Protocol):
 
 class Run:
     def __init__(
-        self,
-        record: Record,
-        draft: Draft,
-        parent: "Run | None",
-        folder: Path,
-        recorder: RunRecorder,
-        tracer: Tracer | None,
+        self, record: Record, draft: Draft, parent: "Run | None", recorder: RunRecorder, tracer: Tracer | None
     ) -> None:
         self.id = record.id
         self.name = record.name
@@ -50,8 +44,6 @@ class Run:
         self.host = record.host
         self.member = record.member
         self.draft = draft
-        # The agent's own files, which its later runs can read too.
-        self.folder = folder
         self.parent = parent
         self.children: list[Run] = []
         # This run, then its ancestors.
@@ -104,6 +96,11 @@ class Run:
     @property
     def root(self) -> "Run":
         return self.lineage[-1]
+
+    @property
+    def folder(self) -> Path:
+        """The agent's own files, which its later runs can read too."""
+        return self._recorder.folder_of(self.agent or self.id)
 
     @property
     def live_children(self) -> list["Run"]:

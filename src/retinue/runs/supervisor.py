@@ -47,8 +47,7 @@ class Supervisor:
         """Make live runs of stored ones that this process owns. Gives the topmost, which have yet to be started."""
         for record, draft in tree:
             parent = self.live[record.parent] if record.parent else None
-            folder = self._environment.paths.run_folder(record.agent or record.id)
-            run = Run(record, draft, parent, folder, self._recorder, self._tracer())
+            run = Run(record, draft, parent, self._recorder, self._tracer())
             self.live[run.id] = run
             if parent:
                 parent.children.append(run)
