@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from retinue.environment import Environment
 from retinue.host_services import HostIdentity
+from retinue.prepare.follow_up import EarlierRuns
 from retinue.prepare.preparer import Preparer
 from retinue.programs.batch import BatchProgram
 from retinue.records.reader import RunReader
@@ -79,7 +80,7 @@ class Engine:
 
     @cached_property
     def preparer(self) -> Preparer:
-        return Preparer(self.environment, self.store, self.reader, self.host.id)
+        return Preparer(self.environment, lambda: EarlierRuns(self.store, self.reader, self.host.id))
 
     @cached_property
     def recorder(self) -> RunRecorder:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -257,9 +258,8 @@ def test_without_the_right_python_pi_says_what_to_do(lab, trouble):
     ]
     lab.env["PATH"] = ":".join([str(lab.folder / "bin"), *kept])
     if trouble == "version":
-        lab.write(lab.folder / "bin/retinue", f'#!/bin/sh\nsed -u s/0.1.0/9.9/ | {ROOT}/.venv/bin/retinue "$@"').chmod(
-            0o755
-        )
+        script = f'#!/bin/sh\nsed -u s/{version("retinue")}/9.9/ | {ROOT}/.venv/bin/retinue "$@"'
+        lab.write(lab.folder / "bin/retinue", script).chmod(0o755)
     if trouble == "only uv":
         (lab.folder / "bin").mkdir()
         (lab.folder / "bin/uv").symlink_to(ROOT / ".venv/bin/uv")

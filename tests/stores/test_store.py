@@ -1,7 +1,9 @@
 import json
 
+import pytest
 from lab import wait_for
 
+from retinue import RetinueError
 from retinue.testing import call
 
 
@@ -37,3 +39,15 @@ def test_a_newer_or_corrupt_store_is_named_and_left_alone(lab):
     store = lab.write(lab.home / "state/retinue.db", "not a database, but somebody's file")
     assert "move it aside" in lab.cli("ls", status=2).stderr
     assert store.read_text().startswith("not a database")
+
+
+def test_a_profile_is_described_without_a_store(lab):
+    assert "lab/scripted" in lab.cli("agents", "task").stdout
+    assert not (lab.home / "state/retinue.db").exists()
+
+
+async def test_a_closed_engine_says_so(lab):
+    async with lab.open() as engine:
+        await engine.run(lab.task("ok"))
+    with pytest.raises(RetinueError, match="this engine is closed"):
+        await engine.start(lab.task("ok"))

@@ -140,3 +140,13 @@ def test_a_blocked_flow_is_repaired(lab, released):
 def test_a_reason_gets_its_cause(lab, released, option, cause):
     run = released.run("run", option, "2", lab.prompt(sh("true"), sh("true"), sh("true")))
     assert lab.json("show", run["id"])["tasks"][0]["cause"] == cause
+
+
+def test_a_program_that_outlives_the_upgrade_cannot_store_what_would_be_misread(lab, released):
+    first = json.dumps(lab.prompt({"text": "ok", "gate": "go"}))
+    script = f"await agent({first}); return await agent('Go.', {{schema: {{type: 'object'}}}});"
+    process = released.spawn("workflow", "--json", str(lab.write(lab.folder / "script.js", script)))
+    wait_for(lambda: lab.model.stats["at:go"])
+    lab.cli("ls")
+    lab.model.open_gate("go")
+    assert "restart this program" in process.communicate()[0]

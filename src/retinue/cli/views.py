@@ -39,7 +39,7 @@ def task(result: TaskResult, *, detailed: bool = False) -> str:
     if result.question:
         lines.append(f'next: retinue answer {result.run} "TEXT"')
     if result.is_waiting_to_land:
-        lines.append(f"next: retinue diff|apply|discard {result.run}")
+        lines.append(f"next: retinue diff {result.run}, then apply or discard")
     return "\n\n".join(filter(None, ["\n".join(lines), body(result)]))
 
 

@@ -33,7 +33,7 @@ def explain(error: RetinueError) -> str:
     return str(error)
 
 
-class McpServer:
+class McpEndpoint:
     def __init__(self, router: ToolRouter) -> None:
         self._router = router
         self._has_host = False
@@ -91,7 +91,7 @@ class McpServer:
 async def serve(tools: list[str] | None, project: str, allow: tuple[str, ...], *, read_only: bool) -> None:
     async with open(project, allowed_dirs=allow or None) as engine:
         caller = Caller(engine, permissions_of_host(engine, "read" if read_only else "exec"), explain=explain)
-        serving = asyncio.create_task(McpServer(ToolRouter(caller, tools)).serve())
+        serving = asyncio.create_task(McpEndpoint(ToolRouter(caller, tools)).serve())
         told_to_end = asyncio.Event()
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             asyncio.get_running_loop().add_signal_handler(number, told_to_end.set)

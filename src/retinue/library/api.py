@@ -111,7 +111,7 @@ class Retinue:
         options = replace(options, brief=brief, workspace=workspace, keep=keep, questions=questions)
         if team:
             options = replace(options, policy="team")
-        self._engine.supervisor.refresh()
+        starting.get_ready(self._engine)
         draft = await self._engine.preparer.large_batch(tasks, options, Budget(token_budget, max_tokens, max_cost))
         tree = starting.begin(self._engine, draft, detach=detach)
         root, _ = tree[0]
@@ -157,7 +157,7 @@ class Retinue:
         from retinue.programs.flow.drafting import FlowDrafter
 
         engine = self._engine
-        engine.supervisor.refresh()
+        starting.get_ready(engine)
         drafter = FlowDrafter(engine.environment, engine.store, engine.preparer, engine.host.id)
         root, _ = starting.begin(engine, await drafter.draft(units, permissions, ignoring), detach=detach)[0]
         return Batch(engine, root.id)

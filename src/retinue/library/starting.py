@@ -37,6 +37,17 @@ def find(engine: Engine, reference: str) -> Record:
     return engine.reader.find(reference)
 
 
+def get_ready(engine: Engine) -> None:
+    """Before work is prepared, free what dead processes hold, such as a session or the claim on a tree."""
+    _check_open(engine)
+    engine.supervisor.refresh()
+
+
+def _check_open(engine: Engine) -> None:
+    if engine.is_closed:
+        raise RetinueError("this engine is closed; start work inside `async with retinue.open()`")
+
+
 def begin(engine: Engine, draft: Draft, *, detach: bool) -> Tree:
     """Admit a root run, and start it."""
     with _owning(engine, detach=detach) as owner:
@@ -92,8 +103,7 @@ def _with_settings(engine: Engine, draft: Draft) -> Draft:
 @contextmanager
 def _owning(engine: Engine, *, detach: bool) -> Iterator[Owner]:
     """Who is to own the work. A new owner that was handed nothing is removed again."""
-    if engine.is_closed:
-        raise RetinueError("this engine is closed; start work inside `async with retinue.open()`")
+    _check_open(engine)
     if not detach:
         yield engine.recovery.owner
         return

@@ -1,7 +1,7 @@
 """A task that goes on with an earlier conversation, or starts from a copy of one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -32,14 +32,21 @@ class Origin(Struct, frozen=True):
     history: Sequence[Message] = ()
 
 
+class EarlierRuns(Struct, frozen=True):
+    """Where to find what a task follows. `host` is the one whose sessions it may name."""
+
+    store: Store
+    reader: RunReader
+    host: str
+
+
 class FollowUps:
     def __init__(
-        self, environment: Environment, store: Store, reader: RunReader, host: str, permissions: Permissions
+        self, environment: Environment, earlier_runs: Callable[[], EarlierRuns], permissions: Permissions
     ) -> None:
+        """`earlier_runs` is called only for a task that follows one, so that any other is checked without the store."""
         self._environment = environment
-        self._store = store
-        self._reader = reader
-        self._host = host
+        self._earlier_runs = earlier_runs
         self._permissions = permissions
         self._read_transcript = cache(read_transcript)
 
@@ -51,11 +58,12 @@ class FollowUps:
             return Origin(history=self._hosts_conversation())
         if source.lower().endswith(".jsonl"):
             return Origin(history=self._exported(source))
-        record = self._reader.find_agent_run(source)
-        spec = self._reader.task_spec(record.id)
+        earlier = self._earlier_runs()
+        record = earlier.reader.find_agent_run(source)
+        spec = earlier.reader.task_spec(record.id)
         if task.fork_from is None:
             return Origin(record, spec, record.agent)
-        return Origin(record, spec, history=self._store.transcripts.through(record.agent or "", record.id))
+        return Origin(record, spec, history=earlier.store.transcripts.through(record.agent or "", record.id))
 
     def filled_in(self, task: Task, earlier: TaskSpec) -> Task:
         """A follow-up, done by the same kind of agent in the same place unless it says otherwise."""
@@ -80,7 +88,10 @@ class FollowUps:
         if task.resume_from is not None and task.fork_from is not None:
             raise RetinueError("a task can continue a conversation or fork one, but not both")
         source = task.fork_from if task.resume_from is None else task.resume_from
-        latest = self._store.runs.latest_in(self._host, task.session_id) if task.session_id else None
+        if not task.session_id:
+            return source
+        earlier = self._earlier_runs()
+        latest = earlier.store.runs.latest_in(earlier.host, task.session_id)
         if latest and source is not None:
             raise RetinueError(f'the session "{task.session_id}" already has a conversation; name another')
         return latest or source

@@ -8,13 +8,13 @@ from retinue.config.routing import Route
 from retinue.config.settings import Pin
 from retinue.environment import Environment
 from retinue.errors import RetinueError
-from retinue.prepare.policies import Policy
+from retinue.prepare.policies import SystemPolicy
 from retinue.profiles.profile import Profile
 from retinue.types import Thinking
 
 
 class ModelChoice:
-    def __init__(self, environment: Environment, policy: Policy, notes: list[str], *, is_remote: bool) -> None:
+    def __init__(self, environment: Environment, policy: SystemPolicy, notes: list[str], *, is_remote: bool) -> None:
         self._config = environment.config
         self._check = _check_shape if is_remote else environment.models.endpoint
         self._hosts_models = environment.host.models.known if environment.host.models else {}

@@ -6,7 +6,7 @@ from retinue.specs.options import PolicyName
 from retinue.types import AtLimit, Limits
 
 
-class Policy(Struct, frozen=True, kw_only=True):
+class SystemPolicy(Struct, frozen=True, kw_only=True):
     # Shared writers run one after another, and not at once.
     writers_take_turns: bool = False
     # A task's system prompt is added to its profile's, and does not replace it.
@@ -30,10 +30,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     team: bool | None = None
 
 
-POLICIES: dict[PolicyName, Policy] = {
-    "delegate": Policy(writers_take_turns=True),
-    "subagent": Policy(adds_prompts=True, all_skills=True, any_model=True),
-    "roles": Policy(
+POLICIES: dict[PolicyName, SystemPolicy] = {
+    "delegate": SystemPolicy(writers_take_turns=True),
+    "subagent": SystemPolicy(adds_prompts=True, all_skills=True, any_model=True),
+    "roles": SystemPolicy(
         switches_models=False,
         model_class="fast",
         from_head=True,
@@ -42,5 +42,5 @@ POLICIES: dict[PolicyName, Policy] = {
         at_limit="hand_off",
         team=False,
     ),
-    "team": Policy(team=True, at_limit="stop"),
+    "team": SystemPolicy(team=True, at_limit="stop"),
 }

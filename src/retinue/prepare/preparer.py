@@ -1,32 +1,28 @@
 """The way into this package: from tasks to drafts. Nothing is stored or started here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from retinue.documents import checked
 from retinue.environment import Environment
 from retinue.errors import RetinueError
 from retinue.prepare.batch import MAX_TASKS, draft_batch, draft_tasks, with_options
-from retinue.prepare.follow_up import FollowUps
+from retinue.prepare.follow_up import EarlierRuns, FollowUps
 from retinue.prepare.task import Preparation
-from retinue.records.reader import RunReader
 from retinue.specs.options import BatchOptions
 from retinue.specs.runs import Budget, Draft, TaskSpec
 from retinue.steps import in_steps
-from retinue.store.store import Store
 from retinue.types import Task
 
 
 class Preparer:
-    def __init__(self, environment: Environment, store: Store, reader: RunReader, host: str) -> None:
+    def __init__(self, environment: Environment, earlier_runs: Callable[[], EarlierRuns]) -> None:
         self._environment = environment
-        self._store = store
-        self._reader = reader
-        self._host = host
+        self._earlier_runs = earlier_runs
         self._cwd = str(environment.paths.project.cwd)
 
     def begin(self, options: BatchOptions, parent: TaskSpec | None = None) -> Preparation:
         """Begin to prepare the tasks of one call. `parent` is the spec of the agent that makes it, if one does."""
-        follow_ups = FollowUps(self._environment, self._store, self._reader, self._host, options.permissions)
+        follow_ups = FollowUps(self._environment, self._earlier_runs, options.permissions)
         return Preparation(self._environment, follow_ups, options, parent)
 
     def batch(self, tasks: Sequence[Task], options: BatchOptions) -> Draft:

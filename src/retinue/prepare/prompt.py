@@ -6,7 +6,7 @@ from typing import NamedTuple
 from retinue.config.paths import Project
 from retinue.environment import Environment
 from retinue.errors import RetinueError
-from retinue.prepare.policies import Policy
+from retinue.prepare.policies import SystemPolicy
 from retinue.profiles.catalog import Catalog, Skill
 from retinue.profiles.instructions import project_instructions
 from retinue.profiles.profile import Profile
@@ -23,7 +23,7 @@ class SystemPrompt(NamedTuple):
 
 
 class PromptBuilder:
-    def __init__(self, environment: Environment, catalog: Catalog, policy: Policy) -> None:
+    def __init__(self, environment: Environment, catalog: Catalog, policy: SystemPolicy) -> None:
         self._hosts_prompt = environment.host.prompt
         self._secrets = environment.secrets
         self._catalog = catalog

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from retinue.config.settings import Config
 from retinue.errors import RetinueError, unknown
-from retinue.prepare.policies import Policy
+from retinue.prepare.policies import SystemPolicy
 from retinue.profiles.profile import Profile
 from retinue.specs.options import Permissions
 from retinue.specs.runs import McpGrant
@@ -37,7 +37,7 @@ class Grant(Struct, frozen=True):
 
 
 class ToolChoice:
-    def __init__(self, config: Config, policy: Policy, permissions: Permissions, notes: list[str]) -> None:
+    def __init__(self, config: Config, policy: SystemPolicy, permissions: Permissions, notes: list[str]) -> None:
         self._config = config
         self._policy = policy
         self._permissions = permissions
@@ -46,13 +46,14 @@ class ToolChoice:
         self._function_tools: dict[int, Tool] = {}
 
     def grant(self, task: Task, profile: Profile, depth: int) -> Grant:
+        asked = list(task.tools or ())
         if task.tools is None:
             names = self._of_profile(profile)
             mcp = self._mcp(profile.mcp, profile)
         else:
-            names = {self._checked_name(each, profile) for each in task.tools if isinstance(each, str)}
+            names = {self._checked_name(each, profile) for each in asked if isinstance(each, str)}
             mcp = self._mcp([name for name in names if name.startswith(PREFIX)], profile)
-        functions = self._functions([each for each in task.tools or () if not isinstance(each, str)])
+        functions = self._functions([each for each in asked if not isinstance(each, str)])
         if self._policy.team and self._config.team.process and "bash" in names:
             names.add("process")
         coding = tuple(name for name in CODING_TOOLS if name in names)

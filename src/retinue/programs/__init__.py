@@ -1,1 +1,1 @@
-"""Runs whose body starts other runs. Each is an async function over the engine."""
+"""Runs whose body starts other runs. Attempts at one task are in `runner/attempts.py`."""

@@ -61,7 +61,7 @@ class WorkerCheckout:
     @property
     def source(self) -> Repository:
         assert self._isolation
-        return self._isolation.project.source
+        return self._isolation.repository.source
 
     def haves(self) -> list[str] | None:
         """The commits and trees that the cache has, or None if it lacks nothing."""

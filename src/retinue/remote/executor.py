@@ -173,7 +173,7 @@ class RemoteExecutor:
                 directive = await link.checkpoint()
                 link.emit("request", "thinking")
                 return directive
-            case protocol.Call() if order and link:
+            case protocol.RunTool() if order and link:
                 return await _result_of(link, request)
             case protocol.AwaitMail() if order and link:
                 mail = await link.await_mail(request.outcome)
@@ -196,7 +196,7 @@ class RemoteExecutor:
         return catchup
 
 
-async def _result_of(link: Link, request: protocol.Call) -> ToolResult:
+async def _result_of(link: Link, request: protocol.RunTool) -> ToolResult:
     try:
         return await link.call(request.call)
     except StoreError:

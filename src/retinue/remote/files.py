@@ -31,7 +31,7 @@ class RemoteFiles:
     ) -> None:
         self._environment = environment
         self._isolation = isolation
-        self._source = isolation.project.source
+        self._source = isolation.repository.source
         self._do = do
         self._lock = asyncio.Lock()
         self._identity = run.root.sharing(f"identity of {run.spec.root}", lambda: cache(self._identify))
@@ -63,7 +63,7 @@ class RemoteFiles:
     def _identify(self) -> tuple[str, str, dict[str, str], str]:
         source = self._source
         shallow = ""
-        first = source.git.line("rev-list", "--max-parents=0", self._isolation.project.prepared()[0]).split()[-1]
+        first = source.git.line("rev-list", "--max-parents=0", self._isolation.repository.prepared()[0]).split()[-1]
         with suppress(FileNotFoundError):
             shallow = (source.common_dir / "shallow").read_text()
         user = {name[5:].upper(): value for name, value in source.settings if name in ("user.name", "user.email")}

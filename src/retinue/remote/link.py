@@ -77,5 +77,5 @@ class RemoteLink:
         return tuple(await self._callbacks.ask(protocol.AwaitMail(outcome), list[UserMessage]))
 
     async def call(self, call: ToolCall) -> ToolResult:
-        result: ToolResult = await self._callbacks.ask(protocol.Call(call), ToolResult)
+        result: ToolResult = await self._callbacks.ask(protocol.RunTool(call), ToolResult)
         return result

@@ -119,7 +119,7 @@ class Permit(Request, frozen=True):
     call: ToolCall
 
 
-class Call(Request, frozen=True):
+class RunTool(Request, frozen=True):
     call: ToolCall
 
 
@@ -127,7 +127,7 @@ class AwaitMail(Request, frozen=True):
     outcome: Outcome
 
 
-AnyRequest = Begin | Fetch | Save | Checkpoint | Permit | Call | AwaitMail
+AnyRequest = Begin | Fetch | Save | Checkpoint | Permit | RunTool | AwaitMail
 
 
 def in_parts(value: object) -> list[bytes]:

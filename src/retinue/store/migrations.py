@@ -206,5 +206,11 @@ MIGRATIONS = [
     END) WHERE json_extract(body, '$.launch.yields') OR json_extract(body, '$.launch.deliver_with') IS NOT NULL;
     UPDATE specs SET body = json_set(json_remove(body, '$.functions'), '$.needs_caller', json('true'))
     WHERE json_extract(body, '$.prompt') = '' AND json_extract(body, '$.functions[0]') = 'prepare';
+    -- A program that opened the store in format 1 may still be running. What it wrote with those would be misread.
+    CREATE TRIGGER no_specs_of_format_1 BEFORE INSERT ON specs WHEN coalesce(
+        json_extract(NEW.body, '$.terms.together'),
+        json_extract(NEW.body, '$.launch.yields'),
+        json_extract(NEW.body, '$.launch.deliver_with')
+    ) IS NOT NULL BEGIN SELECT RAISE(ABORT, 'a newer Retinue has upgraded it, so restart this program'); END;
     """,
 ]

@@ -22,7 +22,7 @@ class Hints:
         return f"retinue show {task.run}"
 
     def for_task(self, run: RunResult, task: TaskResult) -> list[str]:
-        return [f"next: retinue diff|apply|discard {task.run}"] if task.is_waiting_to_land else []
+        return [f"next: retinue diff {task.run}, then apply or discard"] if task.is_waiting_to_land else []
 
     def for_run(self, run: RunResult) -> list[str]:
         if run.state not in RESUMABLE:

@@ -88,7 +88,7 @@ class Proposals:
         with self._opener.session() as open_proposal:
             for group in _by_tree(list(map(open_proposal, related))):
                 isolations = [proposal.isolation for proposal in group]
-                await self._blocking(reversal.find_missing, isolations[0].project, isolations)
+                await self._blocking(reversal.find_missing, isolations[0].repository, isolations)
                 for proposal in group:
                     if proposal.record.id in run_ids and proposal.work != proposal.report.work:
                         await proposal.save()
@@ -131,7 +131,7 @@ class Proposals:
             say(f"waiting for your {operation} to end, for up to {seconds:g} s")
 
         for first, *_ in _by_tree(proposals):
-            source = first.isolation.project.source
+            source = first.isolation.repository.source
             if source.operation_under_way():
                 seconds = self._environment.config.landing_wait_seconds
                 await outwait_operation(source, time.monotonic() + seconds, announce)
@@ -236,14 +236,14 @@ async def _apply(proposal: Proposal, problems: dict[str, str | None], say: Say) 
 
 
 async def _land_missing(proposal: Proposal) -> None:
-    await proposal.do(partial(reversal.land_missing, proposal.isolation.project, proposal.isolation))
+    await proposal.do(partial(reversal.land_missing, proposal.isolation.repository, proposal.isolation))
 
 
 def _undo(proposals: Sequence[Proposal]) -> list[str]:
     for proposal in proposals:
         proposal.isolation.reconcile()
     isolations = [proposal.isolation for proposal in proposals if proposal.work.landed]
-    return reversal.undo(isolations[0].project, isolations) if isolations else []
+    return reversal.undo(isolations[0].repository, isolations) if isolations else []
 
 
 def _what_stays(proposals: Sequence[Proposal], left: list[str]) -> Iterator[str]:
@@ -271,5 +271,5 @@ def _copies(proposals: Sequence[Proposal], error: Exception) -> str:
 
 
 def _originals(proposals: Sequence[Proposal]) -> str:
-    folders = [str(each.isolation.project.originals(each.record.id)) for each in proposals if each.work.shared]
+    folders = [str(each.isolation.repository.originals(each.record.id)) for each in proposals if each.work.shared]
     return f"the files as they were before are in {listed(folders)}"

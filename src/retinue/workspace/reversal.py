@@ -16,12 +16,12 @@ from retinue.workspace.work import Isolation
 _FilesByRun = dict[str, set[str]]
 
 
-def undo(project: BatchRepository, landed: Sequence[Isolation]) -> list[str]:
+def undo(repository: BatchRepository, landed: Sequence[Isolation]) -> list[str]:
     """Take landings back out, all or none, and keep what has been changed since. `landed` is oldest first.
 
     Gives the ignored files that were left as they are, because they have changed since.
     """
-    source = project.source
+    source = repository.source
     refs: dict[str, str | None] = {}
     for each in landed:
         refs[each.ref("landed")] = None
@@ -37,9 +37,9 @@ def undo(project: BatchRepository, landed: Sequence[Isolation]) -> list[str]:
 
     def apply(merge: StartingPoint) -> None:
         changes = source.changes(merge.base, merge.tree)
-        landing.apply(source, project.journal, changes, refs, originals=originals, in_any_repository=is_shared)
+        landing.apply(source, repository.journal, changes, refs, originals=originals, in_any_repository=is_shared)
 
-    with project.journal.locked():
+    with repository.journal.locked():
         retrying(apply, reverse_all(), reverse_all)
     for each in landed:
         each.work = replace(each.work, landed=False, undone=True, missing=())
@@ -94,10 +94,10 @@ def _paths(source: Repository, old: str, new: str) -> set[str]:
     return {change.path for change in source.changes(old, new)}
 
 
-def find_missing(project: BatchRepository, landed: Sequence[Isolation]) -> None:
+def find_missing(repository: BatchRepository, landed: Sequence[Isolation]) -> None:
     """Set each work's `missing`: the files in which none of its change is left. `landed` is oldest first."""
-    source = project.source
-    with project.journal.locked():
+    source = repository.source
+    with repository.journal.locked():
         now = present_files(source, [each.work for each in landed])
     missing, _ = _look_for(source, now, landed)
     branch = source.branch()
@@ -144,17 +144,17 @@ def _as_before(source: Repository, tree: str, paths: set[str], landed: Sequence[
     return found
 
 
-def land_missing(project: BatchRepository, each: Isolation) -> None:
+def land_missing(repository: BatchRepository, each: Isolation) -> None:
     """Land the missing files of a task again. Its record stays as it is, so `undo` still covers the whole."""
-    source = project.source
+    source = repository.source
     base, proposal = each.work.commits_of_change
     paths = [change.path for change in source.changes(base, proposal) if well_formed(change.path) in each.work.missing]
     part = replace(each.work, proposal=source.graft(base, proposal, paths))
 
     def apply(merge: StartingPoint) -> None:
         changes = source.changes(merge.base, merge.tree)
-        landing.apply(source, project.journal, changes, {}, private=part.private, in_any_repository=part.shared)
+        landing.apply(source, repository.journal, changes, {}, private=part.private, in_any_repository=part.shared)
 
-    with project.journal.locked():
+    with repository.journal.locked():
         retrying(apply, merged(source, part), lambda: merged(source, part))
     each.work = replace(each.work, missing=())

@@ -34,10 +34,10 @@ class Isolation:
     Each method leaves `work` true to what is on disk, even when it fails. The caller stores it.
     """
 
-    def __init__(self, project: BatchRepository, run_id: str, title: str, work: Work) -> None:
-        self.project = project
+    def __init__(self, repository: BatchRepository, run_id: str, title: str, work: Work) -> None:
+        self.repository = repository
         self.work = work
-        self._source = project.source
+        self._source = repository.source
         self.run_id = run_id
         self._title = title
         # Its files as its landing left them, and those of them whose hard links it split.
@@ -59,7 +59,7 @@ class Isolation:
     @property
     def originals(self) -> list[Path]:
         """Folders that hold files as they were before this work changed them."""
-        return [self.project.originals(self.run_id), self.project.journal.displaced(self.run_id)]
+        return [self.repository.originals(self.run_id), self.repository.journal.displaced(self.run_id)]
 
     def begin(self, after: Sequence[Work] | None, *, absorb: bool) -> None:
         """Choose the starting point: the working tree, with any work in `after` that has not landed.
@@ -71,11 +71,11 @@ class Isolation:
         for earlier in followed:
             if earlier.landed and earlier.base and earlier.proposal:
                 source.carried.update(c.path for c in source.changes(earlier.base, earlier.proposal))
-        origin = self.project.prepared()[0] if after is None else self.project.snapshot()
+        origin = self.repository.prepared()[0] if after is None else self.repository.snapshot()
         head = proposing.with_unlanded_work(source, origin, followed)
         self.start_from(StartingPoint(origin if absorb else head, head, head))
         self.work = replace(self.work, origin=None if absorb or head == origin else origin)
-        branch = self.project.first_branch if after is None else source.branch()
+        branch = self.repository.first_branch if after is None else source.branch()
         self.work = replace(self.work, began_on=branch or DETACHED)
 
     def begin_at_head(self) -> bool:
@@ -84,7 +84,7 @@ class Isolation:
         assert head
         self.start_from(StartingPoint(head, head, head))
         self.work = replace(self.work, from_head=True)
-        return bool(self._source.changes(head, self.project.prepared()[0]))
+        return bool(self._source.changes(head, self.repository.prepared()[0]))
 
     def start_from(self, start: StartingPoint) -> None:
         self.release()
@@ -94,7 +94,7 @@ class Isolation:
 
     def open(self, start: StartingPoint) -> tuple[Checkout, str | None]:
         """A provisioned checkout, and, if set-up must still run in it, the digest to record afterwards."""
-        _, template, provisioner = self.project.prepared()
+        _, template, provisioner = self.repository.prepared()
         checkout_dir = pool.take(self._source.state, self._source.root, self.run_id, self._last_dir)
         self._last_dir = checkout_dir
         self._loose.add(checkout_dir)
@@ -117,7 +117,7 @@ class Isolation:
 
     def close(self, checkout: Checkout) -> None:
         self._loose.remove(checkout.checkout_dir)
-        pool.give_back(checkout.checkout_dir, self.project.wanted.pool)
+        pool.give_back(checkout.checkout_dir, self.repository.wanted.pool)
 
     def release(self) -> None:
         """Give up the checkout after a capture, or set it aside if it holds more than its files."""
@@ -125,13 +125,13 @@ class Isolation:
         if work.strays and work.checkout_dir:
             work = replace(work, retained=(*work.retained, work.checkout_dir))
         elif checkout := self.checkout:
-            pool.give_back(checkout.checkout_dir, self.project.wanted.pool)
+            pool.give_back(checkout.checkout_dir, self.repository.wanted.pool)
         self.work = replace(work, checkout_dir=None, checkout=work.checkout if work.retained else None)
 
     def put_away(self, *, keep_checkout: bool) -> None:
         """At the end of a task, keep only what holds work."""
         while self._loose:
-            pool.give_back(self._loose.pop(), self.project.wanted.pool)
+            pool.give_back(self._loose.pop(), self.repository.wanted.pool)
         if not (self.work.landed or self.work.has_unlanded or (keep_checkout and self.work.checkout_dir)):
             self.release()
             if self.work.earlier:
@@ -203,9 +203,9 @@ class Isolation:
 
     def trial(self) -> Trial:
         """Merge the proposal with the working tree as it is now. Raises `Conflict`."""
-        with self.project.journal.locked():
+        with self.repository.journal.locked():
             self._source.check_no_operation()
-            return Trial(self._merged(), self.project.last_landing())
+            return Trial(self._merged(), self.repository.last_landing())
 
     def _merged(self) -> StartingPoint:
         work = self.work
@@ -224,7 +224,7 @@ class Isolation:
         source = self._source
         assert work.base
         assert work.proposal
-        with self.project.journal.locked():
+        with self.repository.journal.locked():
             if self._find_landed():  # by another process
                 return True
             source.check_no_operation()
@@ -232,7 +232,7 @@ class Isolation:
                 # Most often the files that it changes are as they were, and the rest of the tree need not be read.
                 retrying(self._apply, StartingPoint(work.base, work.base, work.proposal), self._merged)
                 return True
-            if trial.last_landing != self.project.last_landing():
+            if trial.last_landing != self.repository.last_landing():
                 return False
             if exactly and source.changes(trial.merge.base, source.snapshot()):
                 return False
@@ -251,7 +251,7 @@ class Isolation:
         changes = source.changes(merge.base, merge.tree)
         refs = dict.fromkeys(map(self.ref, ("start", "proposal", "unresolved"))) | {self.ref("landed"): landed}
         work = self.work
-        journal = self.project.journal
+        journal = self.repository.journal
         landing.apply(
             source, journal, changes, refs, keep_as=self.run_id, private=work.private, in_any_repository=work.shared
         )
@@ -292,7 +292,7 @@ class Isolation:
 
     def reconcile(self) -> None:
         """Ask Git whether the work is in the tree, once any landing that was cut short is finished or undone."""
-        with self.project.journal.locked():
+        with self.repository.journal.locked():
             self._move_refs_to_store()
             was_landed = self.work.landed
             is_landed = self._find_landed()

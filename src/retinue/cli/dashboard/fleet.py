@@ -23,7 +23,8 @@ class Row(Struct, frozen=True):
 
 def needs(record: Record) -> str | None:
     """Why a person should look at it."""
-    if record.cause in (Cause.QUESTION, Cause.CONFLICT):
+    # A batch has the cause of its first failure, which need not be that of the others.
+    if record.agent and record.cause in (Cause.QUESTION, Cause.CONFLICT):
         return record.cause
     return record.state if record.state in _TROUBLES else None
 

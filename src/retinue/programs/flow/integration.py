@@ -109,7 +109,7 @@ class Integration:
     async def run(self) -> Rejection | None:
         workplace = self._workplace
         isolation = workplace.isolation
-        mainline = Mainline(isolation.project.source)
+        mainline = Mainline(isolation.repository.source)
         work = isolation.work
         was_merged: bool = work.passed is not None and await workplace.do(mainline.contains, work.passed)
         if was_merged:  # just before a crash
@@ -128,8 +128,8 @@ class Integration:
 
     def _rebased(self, mainline: Mainline) -> tuple[str, str]:
         isolation = self._workplace.isolation
-        isolation.project.source.check_no_operation()
-        base = isolation.project.source.head()
+        isolation.repository.source.check_no_operation()
+        base = isolation.repository.source.head()
         assert base
         tip = mainline.rebase(*isolation.work.commits_of_change, base)
         if tip != base:
@@ -148,13 +148,13 @@ class Integration:
         warning = await workplace.lander.when_tree_is_free(partial(self._fast_forward, mainline, base, tip))
         merged = f"merged {base[:12]}..{tip}"
         self._task.note(f"{merged}; Git warned: {warning}" if warning else merged)
-        if branch and await workplace.do(isolation.project.source.resolve, f"refs/heads/{branch}"):
+        if branch and await workplace.do(isolation.repository.source.resolve, f"refs/heads/{branch}"):
             self._task.note(f"the branch {branch} is in use or has moved, so it was left")
 
     def _fast_forward(self, mainline: Mainline, base: str, tip: str) -> str | None:
         isolation = self._workplace.isolation
         isolation.publish()
-        with isolation.project.journal.locked():
+        with isolation.repository.journal.locked():
             warning = mainline.fast_forward(self._options.branch, base, tip)
         isolation.record_merged(base, tip)
         return warning

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from retinue import wording
 from retinue.documents import convert
 from retinue.errors import RetinueError
@@ -42,7 +44,7 @@ class TeamTools:
             case TodoCall():
                 return self._todo(asked)
         assert isinstance(asked, HubCall)
-        return await self._hub(asked)
+        return await self._hub(replace(asked, sender=asked.sender or None))
 
     async def _hub(self, asked: HubCall) -> str:
         match asked.op:

@@ -27,7 +27,7 @@ _AT_RETURN = "its script returned first"
 _STARTS_AT_ONCE = 50
 
 
-class Call(Struct):
+class AgentCall(Struct):
     request: Request
     key: str
     # Its run in an earlier pass, and then in this one.
@@ -66,12 +66,12 @@ class Calls:
         self._replayable = {State.COMPLETED, State.FAILED, State.PARTIAL} if replay_failures else {State.COMPLETED}
         self._log = ReplayLog(self._runs, workflow.id)
         self._names = Names(child.name for child in self._log.earlier)
-        self._open: dict[int, Call] = {}
-        self._unstarted: dict[int, Call] = {}
+        self._open: dict[int, AgentCall] = {}
+        self._unstarted: dict[int, AgentCall] = {}
         self._running = 0
         # Results that the script has not had: earlier ones, by their place in the order then, and new ones.
         self._replays: list[tuple[float, float, int]] = []
-        self._ended: deque[Call] = deque()
+        self._ended: deque[AgentCall] = deque()
         self._one_ended = asyncio.Event()
         self._in_use: set[str] = set()
 
@@ -89,7 +89,7 @@ class Calls:
 
     def _take_new(self, request: Request) -> None:
         key, earlier = self._log.match(request.prompt, request.options)
-        call = Call(request, key, earlier)
+        call = AgentCall(request, key, earlier)
         self._open[request.call] = call
         if earlier and earlier.state in self._replayable:
             call.earlier_steers = list(self._runs.report(earlier.id).steers)
@@ -97,7 +97,7 @@ class Calls:
         else:
             self._unstarted[request.call] = call
 
-    async def next_to_end(self) -> Call:
+    async def next_to_end(self) -> AgentCall:
         """The next call to end. Nothing starts while there is something to replay, since that may make it moot."""
         while not (call := self._next_replay()):
             await self._start_all()
@@ -135,22 +135,22 @@ class Calls:
             is_new = child.state is State.QUEUED and not child.usage.tokens
             child.stop(State.CANCELLED if is_new else State.INTERRUPTED, reason)
 
-    def _replay_if_steered(self, call: Call) -> None:
+    def _replay_if_steered(self, call: AgentCall) -> None:
         if call.steers == call.earlier_steers:
             self._replay(call)
         elif call.earlier_steers is not None and call.steers != call.earlier_steers[: len(call.steers)]:
             self._run_again(call)
 
-    def _replay(self, call: Call) -> None:
+    def _replay(self, call: AgentCall) -> None:
         assert call.record
         position = math.inf if call.record.position is None else call.record.position
         heapq.heappush(self._replays, (position, call.record.finished or 0, call.request.call))
 
-    def _run_again(self, call: Call) -> None:
+    def _run_again(self, call: AgentCall) -> None:
         call.record = call.earlier_steers = None
         self._unstarted[call.request.call] = call
 
-    def _next_replay(self) -> Call | None:
+    def _next_replay(self) -> AgentCall | None:
         """The next result to replay. It keeps its place, so it waits for those before it that must run again."""
         while self._replays:
             position, _, number = self._replays[0]
@@ -189,7 +189,7 @@ class Calls:
             for note in preparation.notes:
                 self._workflow.note(note)
 
-    def _start(self, call: Call, preparation: Preparation) -> Run:
+    def _start(self, call: AgentCall, preparation: Preparation) -> Run:
         with self._store.transaction:
             run = self._admission.admit(self._workflow, call.request, call.record, preparation, self._names)
             self._runs.set_place(run.id, call.key, None)
@@ -202,20 +202,20 @@ class Calls:
             self._steer(call, number)
         return run
 
-    def _end(self, call: Call, run: Run) -> None:
+    def _end(self, call: AgentCall, run: Run) -> None:
         call.record = self._runs.get(run.id)
         self._running -= 1
         self._ended.append(call)
         self._one_ended.set()
 
-    def _steer(self, call: Call, number: int) -> None:
+    def _steer(self, call: AgentCall, number: int) -> None:
         """Send one of a call's steers. Each has a key of its own, so a resumed script does not repeat it."""
         if run := call.run:
             run.update(steers=tuple(call.steers))
             key = f"script:{digest(run.id, number, call.steers[number])}"
             self._control.steer(self._runs.get(run.id), call.steers[number], key, everyone=False)
 
-    def _cancel(self, call: Call, reason: str) -> None:
+    def _cancel(self, call: AgentCall, reason: str) -> None:
         if call.run:
             call.run.stop(State.CANCELLED, reason, Cause.SCRIPT)
         elif self._unstarted.pop(call.request.call, None):

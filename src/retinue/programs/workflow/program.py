@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from retinue.errors import RetinueError, StoreError
 from retinue.programs.batch import summary
-from retinue.programs.workflow.calls import Call, Calls
+from retinue.programs.workflow.calls import AgentCall, Calls
 from retinue.programs.workflow.drafting import WorkflowOptions
 from retinue.programs.workflow.replay_log import digest
-from retinue.programs.workflow.sandbox import LOG_LINES, Ending, Step, open_sandbox
+from retinue.programs.workflow.sandbox import LOG_LINES, ScriptEnding, Step, open_sandbox
 from retinue.programs.workflow.starting import CallAdmission
 from retinue.records.results import chosen, current_children
 from retinue.runner.runner import TaskRunner
@@ -41,7 +41,7 @@ class WorkflowProgram:
         except StoreError:
             raise
         except RetinueError as error:
-            ending = Ending(error=str(error))
+            ending = ScriptEnding(error=str(error))
         if ending.error is not None:
             calls.abandon("its script failed")
             return Outcome(State.FAILED, ending.error)
@@ -51,7 +51,7 @@ class WorkflowProgram:
             await child.wait()
         return replace(self._outcome(workflow, failures), data=ending.result)
 
-    async def _play(self, workflow: Run, options: WorkflowOptions, calls: Calls, failures: list[str]) -> Ending:
+    async def _play(self, workflow: Run, options: WorkflowOptions, calls: Calls, failures: list[str]) -> ScriptEnding:
         # The script's clock moves only as results come in, so that a replay sees the same times.
         now = self._store.runs.get(workflow.id).created
         async with open_sandbox() as sandbox:
@@ -70,7 +70,7 @@ class WorkflowProgram:
                     now, digest(workflow.id, call.key), call=call.request.call, **self._news(call)
                 )
 
-    def _news(self, call: Call) -> dict[str, Any]:
+    def _news(self, call: AgentCall) -> dict[str, Any]:
         """What to tell the script of a call that has ended."""
         record = call.record
         if record is None:

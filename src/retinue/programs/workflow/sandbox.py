@@ -38,7 +38,7 @@ class Request(Struct, frozen=True):
     text: str = ""
 
 
-class Ending(Struct, frozen=True):
+class ScriptEnding(Struct, frozen=True):
     result: Any = None
     error: str | None = None
 
@@ -52,7 +52,7 @@ class Step(Struct, frozen=True):
     failures: list[str] = []
     phase: str | None = None
     meta: Any = None
-    ended: Ending | None = None
+    ended: ScriptEnding | None = None
     fault: Literal["memory", "agents"] | None = None
 
 

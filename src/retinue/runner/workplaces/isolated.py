@@ -96,7 +96,7 @@ class IsolatedWorkplace(Workplace):
                 await self._begin_after_earlier_work()
             elif await self.do(isolation.begin_at_head):
                 self.run.root.note("isolated agents start from HEAD, so they do not see your uncommitted work")
-        _, _, provisioner = await self.do(isolation.project.prepared)
+        _, _, provisioner = await self.do(isolation.repository.prepared)
         if note := provisioner.left_out():
             self.run.root.note(note)
         return is_new
@@ -126,8 +126,8 @@ class IsolatedWorkplace(Workplace):
         return self._scope_in(checkout)
 
     def _scope_in(self, checkout: Checkout) -> ToolScope:
-        source = self.isolation.project.source
-        _, _, provisioner = self.isolation.project.prepared()
+        source = self.isolation.repository.source
+        _, _, provisioner = self.isolation.repository.prepared()
         return self.scopes.in_copy(checkout.path, source.git_folders, source.ignored_folders, provisioner.linked)
 
     async def _provisioned(self, start: StartingPoint) -> tuple[Checkout, str | None]:
@@ -256,7 +256,7 @@ class IsolatedWorkplace(Workplace):
         work = await self._proposals.present_work(self.spec.follows)
         if not (work and work.proposal) or work.is_delivered or work.obstacles or work.unresolved:
             return
-        later_changes = await self.do(self.isolation.project.source.changes, absorbed, work.proposal)
+        later_changes = await self.do(self.isolation.repository.source.changes, absorbed, work.proposal)
         if later_changes or work.strays:
             self.run.note(f"{work.checkout} holds something that this task did not take in, so it was kept")
         else:

@@ -95,7 +95,7 @@ class Lander:
         def announce(operation: str) -> None:
             run.enter(State.WAITING, f"your {operation} to end, for up to {self._wait_seconds:g} s")
 
-        has_ended = await outwait_operation(self._isolation.project.source, deadline, announce)
+        has_ended = await outwait_operation(self._isolation.repository.source, deadline, announce)
         if has_ended:
             deadlines.pop(run.spec.root, None)
         return has_ended
