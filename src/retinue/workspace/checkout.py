@@ -14,7 +14,8 @@ from retinue.errors import WorkspaceError
 from retinue.workspace import disk, private
 from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.provisioning import UNMISSED
-from retinue.workspace.repository import Repository, Survey
+from retinue.workspace.repository import Repository
+from retinue.workspace.survey import Survey
 
 
 class Manifest(Struct):

@@ -1,22 +1,18 @@
 """Putting a task's commits into the user's repository, without the uncommitted work that they were built on."""
 
-import io
-import re
 import tempfile
 from bisect import bisect_left, bisect_right
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 from retinue.errors import WorkspaceError
 from retinue.workspace import disk
+from retinue.workspace.line_merge import FILE_MODES, blob_of, hunks_between, lines_of
 from retinue.workspace.repository import ABSENT, UNCOMMITTED, Repository
 from retinue.workspace.snapshots import set_refs
 
 # For `git rev-list`: whatever the user's own refs reach.
 _NOT_THE_USERS = ("--not", "--exclude=refs/retinue/*", "--all")
-_FILE_MODES = {"100644", "100755"}
-_HUNK_HEADER = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 def publish(source: Repository, commit: str, ref: str) -> None:
@@ -79,49 +75,26 @@ def _merge(source: Repository, snapshot: str, foundation: str, commit: str) -> t
         changed = own[path]
         if committed.new_mode == ABSENT and changed.old_id == changed.new_id:  # only an untracked file's mode
             entries[path] = ABSENT, committed.new_id
-        elif {committed.new_mode, changed.old_mode, changed.new_mode} <= _FILE_MODES:
+        elif {committed.new_mode, changed.old_mode, changed.new_mode} <= FILE_MODES:
             blob = _line_by_line(source, changed.old_id, committed.new_id, changed.new_id)
             if blob:
                 entries[path] = changed.new_mode, blob
     return source.with_entries(tree, entries), [path for path in conflicts if path not in entries]
 
 
-class _Hunk(NamedTuple):
-    """Lines that take the place of those from `start` to `end`."""
-
-    start: int
-    end: int
-    lines: list[bytes]
-
-
 def _line_by_line(source: Repository, uncommitted: str, committed: str, changed: str) -> str | None:
     """A blob of the task's version, without the uncommitted edits that it left alone. None for a binary file."""
-    own = _hunks(source, uncommitted, changed)
-    reverts = _hunks(source, uncommitted, committed)
+    own = hunks_between(source.git, uncommitted, changed)
+    reverts = hunks_between(source.git, uncommitted, committed)
     if not (own and reverts):
         return None
     starts = [hunk.start for hunk in own]
     ends = [hunk.end for hunk in own]
     apart = [hunk for hunk in reverts if bisect_right(ends, hunk.start) >= bisect_left(starts, hunk.end)]
-    lines = _lines(source, uncommitted)
+    lines = lines_of(source.git, uncommitted)
     for hunk in sorted(own + apart, reverse=True):
         lines[hunk.start : hunk.end] = hunk.lines
-    return source.git.line("hash-object", "-w", "--no-filters", "--stdin", stdin=b"".join(lines))
-
-
-def _hunks(source: Repository, old: str, new: str) -> list[_Hunk]:
-    options = "--unified=0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff", "--no-textconv"
-    lines = _lines(source, new)
-    hunks = []
-    for header in _HUNK_HEADER.finditer(source.git.raw("diff", *options, old, new)):
-        first, removed, new_first, added = map(int, header.groups(b"1"))
-        start = first - 1 if removed else first
-        hunks.append(_Hunk(start, start + removed, lines[new_first - 1 : new_first - 1 + added] if added else []))
-    return hunks
-
-
-def _lines(source: Repository, blob: str) -> list[bytes]:
-    return io.BytesIO(source.git.raw("cat-file", "blob", blob)).readlines()
+    return blob_of(source.git, lines)
 
 
 def _with_what_it_needs(

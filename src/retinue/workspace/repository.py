@@ -16,9 +16,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from retinue.errors import WorkspaceError
-from retinue.workspace import disk
+from retinue.workspace import disk, line_merge
 from retinue.workspace.git import Git, nul_separated
 from retinue.workspace.snapshots import SnapshotStore, set_refs
+from retinue.workspace.survey import Survey
 from retinue.workspace.temporary import TemporaryFolder
 
 # Git's modes for what is not a regular file.
@@ -36,7 +37,7 @@ _OPERATIONS = {
     "REVERT_HEAD": "revert",
     "BISECT_START": "bisect",
 }
-# In place of the user's merge drivers, many of which just keep one side. Its labels look like Git's own.
+# In place of merge drivers, many of which just keep one side, or both. Its labels look like Git's own.
 _TEXT_MERGE = f"git merge-file -L {'0' * 40} -L base -L {'1' * 40} %A %O %B || exit 1"
 
 
@@ -50,45 +51,6 @@ class Change(Struct, frozen=True):
     new_mode: str
     old_id: str
     new_id: str
-
-
-class Survey(Struct):
-    """How a working tree differs from an index."""
-
-    changed: list[str] = []
-    deleted: list[str] = []
-    ignored_folders: list[str] = []
-    ignored_files: list[str] = []
-    repositories: list[str] = []
-
-    @classmethod
-    def of(cls, git: Git) -> "Survey":
-        survey = cls()
-        options = "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all", "--ignored=matching"
-        for entry in git.fields("status", *options):
-            code = entry[:2]
-            path = entry[3:]
-            if path.endswith("/") and code == "!!":
-                survey.ignored_folders.append(path[:-1])
-            elif path.endswith("/"):
-                survey.repositories.append(path[:-1])
-            elif code == " D" or (code[1] == "D" and code[0] not in "UD"):
-                survey.deleted.append(path)
-            elif code == "!!":
-                survey.ignored_files.append(path)
-            elif code[1] != " ":
-                survey.changed.append(path)
-        return survey
-
-    def write_tree(self, git: Git) -> str:
-        """Bring the index up to date, and store it as a tree."""
-        if self.deleted:
-            git.raw("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(self.deleted))
-        if self.changed:
-            git.raw(
-                "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=nul_separated(self.changed)
-            )
-        return git.line("write-tree")
 
 
 class Repository:
@@ -295,11 +257,30 @@ class Repository:
         origin = self.commit(base, None, "base")
         sides = self.commit(ours, origin, "ours"), self.commit(theirs, origin, "theirs")
         drivers = (name for name, _ in self.settings if name.startswith("merge.") and name.endswith(".driver"))
-        git = self.git.using(*(f"{name}={_TEXT_MERGE}" for name in drivers))
+        git = self.git.using(*(f"{name}={_TEXT_MERGE}" for name in (*drivers, "merge.union.driver")))
         fields = git.fields("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
         if not fields:
             raise WorkspaceError("git merge-tree gave no result; Git 2.38 or newer is needed")
-        return fields[0], [path for path in dict.fromkeys(fields[1:]) if path]
+        conflicts = [path for path in dict.fromkeys(fields[1:]) if path]
+        if not (lists := self._merged_lists(conflicts, base, ours, theirs)):
+            return fields[0], conflicts
+        return self.with_entries(fields[0], lists), [path for path in conflicts if path not in lists]
+
+    def _merged_lists(self, conflicts: list[str], base: str, ours: str, theirs: str) -> dict[str, tuple[str, str]]:
+        """A mode and a blob for each conflict that is only between entries of a changelog or a `merge=union` file."""
+        drivers = zip(conflicts, self._attribute("merge", conflicts) if conflicts else [], strict=True)
+        lists = {path for path, driver in drivers if driver == "union" or line_merge.is_changelog(path)}
+        if not lists:
+            return {}
+        our_changes = {change.path: change for change in self.changes(base, ours) if change.path in lists}
+        merged = {}
+        for change in self.changes(base, theirs):
+            own = our_changes.get(change.path)
+            if own and own.new_mode == change.new_mode and own.new_mode in line_merge.FILE_MODES:
+                old = None if own.old_mode == ABSENT else own.old_id
+                if blob := line_merge.merge_entries(self.git, old, own.new_id, change.new_id):
+                    merged[change.path] = own.new_mode, blob
+        return merged
 
     def pin(self, refs: Mapping[str, str | None]) -> None:
         """Set refs in the snapshot store. None deletes one."""
@@ -346,7 +327,10 @@ class Repository:
         return [path for path, name in zip(paths, self.filters_of(paths), strict=True) if name in filters]
 
     def filters_of(self, paths: Iterable[str]) -> list[str]:
-        return self.git.fields("check-attr", "-z", "--stdin", "filter", stdin=nul_separated(paths))[2::3]
+        return self._attribute("filter", paths)
+
+    def _attribute(self, name: str, paths: Iterable[str]) -> list[str]:
+        return self.git.fields("check-attr", "-z", "--stdin", name, stdin=nul_separated(paths))[2::3]
 
     def operation_under_way(self) -> str | None:
         return next((name for sign, name in _OPERATIONS.items() if (self.git_dir / sign).exists()), None)
